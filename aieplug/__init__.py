@@ -1,0 +1,1 @@
+"""Run AMD AI Engine designs on a board or on the simulator."""

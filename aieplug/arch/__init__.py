@@ -1,0 +1,1 @@
+"""What the hardware is: devices, register maps and instruction sets."""

@@ -1,0 +1,1 @@
+"""The files that make a design. One module reads and writes each format."""

@@ -1,0 +1,1 @@
+"""A compute core: its machine code, translated into host code."""

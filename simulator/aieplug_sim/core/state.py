@@ -1,0 +1,67 @@
+"""A core's state, laid out for the translated code and the fabric that share it."""
+
+import ctypes
+from ctypes import c_int64, c_uint8
+from enum import IntEnum
+
+MAX_REQUESTS = 6  # one for each slot of a bundle
+MAX_LATCHES = 128
+LATCH_BYTES = 256
+REGISTER_BYTES = 8192
+PAGES = 16  # of 64 KB: a data address has 20 bits
+
+
+class Stop(IntEnum):
+    """Why translated code returned."""
+
+    BUDGET = 0  # `bundles` reached `limit`
+    REQUESTS = 1  # the last bundle left requests; serve them all before running on
+    UNTRANSLATED = 2  # call `Core.translate`, then run on
+
+
+class Service(IntEnum):
+    """What a core asks of the fabric."""
+
+    ACQUIRE = 0  # first: lock id, 0 to 63; second: signed value
+    RELEASE = 1  # as ACQUIRE
+    STREAM_GET = 2  # reply: word | tlast << 32 | 1 << 33
+    STREAM_TRY_GET = 3  # as STREAM_GET, but replies 0 rather than wait
+    STREAM_PUT = 4  # first: word; second: tlast; reply: 1
+    STREAM_TRY_PUT = 5  # as STREAM_PUT, but replies 0 rather than wait
+    CASCADE_GET = 6  # fills data
+    CASCADE_PUT = 7  # sends data
+    READ_REGISTER = 8  # first: address on the processor bus; reply: word
+    WRITE_REGISTER = 9  # first: address on the processor bus; second: word
+    EVENT = 10  # first: which instruction event
+    DONE = 11
+    READ_TIMER = 12  # reply: the core module's 64-bit timer
+
+
+class Request(ctypes.Structure):
+    _fields_ = (
+        ("service", c_int64),
+        ("first", c_int64),
+        ("second", c_int64),
+        ("reply", c_int64),
+        ("data", c_uint8 * 64),
+    )
+
+
+class CoreState(ctypes.Structure):
+    _fields_ = (
+        # These two come first, so that they share the structure's 64-byte alignment.
+        ("registers", c_uint8 * REGISTER_BYTES),
+        ("latches", c_uint8 * (MAX_LATCHES * LATCH_BYTES)),
+        ("run", c_int64),  # address of `Stop run(CoreState *)`
+        ("bundles", c_int64),  # executed since the core was made
+        ("limit", c_int64),  # checked at backward branches, so it may be overshot
+        ("pc", c_int64),  # the next bundle
+        ("flight", c_int64),  # identifies the instructions still in the pipeline
+        ("variant", c_int64),  # identifies the modes that the usual translation was not made for
+        ("entries", c_int64),  # address of the program's table of translated code
+        ("request_pc", c_int64),  # the bundle that made the requests
+        ("request_count", c_int64),
+        ("requests", Request * MAX_REQUESTS),
+        ("load_pages", c_int64 * PAGES),
+        ("store_pages", c_int64 * PAGES),
+    )

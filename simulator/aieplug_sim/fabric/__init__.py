@@ -1,0 +1,1 @@
+"""Everything between the cores: memories, locks, DMA, streams and the schedule."""

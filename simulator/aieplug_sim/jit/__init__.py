@@ -1,0 +1,1 @@
+"""Making, keeping and loading host code."""
