@@ -1,0 +1,74 @@
+"""Compiles LLVM IR for the host, and loads the result into this process."""
+
+import functools
+import threading
+from collections.abc import Callable
+
+from llvmlite import binding as llvm
+
+from . import cache
+
+_lock = threading.RLock()  # a target machine serves one compilation at a time
+
+
+def _new_machine(level: int) -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(),
+        features=llvm.get_host_cpu_features().flatten(),
+        opt=level,
+        jit=True,
+    )
+
+
+_machine = functools.cache(_new_machine)
+
+
+def _prepare(ir: str, thorough: bool) -> llvm.ModuleRef:
+    machine = _machine(2)
+    module = llvm.parse_assembly(ir, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
+    if thorough:
+        passes = builder.getModulePassManager()
+    else:
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_instruction_combine_pass()
+    passes.run(module, builder)
+    return module
+
+
+def compile_object(ir: str, *, thorough: bool = False) -> bytes:
+    """`thorough` runs LLVM's whole optimiser; translated bundles gain too little from it."""
+    with _lock:
+        return bytes(_machine(2).emit_object(_prepare(ir, thorough)))
+
+
+def host_assembly(ir: str, *, thorough: bool = False) -> str:
+    """What `compile_object` would make, for reading."""
+    with _lock:
+        return str(_machine(2).emit_assembly(_prepare(ir, thorough)))
+
+
+class Library:
+    """Loaded code. Its addresses are good for as long as it lives."""
+
+    def __init__(self, host_object: bytes) -> None:
+        with _lock:
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(0))
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(host_object))
+            self._engine.finalize_object()
+
+    def address(self, symbol: str) -> int:
+        return int(self._engine.get_function_address(symbol))
+
+
+def cached_library(name: str, make_ir: Callable[[], str]) -> Library:
+    """A library whose IR depends only on `name` and the simulator's source."""
+    for host_object in cache.read(name):
+        return Library(host_object)
+    host_object = compile_object(make_ir(), thorough=True)
+    cache.write(name, host_object)
+    return Library(host_object)
