@@ -34,6 +34,7 @@ class Instruction:
     reads: tuple[Access, ...]
     writes: tuple[Access, ...]
     memory_stages: tuple[int, ...] = ()  # a part-word store has two: it reads, then writes
+    spare_bits: int = 0  # what the encoding holds where the hardware does not look
 
 
 @dataclass(frozen=True, slots=True)

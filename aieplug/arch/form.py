@@ -1,0 +1,122 @@
+"""One line of an instruction table: an encoding, its syntax and its timing."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from aieplug.arch.encoding import Field, Immediate, Pattern, RegisterClass
+from aieplug.arch.instruction import Access, Instruction, Register
+from aieplug.errors import FormatError
+
+PLACEHOLDER = re.compile(r"<(\w+)([:=])([^>]+)>")
+_ACCESS = re.compile(r"(\w+)(?:@(\d+))?(?:\+(\w+))?")
+
+Values = Mapping[str, Register | int]
+
+
+@dataclass
+class Vocabulary:
+    """The names that a table declares before its instructions use them."""
+
+    registers: dict[str, Register] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    classes: dict[str, RegisterClass] = field(default_factory=dict)
+    role_letters: dict[str, str] = field(default_factory=dict)
+
+    def spell(self, value: Register | int) -> str:
+        if isinstance(value, Register):
+            return self.spellings.get(value.name, value.name)
+        return f"#{value}"
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """A place in the syntax. A fixed register has an empty field; tied operands share theirs."""
+
+    role: str
+    kind: RegisterClass | Immediate
+    field: Field
+
+
+class Form:
+    """Most programs use few forms, so each parses its line when first asked."""
+
+    def __init__(self, slot: str, line: str, vocabulary: Vocabulary) -> None:
+        self.slot = slot
+        self._bits, description = line.split(None, 1)
+        syntax, self._writes, self._reads, self._memory, *_ = (description + "|||").split("|")
+        self.mnemonic, _, self.syntax = syntax.strip().partition(" ")
+        self._vocabulary = vocabulary
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        return Pattern(self._bits)
+
+    @cached_property
+    def operands(self) -> tuple[Operand, ...]:
+        """The operands that the syntax shows, in its order."""
+        names = self._vocabulary
+        operands: dict[str, Operand] = {}
+        encoded = set()
+        for role, relation, name in PLACEHOLDER.findall(self.syntax):
+            if relation == ":":
+                letter = names.role_letters[role]
+                encoded.add(letter)
+                kind = names.classes.get(name) or Immediate.parse(name)
+                operands[role] = Operand(role, kind, self.pattern.field(letter))
+            elif name in operands:
+                operands[role] = Operand(role, operands[name].kind, operands[name].field)
+            else:
+                fixed = RegisterClass(0, {0: names.registers[name]})
+                operands[role] = Operand(role, fixed, Field(()))
+        if encoded != set(self.pattern.letters) or any(
+            operand.kind.width != operand.field.width for operand in operands.values()
+        ):
+            raise FormatError(f"the operands of {self.mnemonic} do not fill {self._bits}")
+        return tuple(operands.values())
+
+    @cached_property
+    def _spare(self) -> Field:
+        return self.pattern.field("-")
+
+    def decode(self, word: int) -> Instruction | None:
+        """Decodes a word that has this form's fixed bits, unless a field names no register."""
+        values: dict[str, Register | int] = {}
+        for operand in self.operands:
+            value = operand.kind.decode(operand.field.extract(word))
+            if value is None:
+                return None
+            values[operand.role] = value
+        shown = PLACEHOLDER.sub(lambda match: self._vocabulary.spell(values[match[1]]), self.syntax)
+        reads = self._accesses(self._reads, values)
+        writes = self._accesses(self._writes, values)
+        values.update({access.role: access.register for access in reads + writes})
+        return Instruction(
+            mnemonic=self.mnemonic,
+            slot=self.slot,
+            text=f"{self.mnemonic} {shown}".rstrip(),
+            operands=values,
+            reads=reads,
+            writes=writes,
+            memory_stages=tuple(map(int, self._memory.split())),
+            spare_bits=self._spare.extract(word),
+        )
+
+    def _accesses(self, column: str, values: Values) -> tuple[Access, ...]:
+        accesses = []
+        for role, stage, bypass in _ACCESS.findall(column):
+            register = values[role] if role in values else self._vocabulary.registers[role]
+            assert isinstance(register, Register)
+            accesses.append(Access(role, register, int(stage or 1), bypass or None))
+        return tuple(accesses)
+
+    def encode(self, values: Values, spare_bits: int = 0) -> int | None:
+        """The word for these operands, or None if this form cannot hold them."""
+        codes: dict[Field, int] = {}
+        for operand in self.operands:
+            code = operand.kind.encode(values[operand.role]) if operand.role in values else None
+            if code is None or codes.setdefault(operand.field, code) != code:
+                return None
+        word = self.pattern.value | self._spare.deposit(spare_bits)
+        return word | sum(place.deposit(code) for place, code in codes.items())
