@@ -53,7 +53,7 @@ class Pattern:
         return [letter for letter in dict.fromkeys(self.text) if letter.isalpha()]
 
 
-@dataclass
+@dataclass(eq=False)
 class RegisterClass:
     """The registers that an operand may name, by their encodings."""
 

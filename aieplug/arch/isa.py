@@ -52,6 +52,11 @@ class Isa:
             forms.setdefault(form.mnemonic, []).append(form)
         return forms
 
+    @cached_property
+    def no_ops(self) -> Mapping[str, int]:
+        """The word that leaves each slot idle. A table lists it first."""
+        return {form.slot: form.pattern.value for form in reversed(self.forms)}
+
     def decode(self, code: bytes, address: int) -> Bundle:
         """The bundle at `code[address:]`."""
         if not 0 <= address < len(code):
