@@ -1,0 +1,89 @@
+"""One compute core, as the fabric sees it."""
+
+import ctypes
+
+import numpy as np
+
+from aieplug.errors import Error
+
+from .dispatch import EntryTable, dispatcher
+from .flight import Flight, flight_id
+from .frame import Hints
+from .layout import Place, latch_place, register_places
+from .program import Program, shared_program
+from .state import PAGES, CoreState
+
+_PAGE_BYTES = 1 << 16
+_ALIGNMENT = 64
+_AFTER_RESET = {"le": 0xFFFFF, "crSCDEn": 1, "crMCDEn": 1}
+
+# Pipelined loops read beyond their buffers on purpose, so a stray access must do no harm.
+_ZEROS = np.zeros(_PAGE_BYTES, np.uint8)
+_DISCARDED = np.zeros(_PAGE_BYTES, np.uint8)
+
+
+class Core:
+    def __init__(self, isa_name: str, column: int, row: int) -> None:
+        self.isa_name, self.column, self.row = isa_name, column, row
+        storage = np.zeros(ctypes.sizeof(CoreState) + _ALIGNMENT, np.uint8)
+        self._bytes = storage[-storage.ctypes.data % _ALIGNMENT :]
+        self.state = CoreState.from_buffer(self._bytes.data)
+        self._dispatcher = dispatcher()
+        self.state.run = self._dispatcher.address("run")
+        self.state.load_pages[:] = [_ZEROS.ctypes.data] * PAGES
+        self.state.store_pages[:] = [_DISCARDED.ctypes.data] * PAGES
+        self._places = register_places(isa_name)
+        self._code = b""
+        self._forget_translations()
+        self.reset()
+
+    def map_page(self, page: int, host_address: int) -> None:
+        self.state.load_pages[page] = self.state.store_pages[page] = host_address
+
+    def load_program(self, code: bytes) -> None:
+        if code != self._code:
+            self._code = bytes(code)
+            self._forget_translations()
+
+    def reset(self) -> None:
+        state = self.state
+        state.pc, state.flight, state.variant, state.request_count = 0, flight_id([]), 0, 0
+        self._bytes[: CoreState.registers.size] = 0
+        for name, value in {**_AFTER_RESET, "CORE_ID": self.column << 16 | self.row}.items():
+            self.write_register(name, value)
+
+    def read_register(self, name: str) -> int:
+        data = b"".join(self._words(place).tobytes() for place in self._places[name])
+        return int.from_bytes(data, "little")
+
+    def write_register(self, name: str, value: int) -> None:
+        for place in self._places[name]:
+            self._words(place)[:] = [value >> 32 * word & place.mask for word in range(place.words)]
+            value >>= 32 * place.words
+
+    def translate(self) -> None:
+        """Provide the code for the core's next bundle."""
+        state = self.state
+        self._program = self._program or shared_program(self.isa_name, self._code)
+        try:
+            region = self._program.region(state.pc, state.flight, state.variant, self._hints)
+        except Error as error:
+            raise type(error)(f"core ({self.column}, {self.row}) {error}") from None
+        function = region.library.address("region")
+        for number, key in enumerate(region.keys):
+            self._entries.add(key, function, number)
+        state.entries = self._entries.address
+
+    def _forget_translations(self) -> None:
+        self._program: Program | None = None
+        self._entries = EntryTable()
+        self.state.entries = self._entries.address
+
+    def _words(self, place: Place) -> np.ndarray:
+        return self._bytes[place.offset : place.offset + 4 * place.words].view(np.uint32)
+
+    def _hints(self, flight: Flight) -> Hints:
+        sizes = [words for description in flight for words in description[2].values()]
+        places = [latch_place(index, words) for index, words in enumerate(sizes)]
+        places += [place for register in self._places.values() for place in register]
+        return {place: int(self._words(place)[0]) for place in places if place.words == 1}

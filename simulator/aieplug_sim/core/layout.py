@@ -1,0 +1,46 @@
+"""Where each register lives in `CoreState`."""
+
+import functools
+from typing import NamedTuple
+
+from aieplug.arch.instruction import Register
+from aieplug.arch.isa import load_isa
+
+from .state import LATCH_BYTES, REGISTER_BYTES, CoreState
+
+WORD = 0xFFFF_FFFF
+
+# State that no instruction names.
+HIDDEN: dict[str, Register] = {}
+
+
+class Place(NamedTuple):
+    """The home of an indivisible register, or of a value on its way down the pipeline."""
+
+    offset: int
+    words: int
+    mask: int = WORD  # the bits that a narrow scalar register keeps
+
+
+def latch_place(index: int, words: int) -> Place:
+    return Place(CoreState.latches.offset + index * LATCH_BYTES, words)
+
+
+@functools.cache
+def register_places(isa_name: str) -> dict[str, tuple[Place, ...]]:
+    """The places of each register's parts. Those of a wide vector adjoin."""
+    registers = [*load_isa(isa_name).registers.values(), *HIDDEN.values()]
+    homes: dict[str, Place] = {}
+    offset = CoreState.registers.offset
+    for register in sorted(registers, key=lambda register: -register.bits):
+        for part in register.parts or (register,):
+            if part.name not in homes:
+                words = -(-part.bits // 32)
+                offset += -offset % min(4 * words, 64)
+                homes[part.name] = Place(offset, words, (1 << min(part.bits, 32)) - 1)
+                offset += 4 * words
+    assert offset <= CoreState.registers.offset + REGISTER_BYTES
+    return {
+        register.name: tuple(homes[part.name] for part in register.parts or (register,))
+        for register in registers
+    }

@@ -1,0 +1,144 @@
+"""The exposed pipeline, played out while translating.
+
+Nothing interlocks and a stall freezes everything, so stages count bundles. Each operand is read
+at its own stage, the instruction's meaning is generated once it has them all, and each result
+lands at its own stage.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from aieplug.arch.instruction import Access, Bundle, Instruction
+from aieplug.arch.isa import load_isa
+from aieplug.errors import Error, NotModelled
+
+from ..jit.types import u32
+from ..jit.vector import Value
+from .flight import Flight, Jump, Pending, Running, Store, Write, describe, identity, rebuild
+from .frame import Frame, Piece, split
+from .layout import Place, latch_place, register_places
+from .operation import Operation, Posted, store
+from .semantics import Phase, meanings
+from .state import MAX_LATCHES
+
+_ADDRESSING = ("ptr", "walk")
+
+
+@functools.lru_cache(maxsize=4096)
+def _decode(isa_name: str, encoded: str, index: int) -> Instruction:
+    return load_isa(isa_name).decode(bytes.fromhex(encoded), 0).instructions[index]
+
+
+def _execution_stage(instruction: Instruction) -> int:
+    """When the last operand that can affect the result is read."""
+    results = [each.stage for each in instruction.writes if each.role not in _ADDRESSING]
+    deadline = min(results, default=99)
+    return max((each.stage for each in instruction.reads if each.stage <= deadline), default=1)
+
+
+class Context(NamedTuple):
+    """What translation needs of the program around a block."""
+
+    isa_name: str
+    fetch: Callable[[int], tuple[Bundle, bytes]]
+    observed: frozenset[str]  # the status registers that the program ever reads
+
+
+class Pipeline:
+    def __init__(self, frame: Frame, context: Context, flight: Flight) -> None:
+        self.frame = frame
+        self.context = context
+        self.places = register_places(context.isa_name)
+        self.pending: list[Pending] = []
+        self.requests: list[Posted] = []
+        latches = iter(range(MAX_LATCHES))
+        for description in flight:
+            self.pending.append(rebuild(description))
+            for name, words in description[2].items():
+                self.pending[-1].values[name] = frame.read([latch_place(next(latches), words)])
+
+    def suspend(self) -> Flight:
+        """Put the values in flight where the next block will look for them."""
+        described = [(describe(each), each) for each in self.pending]
+        described.sort(key=lambda pair: identity(pair[0]))
+        latches = iter(range(MAX_LATCHES))
+        for description, each in described:
+            for name, words in description[2].items():
+                value = each.values[name]
+                whole_words = value.astype(u32) if value.type.bits < 32 else value
+                self.frame.write([latch_place(next(latches), words)], whole_words)
+        return [description for description, _ in described]
+
+    def read(self, access: Access) -> Value:
+        newer: dict[Place, Piece] = {}
+        for each in self.pending if access.bypass else ():
+            if isinstance(each, Write) and each.due == 0 and each.bypass == access.bypass:
+                newer.update(split(self.places[each.register], each.values["data"]))
+        return self.frame.read(self.places[access.register.name], newer)
+
+    def advance(self, bundle: Bundle, encoded: bytes) -> list[Jump]:
+        """Translate one bundle's time, and return the jumps that take effect after it."""
+        for each in [each for each in self._running() if each.request is not None]:
+            self._perform(each, Phase.REPLY)
+            self._retire(each)
+        self._land(before=0)
+
+        for index, instruction in enumerate(bundle.instructions):
+            if not instruction.mnemonic.startswith("nop"):
+                source = bundle.address, encoded.hex(), index
+                due = _execution_stage(instruction) - 1
+                self.pending.append(Running(due=due, text=instruction.text, source=source))
+        for each in self._running():
+            self._step(each)
+
+        jumps = [each for each in self.pending if isinstance(each, Jump) and each.due == 0]
+        self._land(before=1)
+        for pending in self.pending:
+            pending.due -= 1
+        return jumps
+
+    def _running(self) -> list[Running]:
+        return [each for each in self.pending if isinstance(each, Running)]
+
+    def _instruction(self, running: Running) -> Instruction:
+        return _decode(self.context.isa_name, *running.source[1:])
+
+    def _retire(self, running: Running) -> None:
+        self.pending = [each for each in self.pending if each is not running]
+
+    def _step(self, running: Running) -> None:
+        if running.stage == 1:
+            self._perform(running, Phase.ISSUE)
+        if running.due > 0:
+            for access in self._instruction(running).reads:
+                if access.stage == running.stage and access.role not in Operation.AT_ISSUE:
+                    running.values[access.role] = self.read(access)
+        else:
+            self._perform(running, Phase.EXECUTE)
+            if running.request is None:
+                self._retire(running)
+        running.stage += 1
+
+    def _perform(self, running: Running, phase: Phase) -> None:
+        instruction = self._instruction(running)
+        try:
+            phases = meanings(instruction)
+            if not phases:
+                raise NotModelled("this instruction is not modelled")
+            if phase in phases:
+                phases[phase](Operation(self, running, instruction))
+        except Error as error:
+            raise type(error)(f"at {running.source[0]:#x}, `{running.text}`: {error}") from None
+
+    def _land(self, before: int) -> None:
+        waiting = []
+        for each in self.pending:
+            if each.due >= before or isinstance(each, Running):
+                waiting.append(each)
+            elif isinstance(each, Store):
+                store(self.frame, each.values["address"], each.values["data"], each.bits)
+            elif isinstance(each, Write):
+                places, value = self.places[each.register], each.values["data"]
+                self.frame.write(places, self.frame.read(places) | value if each.sticky else value)
+        self.pending = waiting

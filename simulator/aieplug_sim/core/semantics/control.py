@@ -1,0 +1,46 @@
+"""Jumps, calls and the end of a program."""
+
+from ...jit.types import u32
+from ..operation import Operation
+from ..state import Service
+from .registry import meaning
+from .scalar import add_with_carry
+
+
+@meaning("j")
+def jump(op: Operation) -> None:
+    op.jump(op.read("target"))
+
+
+@meaning("j(n?)z")
+def branch(op: Operation, negated: str) -> None:
+    tested = op.read("cond")
+    op.jump(op.read("target"), when=tested != 0 if negated else tested == 0)
+
+
+@meaning("jnzd")
+def count_down(op: Operation) -> None:
+    count = op.read("cond")
+    op.jump(op.read("target"), when=count != 0)
+    add_with_carry(op, count, count.like(-1), 0)
+
+
+@meaning("jl")
+def call(op: Operation) -> None:
+    op.jump(op.read("target"), "call")
+    op.write("lr", op.constant(u32, op.return_address()))
+
+
+@meaning("ret")
+def leave(op: Operation) -> None:
+    op.jump(op.read("lr"), "return")
+
+
+@meaning("done")
+def done(op: Operation) -> None:
+    op.request(Service.DONE)
+
+
+@meaning("event")
+def event(op: Operation) -> None:
+    op.request(Service.EVENT, op.read("a"))

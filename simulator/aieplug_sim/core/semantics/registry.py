@@ -1,0 +1,65 @@
+"""Binds the functions that give instructions their meaning to mnemonics.
+
+    @meaning(r"vadd\\.(\\d+)")
+    def add(op: Operation, bits: int) -> None: ...
+
+A pattern's groups become arguments, as numbers where they are digits. Mnemonics are matched
+without `.2d` or `.3d`, and with the port appended if one is an operand, as in "vmov scd".
+Fused loads and stores (`vlda.ups.s32.s8`, `vst.srs.s8.s32`) reach the register form
+(`vups.s32.s8`, `vsrs.s8.s32`), with memory in the role of `a` or `dst`.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import TypeVar
+
+from aieplug.arch.instruction import Instruction, Register
+
+from ..operation import Operation
+
+
+class Phase(Enum):
+    ISSUE = auto()  # in the instruction's own bundle: addresses and loads
+    EXECUTE = auto()  # once every operand has been read
+    REPLY = auto()  # a bundle after it made a request that has an answer
+
+
+Generator = Callable[[Operation], None]
+_Function = TypeVar("_Function", bound=Callable[..., None])
+
+_PORTS = ("ss", "ms", "scd", "mcd", "cntr")
+_bindings: list[tuple[re.Pattern[str], Phase, Callable[..., None]]] = []
+
+
+def meaning(pattern: str, phase: Phase = Phase.EXECUTE) -> Callable[[_Function], _Function]:
+    def bind(function: _Function) -> _Function:
+        _bindings.append((re.compile(pattern), phase, function))
+        return function
+
+    return bind
+
+
+def _applied(function: Callable[..., None], groups: tuple[str | None, ...]) -> Generator:
+    arguments = [int(group) if group and group.isdigit() else group for group in groups]
+    return lambda op: function(op, *arguments)
+
+
+@functools.cache
+def lookup(name: str) -> dict[Phase, Generator]:
+    phases: dict[Phase, Generator] = {}
+    for pattern, phase, function in _bindings:
+        if match := pattern.fullmatch(name):
+            assert phase not in phases, f"{name} has two meanings"
+            phases[phase] = _applied(function, match.groups())
+    return phases
+
+
+def meanings(instruction: Instruction) -> dict[Phase, Generator]:
+    ports = [
+        operand.name
+        for operand in instruction.operands.values()
+        if isinstance(operand, Register) and operand.name in _PORTS
+    ]
+    return lookup(" ".join([instruction.mnemonic.replace(".2d", "").replace(".3d", ""), *ports]))

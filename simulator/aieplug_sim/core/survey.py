@@ -1,0 +1,53 @@
+"""One pass over a whole program, for the little that a block cannot learn from its own bundles."""
+
+import json
+from typing import NamedTuple
+
+from aieplug.arch.instruction import Instruction, Register
+from aieplug.arch.isa import load_isa
+from aieplug.errors import FormatError
+
+from ..jit import cache
+from .operation import STICKY
+
+_ALIGNMENT = 16  # of functions and jump targets
+
+
+class Survey(NamedTuple):
+    joins: frozenset[int]  # likely jump targets: blocks end there, so as not to repeat code
+    observed: frozenset[str]  # the sticky status registers that are read
+
+
+def _code_address(instruction: Instruction) -> Register | int | None:
+    destination = instruction.operands.get("dst")
+    if isinstance(destination, Register) and destination.name.rstrip("01234567") in ("ls", "p"):
+        return instruction.operands.get("a")
+    return instruction.operands.get("target")
+
+
+def _scan(isa_name: str, code: bytes) -> Survey:
+    isa = load_isa(isa_name)
+    joins, observed = set(), set()
+    address = 0
+    while address < len(code):
+        boundary = address - address % _ALIGNMENT + _ALIGNMENT
+        try:
+            bundle = isa.decode(code, address) if any(code[address:boundary]) else None
+        except FormatError:
+            bundle = None
+        for instruction in bundle.instructions if bundle else ():
+            if isinstance(target := _code_address(instruction), int):
+                joins.add(target)
+            observed.update(access.register.name for access in instruction.reads)
+        address = address + bundle.size if bundle else boundary
+    return Survey(frozenset(joins), STICKY & observed)
+
+
+def survey(isa_name: str, code: bytes) -> Survey:
+    shelf = f"survey-{isa_name}-{cache.digest(code).hex()}"
+    for item in cache.read(shelf):
+        joins, observed = json.loads(item)
+        return Survey(frozenset(joins), frozenset(observed))
+    found = _scan(isa_name, code)
+    cache.write(shelf, json.dumps([sorted(found.joins), sorted(found.observed)]).encode())
+    return found
