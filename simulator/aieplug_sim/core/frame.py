@@ -150,9 +150,11 @@ class Frame:
         return likely & mask
 
     def assume_outside(self, value: Value, span: range) -> None:
-        """Rely on a value that `is_input` not being in `span`."""
+        """Rely on a value that `is_input` being outside `span`, or as it is now if that is inside."""
         place, kept = self._copies[value.name]
-        self.guards[Guard(place, kept, WORD, span)] = None
+        likely = self.hint(value)
+        expected = likely if likely is not None and likely in span else WORD
+        self.guards[Guard(place, kept, expected, span)] = None
 
     def is_input(self, value: Value) -> bool:
         return value.name in self._copies

@@ -90,8 +90,8 @@ def count_leading_bits(op: Operation) -> None:
 @meaning("divs")
 def divide_step(op: Operation) -> None:
     """One step of restoring division: r31 turns from the dividend into the quotient."""
-    quotient, divisor = op.read("r31"), op.read("b")
-    remainder = op.read("a") << 1 | quotient >> 31
+    quotient, divisor = op.read("a"), op.read("c")
+    remainder = op.read("b") << 1 | quotient >> 31
     fits = remainder >= divisor
     op.write("dst", where(fits, remainder - divisor, remainder))
-    op.write("r31", quotient << 1 | fits.astype(u32))
+    op.write("a", quotient << 1 | fits.astype(u32))
