@@ -11,7 +11,8 @@ from .state import LATCH_BYTES, REGISTER_BYTES, CoreState
 WORD = 0xFFFF_FFFF
 
 # State that no instruction names.
-HIDDEN: dict[str, Register] = {}
+NEXT_RECORD = "next_record"  # `dp`, as it will be once the loads in flight have landed
+HIDDEN = {NEXT_RECORD: Register(NEXT_RECORD, 20)}
 
 
 class Place(NamedTuple):

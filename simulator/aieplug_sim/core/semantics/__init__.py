@@ -1,6 +1,17 @@
 """What instructions do: one short function each, shared by the instruction sets that agree."""
 
-from . import control, memory, ports, scalar  # noqa: F401
+from . import (  # noqa: F401
+    control,
+    conversion,
+    lanes,
+    lookup,
+    memory,
+    multiply,
+    permute,
+    ports,
+    precision,
+    scalar,
+)
 from .registry import Phase, meanings
 
 __all__ = ["Phase", "meanings"]

@@ -1,0 +1,127 @@
+"""Moving lanes about: copies, broadcasts, single lanes, shifts and shuffles."""
+
+import functools
+
+import numpy as np
+
+from ...jit.funnel import funnel
+from ...jit.types import Type, integer, u8
+from ...jit.vector import Value, concatenate, shuffle, where
+from ..operation import Operation
+from .lanes import lane_type
+from .registry import meaning
+
+# The shuffle modes in order, from llvm-aie's aiev2_enums.h. Each transposes a matrix, given as
+# (bits of an element, rows, columns). One that fills both sources takes two modes, for the low and
+# the high half of the result. A smaller one is repeated along the first source.
+_SWAP_NEIGHBOURS = (16, 1, 2)  # the exception: it reverses each row
+_MATRICES = (
+    *[(8, 64, 2), (16, 32, 2), (32, 16, 2), (64, 8, 2), (128, 4, 2), (256, 2, 2), (128, 2, 4)],
+    *[(64, 2, 8), (32, 2, 16), (16, 2, 32), (8, 2, 64), (512, 1, 2), (16, 16, 4), (16, 4, 16)],
+    *[(16, 8, 4), (16, 4, 8), (32, 8, 4), (32, 4, 8), (32, 4, 4), (8, 8, 8), (8, 16, 4)],
+    *[(8, 4, 16), _SWAP_NEIGHBOURS, (16, 4, 4), (16, 4, 2), (16, 2, 4), (16, 8, 2), (16, 2, 8)],
+    *[(16, 16, 2), (16, 2, 16), (8, 8, 4), (8, 4, 8)],
+)
+_MODE_MASK = 63
+
+
+@functools.cache
+def _shuffle_modes(vector_bits: int) -> list[tuple[Type, list[int]]]:
+    """For each mode, a lane type and which such lanes it picks from the two sources."""
+    modes = []
+    for matrix in _MATRICES:
+        bits, rows, columns = matrix
+        lane = integer(min(bits, 64), False)
+        sources = np.arange(max(bits * rows * columns, vector_bits) // lane.bits)
+        grid = sources.reshape(-1, rows, columns, bits // lane.bits)
+        moved = grid[:, :, ::-1] if matrix == _SWAP_NEIGHBOURS else grid.swapaxes(1, 2)
+        modes += [(lane, picks) for picks in moved.reshape(-1, vector_bits // lane.bits).tolist()]
+    return modes
+
+
+def _shuffled(op: Operation, a: Value, b: Value) -> Value:
+    modes, mode = _shuffle_modes(a.type.bits), op.mode("mode", _MODE_MASK)
+    if mode >= len(modes):  # on silicon, a mode with no name keeps only the first byte
+        return a.view(u8).like(0).replaced(0, a.view(u8)[0])
+    lane, picks = modes[mode]
+    return shuffle(a.view(lane), b.view(lane), picks)
+
+
+def _scalar(op: Operation, role: str, bits: int) -> Value:
+    return op.read(role, integer(max(bits, 32), False)).astype(integer(bits, False))
+
+
+def _index(op: Operation, vector: Value) -> Value:
+    return op.read("index") & len(vector) - 1
+
+
+def _broadcast(op: Operation, lane: Value) -> Value:
+    return lane.broadcast(op.bits("dst") // lane.type.bits)
+
+
+@meaning("vmov")
+def move(op: Operation) -> None:
+    a, words = op.read("a"), op.bits("dst") // 32  # a mask register is half as wide as a vector
+    op.write("dst", a[:words] if words <= len(a) else concatenate([a, a.like(0)]))
+
+
+@meaning(r"vbcst\.(\d+)")
+def broadcast(op: Operation, bits: int) -> None:
+    op.write("dst", _broadcast(op, _scalar(op, "a", bits)))
+
+
+@meaning(r"vextbcst\.(\d+)")
+def broadcast_lane(op: Operation, bits: int) -> None:
+    a = op.read("a", integer(bits, False))
+    op.write("dst", _broadcast(op, a[_index(op, a)]))
+
+
+@meaning(r"vbcstshfl\.(\d+)")
+def broadcast_and_shuffle(op: Operation, bits: int) -> None:
+    a = _broadcast(op, _scalar(op, "a", bits))
+    op.write("dst", _shuffled(op, a, a.like(0)))
+
+
+@meaning(r"vextract\.([sd])(\d+)")
+def extract(op: Operation, sign: str, bits: int) -> None:
+    a = op.read("a", lane_type(op, sign, bits) if bits < 32 else integer(bits, False))
+    op.write("dst", a[_index(op, a)])
+
+
+@meaning(r"vinsert\.(\d+)")
+def insert(op: Operation, bits: int) -> None:
+    a = op.read("a", integer(bits, False))
+    op.write("dst", a.replaced(_index(op, a), _scalar(op, "b", bits)))
+
+
+@meaning(r"vpush\.lo\.(\d+)")
+def push_low(op: Operation, bits: int) -> None:
+    b = op.read("b", integer(bits, False))
+    op.write("dst", shuffle(b, b.like(_scalar(op, "a", bits)), [len(b), *range(len(b) - 1)]))
+
+
+@meaning(r"vpush\.hi\.(\d+)")
+def push_high(op: Operation, bits: int) -> None:
+    a = op.read("a", integer(bits, False))
+    op.write("dst", shuffle(a, a.like(_scalar(op, "b", bits)), range(1, len(a) + 1)))
+
+
+@meaning("vshuffle")
+def shuffle_lanes(op: Operation) -> None:
+    op.write("dst", _shuffled(op, op.read("a"), op.read("b")))
+
+
+@meaning("vshift")
+def shift(op: Operation) -> None:
+    op.write("dst", funnel(op.read("a", u8), op.read("b", u8), op.read("shift")))
+
+
+@meaning(r"vshift\.align")
+def shift_with_step(op: Operation) -> None:
+    """As `vshift`, but unless `pre` is 0, the bytes that come from `a` start at `2 << pre`."""
+    a, distance, pre = op.read("a", u8), op.read("shift"), op.read("pre")
+    start = where(pre == 0, distance, 2 << pre.minimum(30))
+    left_of_a = (len(a) - distance.minimum(len(a))).astype(u8)
+    from_a = op.constant(a.type, range(len(a))) < left_of_a
+    shifted = funnel(a, op.read("b", u8), distance)
+    op.write("dst", where(from_a, funnel(a, a.like(0), start), shifted))
