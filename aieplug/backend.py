@@ -1,0 +1,83 @@
+"""What a place to run designs must offer, and how aieplug finds one."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from aieplug.errors import UsageError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from aieplug.formats.design import Design
+    from aieplug.formats.instructions import Instructions
+    from aieplug.profile import Profile
+
+ENTRY_POINT_GROUP = "aieplug.backends"
+
+
+@dataclass(slots=True)
+class Launch:
+    """One run of an instruction stream."""
+
+    buffers: Sequence[NDArray[np.uint8]]  # contiguous and flat; inputs may be read-only
+    instructions: Instructions  # the same object as last time, unless a parameter changed
+    profile: bool = False
+    timeout: float | None = None  # seconds of host time
+    progress: Callable[[int], None] | None = None  # call it now and then with the cycle count
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    profile: Profile | None = None
+    warnings: Sequence[str] = ()
+
+
+class Session(ABC):
+    """A loaded design. The array keeps its state from one run to the next."""
+
+    @abstractmethod
+    def run(self, launch: Launch) -> Outcome:
+        """Run the stream to its end, updating the buffers in place."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Return to the state just after loading."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the array. Called once, and nothing is called after it."""
+
+
+class Backend(ABC):
+    """Register a subclass, which takes no arguments, in the group `aieplug.backends`."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def open(self, design: Design) -> Session:
+        """Load a design, or raise an `aieplug.Error` that says why it cannot run here."""
+
+
+def default_backend() -> str:
+    return os.environ.get("AIEPLUG_BACKEND") or "sim"
+
+
+def load_backend(name: str) -> Backend:
+    """Import the installed backend of that name, and no other."""
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if name not in installed.names:
+        choices = ", ".join(sorted(installed.names)) or "none"
+        raise UsageError(f"there is no backend {name!r}; installed: {choices}")
+    try:
+        backend: Backend = installed[name].load()()
+    except ImportError as error:
+        raise UsageError(f"backend {name!r} is installed but cannot start: {error}") from error
+    return backend

@@ -1,0 +1,172 @@
+"""A design, gathered from its files: all that a backend needs to load and launch it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from aieplug.arch.devices import NPU1, NPU2, Device, Tile
+from aieplug.errors import FormatError, UsageError
+from aieplug.formats import elf, pdi, xclbin
+from aieplug.formats.binary import Source, reading
+from aieplug.formats.commands import Command, PatchAddress, WaitTokens, split_address
+from aieplug.formats.elf import Elf
+from aieplug.formats.instructions import SEQUENCE, Instructions, read_instructions
+from aieplug.formats.parameters import Parameter, apply_parameters, read_parameters
+from aieplug.formats.programs import core_programs
+from aieplug.formats.xclbin import Kernel, Xclbin
+
+# The firmware adds this to the addresses of the first five buffers. For later ones it does not,
+# so mlir-aie adds it to their offsets.
+_HOST_MEMORY_BASE, _TRANSLATED_BUFFERS = 0x80000000, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    device: Device
+    columns: int  # the partition's width; commands count columns from its west edge
+    start_columns: tuple[int, ...]  # where on the device the partition may begin
+    configuration: tuple[Command, ...] = field(repr=False)
+    instructions: Instructions | None  # with each parameter at its default
+    pdi: bytes = field(repr=False)
+    xclbin: Xclbin | None = None  # None for a bare PDI, as is the kernel
+    kernel: Kernel | None = None
+    elfs: tuple[Elf, ...] = ()
+    parameters: tuple[Parameter, ...] = ()
+
+    def has_shim_dma(self, column: int) -> bool:
+        """Only a partition as wide as the device takes in a column that has none."""
+        return self.columns < self.device.columns or column >= self.device.first_dma_column
+
+    def programs(self) -> dict[Tile, bytes]:
+        return core_programs(self.configuration, self.device)
+
+
+def load_design(
+    design: Source,
+    insts: Source | None = None,
+    *,
+    kernel: str | None = None,
+    elfs: Iterable[Source] = (),
+) -> Design:
+    """Read an xclbin or a PDI and its instruction stream, telling formats by their content.
+
+    A Riallto application's .seq and .json are found beside its xclbin.
+    """
+    with reading(design) as data:
+        container, chosen, image = _open_container(data, kernel)
+        configuration = pdi.read_pdi(image)
+
+    insts = _beside(design, ".seq") if insts is None else insts
+    instructions, parameters = (None, ()) if insts is None else _read_stream(insts, design)
+
+    stream = instructions.commands if instructions else ()
+    columns = container.columns if container else _width([*configuration, *stream])
+    starts = container.start_columns if container else ()
+    device = _device(max(starts, default=0) + columns, instructions)
+    if not 0 < columns <= device.columns:
+        raise FormatError(f"the design is {columns} columns wide, which fits no NPU")
+    if (reach := _width(stream)) > columns:
+        raise UsageError(
+            f"the instruction stream is for another design: it uses {reach} columns, "
+            f"and the xclbin has {columns}"
+        )
+    return Design(
+        device,
+        columns,
+        starts or start_columns(device, columns),
+        configuration,
+        instructions,
+        image,
+        container,
+        chosen,
+        _read_elfs(elfs, device),
+        parameters,
+    )
+
+
+def start_columns(device: Device, columns: int) -> tuple[int, ...]:
+    """Every place for a partition of that width in which all its columns have DMA, if any."""
+    return tuple(range(device.first_dma_column, device.columns - columns + 1)) or (0,)
+
+
+def _open_container(data: bytes, name: str | None) -> tuple[Xclbin | None, Kernel | None, bytes]:
+    if data.startswith(xclbin.MAGIC):
+        container = xclbin.read_xclbin(data)
+        kernel = container.kernel(name)
+        return container, kernel, kernel.pdi
+    if data.startswith(pdi.MAGIC):
+        return None, None, data
+    if data.startswith(elf.MAGIC):
+        raise FormatError("an ELF file cannot be run; give the design's xclbin or PDI")
+    raise FormatError(f"not an xclbin or a PDI: it begins with {data[:8]!r}")
+
+
+def _beside(source: Source, suffix: str) -> Path | None:
+    if not isinstance(source, str | os.PathLike):
+        return None
+    candidates = (Path(source).with_suffix(spelling) for spelling in (suffix, suffix.upper()))
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def _read_stream(insts: Source, design: Source) -> tuple[Instructions, tuple[Parameter, ...]]:
+    with reading(insts) as data:
+        instructions = read_instructions(data)
+    if instructions.format == SEQUENCE:
+        return _with_defaults(instructions, design, insts)
+    return replace(instructions, commands=tuple(map(_within_buffer, instructions.commands))), ()
+
+
+def _within_buffer(command: Command) -> Command:
+    if (
+        isinstance(command, PatchAddress)
+        and command.buffer >= _TRANSLATED_BUFFERS
+        and command.offset >= _HOST_MEMORY_BASE
+    ):
+        return replace(command, offset=command.offset - _HOST_MEMORY_BASE)
+    return command
+
+
+def _with_defaults(
+    instructions: Instructions, design: Source, insts: Source
+) -> tuple[Instructions, tuple[Parameter, ...]]:
+    metadata = _beside(design, ".json") or _beside(insts, ".json")
+    if metadata is None:
+        return instructions, ()
+    with reading(metadata) as data:
+        parameters = read_parameters(data, instructions)
+    return apply_parameters(instructions, {each: each.default for each in parameters}), parameters
+
+
+def _width(commands: Sequence[Command]) -> int:
+    ends = (
+        command.column + command.columns
+        if isinstance(command, WaitTokens)
+        else split_address(command.address)[0] + 1
+        for command in commands
+    )
+    return max(ends, default=1)
+
+
+def _device(east_edge: int, instructions: Instructions | None) -> Device:
+    built_for = NPU2 if east_edge > NPU1.columns else None
+    if instructions is None:
+        return built_for or NPU1
+    if built_for not in (None, instructions.device):
+        raise UsageError(
+            f"the instruction stream is for {instructions.device.name}, "
+            f"but the design is for {built_for.name}"
+        )
+    return instructions.device
+
+
+def _read_elfs(sources: Iterable[Source], device: Device) -> tuple[Elf, ...]:
+    if isinstance(sources, str | bytes | os.PathLike):
+        sources = [sources]
+    found = []
+    for source in sources:
+        with reading(source) as data:
+            found.append(elf.read_elf(data))
+            if found[-1].isa not in (None, device.isa):
+                raise FormatError(f"it holds {found[-1].isa} code, and the design {device.isa}")
+    return tuple(found)

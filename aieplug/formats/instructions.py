@@ -1,0 +1,70 @@
+"""An instruction stream in any of its formats, as text or binary."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from aieplug.arch.devices import NPU1, Device
+from aieplug.errors import FormatError
+from aieplug.formats import sequence, transaction
+from aieplug.formats.binary import to_bytes, to_words
+from aieplug.formats.commands import Command
+
+SEQUENCE = "sequence"
+FORMATS = ("txn-0.1", "txn-1.0", SEQUENCE)
+
+_HEX_WORD = re.compile(r"(0x)?[0-9a-f]{1,8}", re.IGNORECASE)
+_NOT_A_STREAM = "not an instruction stream"
+
+
+@dataclass(frozen=True, eq=False)
+class Instructions:
+    data: bytes = field(repr=False)  # binary, as a board takes it
+    format: str
+    device: Device
+    commands: tuple[Command, ...] = field(repr=False)
+
+    def text(self) -> str:
+        return "".join(f"{word:08X}\n" for word in to_words(self.data))
+
+
+def read_instructions(data: bytes) -> Instructions:
+    if data.startswith(b"\x7fELF"):
+        raise FormatError("an instruction ELF is not read; give the stream that it was made from")
+    # Every format has a zero among its first four bytes, and text has none.
+    if b"\0" not in data[:4]:
+        data = to_bytes(_parse_text(data))
+    words = to_words(data[:4])
+    if format := transaction.transaction_format(words):
+        words = to_words(data)
+        commands = transaction.read_transaction(words, format)
+        return Instructions(data, format, transaction.transaction_device(words), commands)
+    if sequence.is_sequence(words):
+        return Instructions(data, SEQUENCE, NPU1, sequence.read_sequence(to_words(data)))
+    raise FormatError(f"{_NOT_A_STREAM}: no known format begins with {words[0]:#010x}")
+
+
+def _parse_text(data: bytes) -> list[int]:
+    try:
+        lines = data.decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise FormatError(f"{_NOT_A_STREAM}: neither a known header nor UTF-8 text") from None
+    words = []
+    for number, line in enumerate(lines, 1):
+        for word in line.partition("#")[0].split():
+            if not _HEX_WORD.fullmatch(word):
+                raise FormatError(
+                    f"{_NOT_A_STREAM}: line {number} has {word[:20]!r}, not a 32-bit hex word"
+                )
+            words.append(int(word, 16))
+    if not words:
+        raise FormatError(f"{_NOT_A_STREAM}: it has no words")
+    return words
+
+
+def write_instructions(
+    commands: Sequence[Command], format: str = "txn-0.1", *, device: Device = NPU1, columns: int = 1
+) -> bytes:
+    if format == SEQUENCE:
+        return to_bytes(sequence.write_sequence(commands))
+    return to_bytes(transaction.write_transaction(commands, format, device, columns))

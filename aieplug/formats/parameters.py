@@ -1,0 +1,108 @@
+"""Riallto's run-time parameters: named in a JSON file, and written by the instruction stream."""
+
+import operator
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from aieplug.arch.devices import Tile
+from aieplug.errors import FormatError, UsageError
+from aieplug.formats.binary import WORD, to_bytes, to_words
+from aieplug.formats.instructions import Instructions, read_instructions
+from aieplug.formats.sequence import Opcode, named_tile, operations
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    kernel: str
+    name: str
+    c_type: str
+    default: int
+    word: int  # where the stream holds its value
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.kernel}.{self.name}"
+
+    @property
+    def values(self) -> range:
+        sized = re.fullmatch(r"(u?)int(8|16|32)_t", self.c_type)
+        if not sized:
+            return range(-(1 << 31), 1 << 32)
+        bits = int(sized[2])
+        if sized[1]:
+            return range(1 << bits)
+        # Riallto's applications declare pixel thresholds as int8_t, and set them up to 255.
+        return range(-(1 << bits - 1), 256 if bits == 8 else 1 << bits - 1)
+
+
+def read_parameters(data: bytes, instructions: Instructions) -> tuple[Parameter, ...]:
+    """Match an application's ports to the stream's writes, whose values are port numbers."""
+    import json
+
+    places = {
+        (named_tile(words[0]), words[2]): at + 2
+        for at, opcode, words in operations(to_words(instructions.data))
+        if opcode is Opcode.WRITE
+    }
+    try:
+        return tuple(_parameters(json.loads(data.decode("utf-8-sig")), places))
+    except KeyError as error:
+        raise FormatError(f"not Riallto metadata: it lacks {error}") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise FormatError(f"not Riallto metadata: {error}") from None
+
+
+def _parameters(metadata: Any, places: dict[tuple[Tile, int], int]) -> Iterator[Parameter]:
+    for kernel in metadata["kernels"].values():
+        if kernel["type"] != "CT":
+            continue
+        column, row = map(operator.index, kernel["tloc"])
+        for number, port in enumerate(kernel["ports"].values()):
+            word = places.get(((column, row), number))
+            if port["ctype"] == "rtp" and word is not None:
+                name, default = str(port["name"]), operator.index(port["value"])
+                if not -(1 << 31) <= default <= WORD:
+                    raise ValueError(f"the value of {name!r} does not fit 32 bits")
+                yield Parameter(str(kernel["name"]), name, str(port["c_dtype"]), default, word)
+
+
+def apply_parameters(instructions: Instructions, values: Mapping[Parameter, int]) -> Instructions:
+    words = list(to_words(instructions.data))
+    for parameter, value in values.items():
+        words[parameter.word] = value & WORD
+    return read_instructions(to_bytes(words))
+
+
+def resolve_parameters(
+    parameters: Sequence[Parameter], given: Mapping[str, object]
+) -> dict[Parameter, int]:
+    """Check values given by port name, or by `kernel.port`."""
+    values = {}
+    for name, value in given.items():
+        parameter = _find(parameters, name)
+        if parameter in values:
+            raise UsageError(f"parameter {parameter.full_name!r} is given twice")
+        try:
+            number = operator.index(value)  # type: ignore[arg-type]
+        except TypeError:
+            raise UsageError(f"parameter {name!r} takes an integer, not {value!r}") from None
+        allowed = parameter.values
+        if number not in allowed:
+            raise UsageError(
+                f"parameter {name!r} takes {allowed[0]} to {allowed[-1]}, not {number}"
+            )
+        values[parameter] = number
+    return values
+
+
+def _find(parameters: Sequence[Parameter], name: str) -> Parameter:
+    found = [each for each in parameters if name in (each.name, each.full_name)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        choices = ", ".join(repr(each.full_name) for each in found)
+        raise UsageError(f"parameter {name!r} is ambiguous; name one of {choices}")
+    choices = ", ".join(map(repr, dict.fromkeys(each.name for each in parameters))) or "none"
+    raise UsageError(f"there is no parameter {name!r}; the design has {choices}")
