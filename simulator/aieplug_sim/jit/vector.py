@@ -301,6 +301,16 @@ def intrinsic(name: str, *arguments: Value) -> Value:
     return first.derive(first.type, f"call {callee}({', '.join(map(str, arguments))})")
 
 
+def return_if(condition: Value, result: Value) -> None:
+    """Leave an outlined function of one result early, so that what follows costs nothing."""
+    function = result.function
+    leave, stay = function.name(), function.name()
+    function.statement(f"br {condition}, label {leave}, label {stay}")
+    function.label(leave[1:])
+    function.statement(f"ret {result}")
+    function.label(stay[1:])
+
+
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned", bound=Value | tuple[Value, ...])
 

@@ -1,0 +1,119 @@
+"""The floating-point adder, which is not IEEE's. docs/arithmetic.md gives the evidence.
+
+Floats come and go as their bits, in int32 lanes.
+"""
+
+import functools
+import operator
+from typing import NamedTuple
+
+from ...jit.types import f32, i32, u16, u32
+from ...jit.vector import Value, intrinsic, outlined, return_if, where
+from .products import total
+from .shapes import Shape
+
+SIGN = -(1 << 31)
+_FRACTION_BITS = 23
+_BIAS = 127
+_TOP_EXPONENT = 255
+INFINITY = _TOP_EXPONENT << _FRACTION_BITS
+_FRACTION = (1 << _FRACTION_BITS) - 1
+_ONE = _BIAS << _FRACTION_BITS
+_LIVE = 512  # lifts a non-zero factor's exponent, so that a zero never sets the alignment
+
+
+class _Term(NamedTuple):
+    mantissa: Value  # a signed float32, in units of the adder's last place
+    exponent: Value
+
+
+def widened(bfloats: Value) -> Value:
+    return (bfloats.view(u16).astype(u32) << 16).view(i32)
+
+
+def _exponent(bits: Value) -> Value:
+    return bits >> _FRACTION_BITS & _TOP_EXPONENT
+
+
+def _factor(bits: Value, scale: int) -> _Term:
+    """Denormals count as zero. Infinities and NaNs go through the adder as large numbers."""
+    exponent = _exponent(bits)
+    mantissa = bits & (SIGN | _FRACTION) | _ONE + (scale << _FRACTION_BITS)
+    zero = exponent == 0
+    return _Term(where(zero, 0, mantissa).view(f32), where(zero, 0, exponent + _LIVE))
+
+
+def _accumulated(bits: Value) -> _Term:
+    """A denormal keeps its value. The exponent is on a product's scale: two lifts, two biases."""
+    exponent = _exponent(bits)
+    magnitude = bits & _FRACTION | exponent.minimum(1) << _FRACTION_BITS
+    mantissa = magnitude.astype(f32).view(i32) | bits & SIGN
+    return _Term(mantissa.view(f32), exponent.maximum(1) + (2 * _LIVE + _BIAS))
+
+
+def _add(terms: list[_Term]) -> Value:
+    """Round every term to the last place of the one with the largest exponent, then add."""
+    largest = functools.reduce(Value.maximum, [term.exponent for term in terms])
+    aligned = []
+    for mantissa, exponent in terms:
+        scale = (exponent - (largest - _BIAS)).maximum(0) << _FRACTION_BITS
+        aligned.append(intrinsic("rint", mantissa * scale.view(f32)).astype(i32))
+    exact = total(aligned)
+    rounded = exact.astype(f32).view(i32)
+    exponent = _exponent(rounded) + largest - (2 * (_LIVE + _BIAS) + _FRACTION_BITS)
+    magnitude = exponent << _FRACTION_BITS | rounded & _FRACTION
+    magnitude = where(exponent >= _TOP_EXPONENT, INFINITY, magnitude)
+    return where((exponent <= 0) | (exact == 0), 0, magnitude) | rounded & SIGN
+
+
+def _is_special(bits: Value) -> Value:
+    return (bits & INFINITY) == INFINITY
+
+
+def _return_unless_special(number: Value, *inputs: Value) -> None:
+    special = functools.reduce(operator.or_, [_is_special(each).any() for each in inputs])
+    return_if(~special, number)
+
+
+def _kind(bits: Value) -> Value:
+    """The float zero, or one, infinity or NaN with the sign of `bits`."""
+    finite = where(_exponent(bits) == 0, 0, bits & SIGN | _ONE)
+    return where(_is_special(bits), bits, finite).view(f32)
+
+
+def _with_specials(number: Value, kinds: list[Value]) -> Value:
+    """A NaN is the adder's own result, with its exponent and its lowest bit set."""
+    kind = total(kinds)
+    result = where(_is_special(kind.view(i32)), kind.view(i32), number)
+    return where(kind != kind, number | INFINITY | 1, result)
+
+
+@outlined
+def float_sum(*accumulators: Value) -> Value:
+    number = _add([_accumulated(each) for each in accumulators])
+    _return_unless_special(number, *accumulators)
+    return _with_specials(number, [_kind(each) for each in accumulators])
+
+
+@outlined
+def float_sum_of_products(
+    shape: Shape,
+    a: Value,
+    b: Value,
+    sparsity: Value | None,
+    negation_mask: int,
+    *accumulators: Value,
+) -> Value:
+    """The products of bfloat16 elements and the accumulators, all added in one go."""
+
+    def products(x: Value, y: Value) -> list[Value]:
+        terms = [left * right for left, right in shape.factors(x, y, sparsity)]
+        return shape.with_signs(terms, negation_mask)
+
+    a, b = widened(a), widened(b)
+    x, y = _factor(a, _FRACTION_BITS), _factor(b, 0)
+    exponents = [left + right for left, right in shape.factors(x.exponent, y.exponent, sparsity)]
+    terms = map(_Term, products(x.mantissa, y.mantissa), exponents)
+    number = _add([*terms, *map(_accumulated, accumulators)])
+    _return_unless_special(number, a, b, *accumulators)
+    return _with_specials(number, [*products(_kind(a), _kind(b)), *map(_kind, accumulators)])

@@ -1,0 +1,215 @@
+"""The shapes of a vector multiply: which elements meet in each accumulator lane.
+
+Mode numbers are from llvm-aie's aiev2_vmult.h. Layouts are from Xilinx/aie_api, AMD's intrinsics
+guide (UG1583) and recordings of a Phoenix NPU; docs/arithmetic.md says which were recorded.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from aieplug.errors import NotModelled
+
+from ...jit.types import boolean, integer, u8, u16, u32
+from ...jit.vector import Value, constant, where
+
+
+class Layout(NamedTuple):
+    """Each of `lanes` results is the sum of `terms` products."""
+
+    lanes: int
+    terms: int
+    pick: Callable[[int, int], tuple[int, int]]  # (lane, term) to an element of A and one of B
+    sparse_columns: int = 0
+
+
+def matrix(rows: int, inner: int, columns: int, channels: int = 1) -> Layout:
+    """Row-major matrices, with the channels of an element side by side."""
+
+    def pick(lane: int, term: int) -> tuple[int, int]:
+        cell, channel = divmod(lane, channels)
+        row, column = divmod(cell, columns)
+        a, b = row * inner + term, term * columns + column
+        return a * channels + channel, b * channels + channel
+
+    return Layout(rows * columns * channels, inner, pick)
+
+
+def sparse(rows: int, inner: int, columns: int) -> Layout:
+    """B keeps two of every four rows. This picks the first of the four elements of A on offer."""
+
+    def pick(lane: int, term: int) -> tuple[int, int]:
+        row, column = divmod(lane, columns)
+        return row * inner + term // 2 * 4, term * columns + column
+
+    return Layout(rows * columns, inner // 2, pick, columns)
+
+
+def elementwise(lanes: int, terms: int) -> Layout:
+    return Layout(lanes, terms, lambda lane, term: (term * lanes + lane,) * 2)
+
+
+def convolution(outputs: int, taps: int, channels: int = 1) -> Layout:
+    def pick(lane: int, tap: int) -> tuple[int, int]:
+        return lane + tap * channels, tap * channels + lane % channels
+
+    return Layout(outputs * channels, taps, pick)
+
+
+def complex_elementwise(numbers: int, products: int) -> Layout:
+    """All terms are added: it is the negation mask that makes this a complex product."""
+
+    def pick(lane: int, term: int) -> tuple[int, int]:
+        product, part = divmod(term, 2)
+        real = 2 * (product * numbers + lane // 2)
+        return real + part, real + (part ^ lane % 2)
+
+    return Layout(2 * numbers, 2 * products, pick)
+
+
+def _only_all_or_none(lane: int, term: int) -> int:
+    return 0xFF
+
+
+def _by_term(lane: int, term: int) -> int:
+    return 1 << lane % 2 * 4 + term % 4
+
+
+def _by_term_pair(lane: int, term: int) -> int:
+    return _by_term(lane, term // 2)
+
+
+def _by_alternate_terms(lane: int, term: int) -> int:
+    return _by_term(lane, term // 4 + term % 2 * 2)
+
+
+def _by_lane_parity(lane: int, term: int) -> int:
+    return _by_term(lane, 0)
+
+
+def _by_lane_and_term(lane: int, term: int) -> int:
+    return 1 << lane % 4 * 2 + term
+
+
+def _by_lane_and_term_pair(lane: int, term: int) -> int:
+    return _by_lane_and_term(lane, term // 2)
+
+
+def _by_term_twice(lane: int, term: int) -> int:
+    return _by_term(lane, term) | _by_term(lane, term + 2)
+
+
+class Shape(NamedTuple):
+    a_bits: int
+    b_bits: int
+    layout: Layout
+    # The bits of the negation mask that govern a term. Only their agreement has a known meaning.
+    negators: Callable[[int, int], int] = _only_all_or_none
+
+    def with_signs(self, products: list[Value], mask: int) -> list[Value]:
+        """Negate the lanes of each term's products that the negation mask names."""
+        signed = []
+        for term, product in enumerate(products):
+            governing = [self.negators(lane, term) for lane in range(self.layout.lanes)]
+            if any(mask & bits not in (0, bits) for bits in governing):
+                raise NotModelled(f"negation mask {mask:#04x} is not known for this shape")
+            lanes = [mask & bits != 0 for bits in governing]
+            negated = constant(product.function, boolean * len(lanes), lanes)
+            signed.append(where(negated, -product, product) if any(lanes) else product)
+        return signed
+
+    def factors(self, a: Value, b: Value, sparsity: Value | None) -> Iterator[tuple[Value, Value]]:
+        """Term by term, the element of `a` and the element of `b` for each lane."""
+        for term in range(self.layout.terms):
+            from_a, from_b = self.picks([term])
+            if sparsity is None:
+                yield a[from_a], b[from_b]
+            else:
+                yield self._kept(a, from_a, sparsity, term), b[from_b]
+
+    def picks(self, terms: Sequence[int]) -> tuple[list[int], list[int]]:
+        """The elements of A and of B that these terms use, lane after lane."""
+        pairs = [
+            self.layout.pick(lane, term) for lane in range(self.layout.lanes) for term in terms
+        ]
+        return [a for a, _ in pairs], [b for _, b in pairs]
+
+    def _kept(self, a: Value, groups: list[int], sparsity: Value, term: int) -> Value:
+        """The elements of A that face the non-zero elements of B; zero where there is none."""
+        lanes, terms, _, columns = self.layout
+        down_columns = [(lane % columns * terms + term) // 2 for lane in range(lanes)]
+        pattern = _group_masks(sparsity, self.b_bits)[down_columns]
+        kept = constant(a.function, a.type * lanes, 0)
+        for row, patterns in _KEPT_ROWS[term % 2].items():
+            chosen = (pattern.like(sum(1 << each for each in patterns)) >> pattern & 1) != 0
+            kept = where(chosen, a[[group + row for group in groups]], kept)
+        return kept
+
+
+def _group_masks(sparsity: Value, element_bits: int) -> Value:
+    """From a bit for each byte of B, a lane of four bits for each group of four elements."""
+    if element_bits == 8:
+        return nibbles(sparsity, signed=False)
+    bits = sparsity.view(u8).astype(u16)
+    bits = (bits | bits >> 1) & 0x55
+    bits = (bits | bits >> 1) & 0x33
+    return (bits | bits >> 2) & 0x0F
+
+
+def nibbles(register: Value, *, signed: bool) -> Value:
+    """Four-bit elements in 16-bit lanes, since no host has narrower ones to offer."""
+    pairs = register.view(u8).astype(u32)
+    return (pairs << 12 | pairs << 24).view(integer(16, signed)) >> 12
+
+
+# For the two stored elements of a group of four rows: the row that each stands for, under which
+# masks. A mask with more than two bits set selects nothing.
+_KEPT_ROWS = (
+    {0: (0b0001, 0b0011, 0b0101, 0b1001), 1: (0b0010, 0b0110, 0b1010), 2: (0b1100,)},
+    {1: (0b0011,), 2: (0b0100, 0b0101, 0b0110), 3: (0b1000, 0b1001, 0b1010, 0b1100)},
+)
+
+_INT16_INTO_64 = [
+    Shape(16, 16, matrix(2, 4, 8), _by_term),
+    Shape(16, 16, matrix(4, 4, 4), _by_term),
+    Shape(16, 16, elementwise(16, 2), _by_term),
+    Shape(16, 16, convolution(16, 4), _by_term),
+    Shape(16, 16, complex_elementwise(8, 2), _by_term),
+    Shape(16, 16, sparse(2, 8, 8), _by_term),
+]
+
+# By (amode, bmode), then by variant. None is a shape that exists but whose layout is unpublished.
+# With a variant past the end of its list, the multiplier contributes nothing.
+AIE2_INTEGER_SHAPES: dict[tuple[int, int], Sequence[Shape | None]] = {
+    (0, 0): [Shape(8, 4, matrix(4, 16, 8)), None],
+    (0, 1): [
+        Shape(8, 8, matrix(4, 8, 8), _by_alternate_terms),
+        Shape(8, 8, elementwise(32, 2), _by_lane_parity),
+        Shape(8, 8, convolution(4, 4, channels=8)),
+        Shape(8, 8, convolution(8, 8, channels=4), _by_alternate_terms),
+        Shape(8, 8, convolution(32, 8)),
+        Shape(8, 8, sparse(4, 16, 8)),
+    ],
+    (0, 2): [
+        Shape(16, 8, matrix(4, 4, 8), _by_lane_and_term_pair),
+        Shape(16, 8, matrix(4, 4, 4, channels=2), _by_lane_and_term_pair),
+    ],
+    (0, 3): [Shape(16, 16, matrix(4, 2, 8), _by_lane_and_term), Shape(16, 16, elementwise(32, 1))],
+    (1, 0): [
+        Shape(32, 16, matrix(4, 2, 4)),
+        Shape(32, 16, complex_elementwise(8, 1), _by_term_twice),
+    ],
+    (1, 1): _INT16_INTO_64,
+    (1, 2): [
+        Shape(16, 8, matrix(2, 8, 8)),
+        Shape(16, 8, matrix(4, 8, 4)),
+        Shape(16, 8, sparse(2, 16, 8), _by_term_pair),
+    ],
+    (1, 3): _INT16_INTO_64,
+}
+
+# By variant, when amode is 2 or 3. These ignore bmode.
+AIE2_FLOAT_SHAPES = [
+    Shape(16, 16, matrix(4, 8, 4), _by_term),
+    Shape(16, 16, elementwise(16, 2), _by_term),
+    Shape(16, 16, sparse(4, 16, 4), _by_term),
+]
