@@ -14,18 +14,6 @@ from typing import NamedTuple
 
 from aieplug.errors import DesignError
 
-COLUMN_SHIFT = 25
-ROW_SHIFT = 20
-
-
-def tile_address(column: int, row: int, offset: int) -> int:
-    return column << COLUMN_SHIFT | row << ROW_SHIFT | offset
-
-
-def split_address(address: int) -> tuple[int, int, int]:
-    """Column, row and offset."""
-    return address >> COLUMN_SHIFT, address >> ROW_SHIFT & 31, address & (1 << ROW_SHIFT) - 1
-
 
 class Field(NamedTuple):
     word: int
@@ -205,8 +193,8 @@ def _series(first: int, count: int, step: int = 4) -> range:
 
 def _event_registers(block: int) -> tuple[range, ...]:
     """Event generation, broadcast, trace selection, watchpoints, combinations and groups."""
-    spans = ((0x008, 0x0CC), (0x0D4, 0x0F8), (0x100, 0x110), (0x200, 0x218), (0x400, 0x40C))
-    return (*(range(block + low, block + high) for low, high in spans), _series(block + 0x500, 9))
+    spans = {0x008: 0x0CC, 0x0D4: 0x0F8, 0x100: 0x110, 0x200: 0x218, 0x400: 0x40C, 0x500: 0x524}
+    return tuple(range(block + low, block + high) for low, high in spans.items())
 
 
 _CHAINING = (

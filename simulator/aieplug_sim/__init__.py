@@ -1,1 +1,5 @@
 """The simulator backend."""
+
+from .backend import Simulator
+
+__all__ = ["Simulator"]

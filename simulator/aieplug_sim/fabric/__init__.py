@@ -1,1 +1,1 @@
-"""Everything between the cores: memories, locks, DMA, streams and the schedule."""
+"""All of the array but the cores' instructions. docs/fabric.md is the guide."""

@@ -1,0 +1,71 @@
+"""The simulator, behind aieplug's backend interface."""
+
+from collections import defaultdict
+
+from aieplug.arch.devices import NPU1, Tile
+from aieplug.backend import Backend, Launch, Outcome, Session
+from aieplug.errors import NotModelled
+from aieplug.formats.design import Design
+from aieplug.profile import Profile, TileProfile
+
+from .fabric.controller import Controller
+from .fabric.machine import Event, Machine
+from .fabric.partition import Partition
+
+_LOAD_TIMEOUT = 60.0  # seconds; a configuration that polls could otherwise spin for ever
+
+
+class Simulator(Backend):
+    name = "sim"
+
+    def open(self, design: Design) -> Session:
+        if design.device != NPU1:
+            raise NotModelled(f"the simulator runs npu1 designs; this is for {design.device.name}")
+        return SimulatedSession(design)
+
+
+class SimulatedSession(Session):
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self.reset()
+
+    def reset(self) -> None:
+        design, self._intact = self._design, False
+        self.machine = Machine(Partition(design.device, design.columns))
+        self._controller = Controller(self.machine)
+        with self.machine.running(buffers=(), timeout=_LOAD_TIMEOUT):
+            self._controller.configure(design.configuration)
+        self._bundles: dict[Tile, int] = {}  # by the end of the last run
+        self._intact = True
+
+    def run(self, launch: Launch) -> Outcome:
+        if not self._intact:  # as a driver does after a time-out
+            self.reset()
+            self.machine.partition.warn("the last run did not end, so the design was loaded again")
+        machine, self._intact = self.machine, False
+        machine.fabric.logging = launch.profile
+        with machine.running(launch.buffers, launch.timeout, launch.progress):
+            cycles = self._controller.run(launch.instructions.commands)
+
+        before, self._bundles = self._bundles, machine.bundles()
+        intervals = _intervals(machine.take_events())
+        tiles = {
+            tile: TileProfile(bundles - before.get(tile, 0), intervals[tile])
+            for tile, bundles in self._bundles.items()
+        }
+        self._intact = True
+        return Outcome(Profile(cycles, tiles) if launch.profile else None, machine.take_warnings())
+
+    def close(self) -> None:
+        del self.machine, self._controller
+
+
+def _intervals(events: list[Event]) -> defaultdict[Tile, list[int]]:
+    starts: dict[Tile, int] = {}
+    intervals = defaultdict(list)
+    for tile, number, cycle in events:
+        if number == 0:
+            starts[tile] = cycle
+        elif number == 1 and tile in starts:
+            intervals[tile].append(cycle - starts.pop(tile))
+    return intervals

@@ -1,0 +1,154 @@
+"""A DMA channel's tasks and descriptors."""
+
+from ...native.intrinsics import address_of, copy_bytes, size_of, store_word
+from .. import timing
+from .locks import acquire, release
+from .patterns import gather
+from .queues import ask, park, wake_all
+from .records import (
+    BUFFER_SHIFT,
+    DIMENSIONS,
+    DMA_HEADER,
+    ORDER_SHIFT,
+    Channel,
+    Fabric,
+    Halt,
+    Need,
+    Phase,
+    Wait,
+)
+from .streams import await_data, await_room, receive, remove, send
+
+
+def start_task(channel: Channel) -> None:
+    task = channel.task
+    queue = address_of(channel.tasks)
+    channel.queued -= 1
+    copy_bytes(address_of(task), queue, size_of(task))
+    copy_bytes(queue, queue + size_of(task), channel.queued * size_of(task))
+    channel.current = task.descriptor
+    channel.phase = Phase.LOADING
+
+
+def read_order(fabric: Fabric, channel: Channel) -> bool:
+    """Out of order, each packet's header names the descriptor that takes it."""
+    if not await_data(channel):
+        return False
+    mark = channel.input.marks[0]
+    if not mark & DMA_HEADER:
+        ask(fabric, channel, Need.FOREIGN_HEADER, 0)
+        return False
+    channel.current = mark >> ORDER_SHIFT
+    channel.clock += 1
+    remove(fabric, channel.input, 1, channel.clock)
+    return True
+
+
+def has_lock(channel: Channel, lock: int) -> bool:
+    return lock >= channel.first_lock and lock < channel.end_lock
+
+
+def load_descriptor(fabric: Fabric, channel: Channel) -> Halt:
+    if channel.current < channel.first_descriptor or channel.current >= channel.end_descriptor:
+        return Halt.DESCRIPTOR_UNAVAILABLE
+    stored = channel.table.entries[channel.current]
+    if not stored.valid:
+        return Halt.DESCRIPTOR_INVALID
+    if stored.acquire and not has_lock(channel, stored.acquire_lock):
+        return Halt.LOCK_UNAVAILABLE
+    if stored.release_value != 0 and not has_lock(channel, stored.release_lock):
+        return Halt.LOCK_UNAVAILABLE
+    if stored.compress and channel.compress:
+        ask(fabric, channel, Need.COMPRESSION, 0)
+
+    loaded = channel.descriptor
+    copy_bytes(address_of(loaded), address_of(stored), size_of(loaded))
+    if channel.reaches_host:
+        channel.memory = fabric.buffers[loaded.address >> BUFFER_SHIFT]
+        loaded.address &= (1 << BUFFER_SHIFT) - 1
+    loaded.address += stored.iteration * stored.iteration_step
+    stored.iteration = stored.iteration + 1 if stored.iteration + 1 < stored.iteration_wrap else 0
+    for axis in range(DIMENSIONS):
+        channel.position[axis] = 0
+        if not channel.to_stream:  # only MM2S channels pad
+            dimension = loaded.dimensions[axis]
+            dimension.end -= dimension.first
+            dimension.count = dimension.end
+            dimension.first = 0
+    channel.moved = 0
+    channel.phase = Phase.ACQUIRING
+    return Halt.NONE
+
+
+def begin_descriptor(fabric: Fabric, channel: Channel) -> None:
+    descriptor = channel.descriptor
+    if descriptor.acquire:
+        lock = fabric.locks[channel.lock_base + descriptor.acquire_lock]
+        if not acquire(fabric, channel, lock, descriptor.acquire_value):
+            return
+    channel.clock += timing.DESCRIPTOR + channel.delay
+    channel.delay = 0
+    channel.remaining = descriptor.length
+    channel.phase = Phase.HEADER if channel.to_stream and descriptor.header_mark else Phase.MOVING
+
+
+def send_header(fabric: Fabric, channel: Channel) -> None:
+    if await_room(fabric, channel) > 0:
+        descriptor = channel.descriptor
+        mark = descriptor.header_mark | (descriptor.last_mark if descriptor.length == 0 else 0)
+        store_word(address_of(fabric.scratch), descriptor.header)
+        send(fabric, channel, address_of(fabric.scratch), 1, mark)
+        channel.phase = Phase.MOVING
+
+
+def send_data(fabric: Fabric, channel: Channel) -> None:
+    count = min(channel.remaining, await_room(fabric, channel))
+    if count > 0:
+        data = gather(fabric, channel, count)
+        if data != 0:
+            mark = channel.descriptor.last_mark if channel.remaining == 0 else 0
+            send(fabric, channel, data, count, mark)
+
+
+def finish_descriptor(fabric: Fabric, channel: Channel) -> None:
+    descriptor = channel.descriptor
+    if descriptor.release_value != 0:
+        lock = fabric.locks[channel.lock_base + descriptor.release_lock]
+        release(fabric, lock, descriptor.release_value)
+    channel.phase = Phase.LOADING
+    if descriptor.chain and not channel.out_of_order:
+        channel.current = descriptor.next
+        return
+    channel.task.repeats -= 1
+    if channel.task.repeats > 0:
+        channel.current = channel.task.descriptor
+        return
+    channel.phase = Phase.IDLE
+    if channel.task.token:
+        channel.tokens += 1
+        wake_all(fabric, channel.watchers)
+
+
+def step_channel(fabric: Fabric, channel: Channel) -> None:
+    """Do all that happens at the channel's clock, and start what follows."""
+    if channel.phase == Phase.MOVING and channel.remaining == 0 and not channel.halt:
+        finish_descriptor(fabric, channel)
+    if channel.phase == Phase.IDLE:
+        if channel.queued == 0:
+            park(channel, Wait.IDLE, None)
+            return
+        start_task(channel)
+    if channel.phase == Phase.LOADING and (not channel.out_of_order or read_order(fabric, channel)):
+        channel.halt = load_descriptor(fabric, channel)
+    if channel.halt:
+        park(channel, Wait.HALTED, None)
+        return
+    if channel.phase == Phase.ACQUIRING:
+        begin_descriptor(fabric, channel)
+    if channel.phase == Phase.HEADER:
+        send_header(fabric, channel)
+    elif channel.phase == Phase.MOVING and channel.remaining > 0:
+        if channel.to_stream:
+            send_data(fabric, channel)
+        else:
+            receive(fabric, channel)

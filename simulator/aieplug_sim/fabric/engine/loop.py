@@ -1,0 +1,36 @@
+"""Always runs the actor whose clock is furthest behind."""
+
+from typing import cast
+
+from .cores import step_core
+from .dma import step_channel
+from .queues import wake, withdraw
+from .records import Channel, Fabric, Need, Processor, Relay, Role, Wait
+from .streams import step_relay
+
+STEP_WORK = 8
+
+
+def advance(fabric: Fabric) -> Need:
+    """Run until Python is needed."""
+    fabric.need = Need.NOTHING
+    while fabric.need == Need.NOTHING:
+        actor = fabric.ready.first
+        if actor is None:
+            return Need.STUCK
+        if fabric.work <= 0:
+            return Need.BREATH
+        fabric.work -= STEP_WORK
+        fabric.now = max(fabric.now, actor.clock)
+        withdraw(actor)
+        if actor.role == Role.CHANNEL:
+            step_channel(fabric, cast(Channel, actor))
+        elif actor.role == Role.CORE:
+            step_core(fabric, cast(Processor, actor))
+        elif actor.role == Role.RELAY:
+            step_relay(fabric, cast(Relay, actor))
+        else:
+            return Need.HOST
+        if actor.wait == Wait.NOTHING:
+            wake(fabric, actor, fabric.now)
+    return fabric.need

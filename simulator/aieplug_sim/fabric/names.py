@@ -1,0 +1,26 @@
+"""How messages name the parts of the array."""
+
+import ctypes
+
+from .engine.records import Actor, Lock, Role
+from .partition import Partition
+
+
+def tile_name(column: int, row: int) -> str:
+    return f"{Partition.registers(row).name} tile ({column}, {row})"
+
+
+def actor_name(actor: Actor) -> str:
+    if actor.role == Role.CORE:
+        return f"core ({actor.column}, {actor.row})"
+    registers, tile = Partition.registers(actor.row), tile_name(actor.column, actor.row)
+    if actor.role == Role.RELAY:
+        return f"switch input {registers.slaves[actor.number]} of {tile}"
+    to_stream, number = divmod(actor.number, registers.channels)
+    return f"{'MM2S' if to_stream else 'S2MM'} {number} of {tile}"
+
+
+def lock_name(partition: Partition, lock: Lock) -> str:
+    offset = ctypes.addressof(lock) - ctypes.addressof(partition.fabric.locks[0])
+    column, row, number = partition.lock_owner(offset // ctypes.sizeof(Lock))
+    return f"lock {number} of {tile_name(column, row)}"

@@ -1,0 +1,202 @@
+"""Follows the switches' settings from a sender to the ports that its words reach."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from aieplug.arch import registers as regs
+from aieplug.errors import DesignError, NotModelled
+
+from . import timing
+from .engine.records import (
+    PORT_WORDS,
+    Actor,
+    Arbiter,
+    Link,
+    Port,
+    Relay,
+    Role,
+    Route,
+    Wait,
+)
+from .names import actor_name
+from .partition import SIDES
+from .tile import Tile, Tiles
+
+_OPPOSITE = {"south": "north", "north": "south", "west": "east", "east": "west"}
+
+
+class _Path(NamedTuple):
+    """What lies between a sender and a point on its route."""
+
+    depth: int = 0
+    latency: int = 0
+    drops_header: bool = False
+
+    def through(self, depth: int, latency: int = 0) -> "_Path":
+        return _Path(self.depth + depth, self.latency + latency, self.drops_header)
+
+
+_Ends = Iterator[Port | None]  # None for a branch that leads nowhere
+
+
+class Router:
+    def __init__(self, tiles: Tiles) -> None:
+        self._tiles, self._partition = tiles, tiles.partition
+        self._relays: dict[tuple[Tile, str], Relay] = {}
+        self._arbiters: dict[tuple[Tile, int], Arbiter] = {}
+        self._links: dict[Route, list[Link]] = {}  # keeps them alive
+
+    def forget_routes(self) -> None:
+        """After the switches change. Each sender asks for its route when it next has data."""
+        partition = self._partition
+        partition.fabric.route_version += 1
+        for actor in list(partition.actors):
+            if actor.role == Role.CORE:
+                self._link_cascade(self._tiles[actor.column, actor.row])
+            if actor.wait in (Wait.ROOM, Wait.ROUTE):
+                partition.wake(actor)
+        partition.switches_changed = False
+
+    def resolve(self, sender: Actor) -> None:
+        """Bring `sender.route` up to date."""
+        tile, route = self._tiles[sender.column, sender.row], sender.route
+        if sender.role == Role.RELAY:
+            ends = self._from_relay(tile, self._relays[tile, tile.registers.slaves[sender.number]])
+        elif sender.role == Role.CORE:
+            ends = self._from_slave(tile, "core0", _Path())
+        else:
+            ends = self._from_channel(tile, sender.number - tile.registers.channels)
+        ports = list(ends)
+        route.first = None
+        links = self._links[route] = []
+        for port in ports:
+            if port is None:  # a branch that takes nothing holds up the others
+                route.first = None
+                break
+            link = Link()
+            link.port, link.next = port, route.first
+            route.first = link
+            links.append(link)
+        route.version = self._partition.fabric.route_version
+
+    # Senders
+
+    def _from_channel(self, tile: Tile, number: int) -> _Ends:
+        if tile.registers is not regs.SHIM:
+            return self._from_slave(tile, f"dma{number}", _Path(timing.DMA_DEPTH))
+        slave = regs.SHIM_MM2S_SLAVES[number]
+        if regs.SHIM_MUX.unpack(tile.stored(regs.SHIM_MUX_OFFSET))[slave] != regs.SHIM_SELECT_DMA:
+            return iter(())
+        return self._from_slave(tile, slave, _Path(timing.SHIM_DMA_DEPTH))
+
+    def _from_relay(self, tile: Tile, relay: Relay) -> _Ends:
+        slot = self._matching_slot(tile, relay)
+        arbiter = self._arbiters.setdefault((tile, slot["arbiter"]), Arbiter())
+        held = relay.route.arbiter
+        if held is not None and held != arbiter and held.owner == relay:
+            raise NotModelled(f"{actor_name(relay)}: rerouting a packet under way is not modelled")
+        relay.route.arbiter = arbiter
+        for master, value in self._masters(tile, packets=True):
+            fields = regs.PACKET_MASTER.unpack(value)
+            if fields["arbiter"] == slot["arbiter"] and fields["selects"] >> slot["select"] & 1:
+                path = _Path(drops_header=bool(fields["drop_header"]))
+                yield from self._from_master(tile, master, path)
+
+    def _matching_slot(self, tile: Tile, relay: Relay) -> dict[str, int]:
+        slave = tile.registers.slaves[relay.number]
+        for number in range(regs.SLOTS_PER_SLAVE):
+            slot = regs.SLOT.unpack(tile.stored(tile.registers.slot(slave, number)))
+            if slot["enable"] and (relay.packet_id ^ slot["id"]) & slot["mask"] == 0:
+                return slot
+        raise DesignError(f"{actor_name(relay)} has no rule for a packet with id {relay.packet_id}")
+
+    # Switches
+
+    def _masters(self, tile: Tile, packets: bool) -> Iterator[tuple[str, int]]:
+        """The enabled master ports of one kind, with their registers."""
+        mode = regs.CIRCUIT_MASTER.word(enable=1, packets=1)
+        wanted = regs.CIRCUIT_MASTER.word(enable=1, packets=packets)
+        for master in tile.registers.masters:
+            value = tile.stored(tile.registers.master(master))
+            if value & mode == wanted:
+                yield master, value
+
+    def _from_slave(self, tile: Tile, slave: str, path: _Path) -> _Ends:
+        fields = regs.SLAVE.unpack(tile.stored(tile.registers.slave(slave)))
+        path = path.through(timing.PORT_DEPTH, timing.PORT_LATENCY)
+        if fields["enable"] and fields["packets"]:
+            yield _arrive(self._relay(tile, slave), path)
+            return
+        index = tile.registers.slaves.index(slave)
+        masters = [
+            master
+            for master, value in self._masters(tile, packets=False)
+            if regs.CIRCUIT_MASTER.unpack(value)["slave"] == index
+        ]
+        if not fields["enable"] or not masters:
+            yield None
+            return
+        for master in masters:
+            yield from self._from_master(tile, master, path)
+
+    def _from_master(self, tile: Tile, master: str, path: _Path) -> _Ends:
+        kind, number = master[:-1], int(master[-1])
+        local = path.through(timing.LOCAL_MASTER_DEPTH, timing.LOCAL_MASTER_LATENCY)
+        external = path.through(timing.PORT_DEPTH, timing.PORT_LATENCY)
+        if kind == "control":
+            raise NotModelled(f"{tile.name}: control packets are not modelled")
+        if kind == "core":
+            yield _arrive(tile.core_unit.processor, local)
+        elif kind == "dma":
+            yield _arrive(tile.dma.channel(number), local.through(timing.DMA_DEPTH))
+        elif kind == "fifo":
+            yield from self._from_slave(tile, master, local.through(timing.SWITCH_FIFO_DEPTH))
+        elif self._feeds_shim_dma(tile, master):
+            channel = tile.dma.channel(regs.SHIM_S2MM_MASTERS.index(master))
+            yield _arrive(channel, external.through(timing.SHIM_DMA_DEPTH))
+        elif neighbour := self._neighbour(tile, kind):
+            yield from self._from_slave(neighbour, f"{_OPPOSITE[kind]}{number}", external)
+        else:
+            yield None
+
+    def _feeds_shim_dma(self, tile: Tile, master: str) -> bool:
+        if tile.registers is not regs.SHIM or master not in regs.SHIM_S2MM_MASTERS:
+            return False
+        selections = regs.SHIM_DEMUX.unpack(tile.stored(regs.SHIM_DEMUX_OFFSET))
+        return selections[master] == regs.SHIM_SELECT_DMA
+
+    def _neighbour(self, tile: Tile, side: str) -> Tile | None:
+        east, north = SIDES[side]
+        return self._tiles.get((tile.column + east, tile.row + north))
+
+    def _relay(self, tile: Tile, slave: str) -> Relay:
+        if (tile, slave) not in self._relays:
+            number = tile.registers.slaves.index(slave)
+            relay = self._partition.new_actor(Relay, Role.RELAY, tile.column, tile.row, number)
+            relay.wait = Wait.DATA
+            self._relays[tile, slave] = relay
+        return self._relays[tile, slave]
+
+    # The cascade
+
+    def _link_cascade(self, tile: Tile) -> None:
+        processor = tile.core_unit.processor
+        from_west = _cascade_directions(tile)["from_west"]
+        source = self._neighbour(tile, "west" if from_west else "north")
+        processor.cascade_in = None
+        if source and _cascade_directions(source)["to_east"] == from_west:
+            processor.cascade_in = port = source.core_unit.processor.cascade_out
+            port.consumer = processor
+            if processor.wait == Wait.DATA:
+                self._partition.wake(processor)
+
+
+def _cascade_directions(tile: Tile) -> dict[str, int]:
+    return regs.CASCADE.unpack(tile.stored(regs.CASCADE_OFFSET))
+
+
+def _arrive(consumer: Actor, path: _Path) -> Port:
+    port = consumer.input
+    port.capacity, port.latency = min(path.depth, PORT_WORDS), path.latency
+    port.drops_header = path.drops_header
+    return port

@@ -1,0 +1,298 @@
+"""One tile's address space: what reading and writing each register does."""
+
+import functools
+import struct
+from enum import Enum, auto
+
+from aieplug.arch import registers as regs
+from aieplug.errors import DesignError, NotModelled
+from aieplug.formats.commands import split_address
+
+from .core_unit import CoreUnit
+from .dma_unit import DmaUnit
+from .engine.records import Lock
+from .names import tile_name
+from .partition import Partition
+
+WORD_MASK = 0xFFFFFFFF
+_LOCK_REQUEST_SPAN = 1 << regs.LOCK_REQUEST.fields["lock"].shift
+
+
+class Register(Enum):
+    UNKNOWN = auto()
+    MEMORY = auto()
+    PROGRAM = auto()
+    PASSIVE = auto()
+    FEATURE = auto()
+    STORED = auto()  # read back, and consulted where it matters
+    ROUTING = auto()
+    DESCRIPTOR = auto()
+    CHANNEL_CONTROL = auto()
+    TASK_QUEUE = auto()
+    CHANNEL_STATUS = auto()
+    WRITE_COUNT = auto()
+    LOCK = auto()
+    LOCK_REQUEST = auto()
+    LOCK_OVERFLOW = auto()
+    LOCK_UNDERFLOW = auto()
+    TIMER_CONTROL = auto()
+    TIMER_LOW = auto()
+    TIMER_HIGH = auto()
+    TRACE_CONTROL = auto()
+    MEMORY_CONTROL = auto()
+    PROGRAM_CONTROL = auto()
+    CORE_CONTROL = auto()
+    CORE_STATUS = auto()
+    CORE_PC = auto()
+
+
+_LOCK_FLAGS = {Register.LOCK_OVERFLOW: "overflowed", Register.LOCK_UNDERFLOW: "underflowed"}
+_READ_BACK = (
+    *(Register.FEATURE, Register.STORED, Register.ROUTING, Register.CHANNEL_CONTROL),
+    *(Register.TIMER_CONTROL, Register.TRACE_CONTROL),
+    *(Register.MEMORY_CONTROL, Register.PROGRAM_CONTROL),
+)
+
+
+@functools.cache
+def _directory(tile: regs.TileRegisters) -> dict[int, tuple[Register, int]]:
+    """For each offset, the kind of register and its index among those of its kind."""
+    words = range(tile.descriptor.words)
+    slots = range(regs.SLOTS_PER_SLAVE)
+    routing = [*map(tile.master, tile.masters), *map(tile.slave, tile.slaves)]
+    routing += [tile.slot(port, slot) for port in tile.slaves for slot in slots]
+    offsets = {  # the later take precedence
+        Register.PASSIVE: [offset for span in tile.passive for offset in span[::4]],
+        Register.FEATURE: [offset for group in tile.features.values() for offset in group],
+        Register.ROUTING: routing,
+        Register.DESCRIPTOR: [first + 4 * word for first in tile.descriptors for word in words],
+        Register.CHANNEL_CONTROL: tile.channel_controls,
+        Register.TASK_QUEUE: [control + 4 for control in tile.channel_controls],
+        Register.CHANNEL_STATUS: tile.channel_statuses,
+        Register.WRITE_COUNT: tile.write_counts,
+        Register.LOCK: tile.locks,
+        Register.LOCK_OVERFLOW: tile.lock_overflows,
+        Register.LOCK_UNDERFLOW: tile.lock_underflows,
+        Register.TIMER_CONTROL: [block + regs.TIMER_CONTROL_OFFSET for block in tile.event_blocks],
+        Register.TIMER_LOW: [block + regs.TIMER_LOW_OFFSET for block in tile.event_blocks],
+        Register.TIMER_HIGH: [block + regs.TIMER_HIGH_OFFSET for block in tile.event_blocks],
+        Register.TRACE_CONTROL: [block + regs.TRACE_CONTROL_OFFSET for block in tile.event_blocks],
+        Register.MEMORY_CONTROL: tile.memory_controls,
+    }
+    if tile is regs.SHIM:
+        routing += [regs.SHIM_MUX_OFFSET, regs.SHIM_DEMUX_OFFSET]
+    if tile is regs.COMPUTE:
+        routing += [regs.CASCADE_OFFSET]
+        offsets[Register.STORED] = [regs.PROCESSOR_BUS_OFFSET]
+        offsets[Register.PROGRAM_CONTROL] = [regs.PROGRAM_MEMORY_CONTROL_OFFSET]
+        offsets[Register.CORE_CONTROL] = [regs.CORE_CONTROL_OFFSET]
+        offsets[Register.CORE_STATUS] = [regs.CORE_STATUS_OFFSET]
+        offsets[Register.CORE_PC] = [regs.CORE_PC_OFFSET]
+    return {
+        offset: (kind, index)
+        for kind, group in offsets.items()
+        for index, offset in enumerate(group)
+    }
+
+
+class Tile:
+    def __init__(self, partition: Partition, column: int, row: int) -> None:
+        self.partition, self.column, self.row = partition, column, row
+        self.name = tile_name(column, row)
+        self.registers = partition.registers(row)
+        self.memory = partition.memory(column, row)
+        self.dma = DmaUnit(partition, column, row)
+        self.traced = False
+        self._directory = _directory(self.registers)
+        self._values: dict[int, int] = {}
+        self._timer_zeros = [0] * len(self.registers.event_blocks)
+
+    @functools.cached_property
+    def core_unit(self) -> CoreUnit:
+        self.partition.switches_changed = True  # its cascade may complete a neighbour's
+        return CoreUnit(self.partition, self.column, self.row)
+
+    def lock(self, number: int) -> Lock:
+        partition = self.partition
+        return partition.fabric.locks[partition.lock_base(self.column, self.row) + number]
+
+    def stored(self, offset: int) -> int:
+        """The last value written."""
+        return self._values.get(offset, 0)
+
+    def identify(self, offset: int) -> tuple[Register, int]:
+        registers = self.registers
+        if offset in self._directory:
+            return self._directory[offset]
+        if offset % 4:
+            raise DesignError(f"{self.name}: offset {offset:#x} is not a multiple of 4")
+        if offset < registers.memory_bytes:
+            return Register.MEMORY, offset
+        if registers is regs.COMPUTE and offset in regs.PROGRAM_MEMORY:
+            return Register.PROGRAM, offset - regs.PROGRAM_MEMORY.start
+        lock = (offset - registers.lock_requests) // _LOCK_REQUEST_SPAN
+        if 0 <= lock < len(registers.locks):
+            return Register.LOCK_REQUEST, lock
+        return Register.UNKNOWN, 0
+
+    def write_block(self, offset: int, data: bytes) -> None:
+        if len(data) % 4:
+            raise DesignError(f"{self.name}: {len(data)} bytes at {offset:#x} are not whole words")
+        done = 0
+        while done < len(data):
+            done += self._write_some(offset + done, data, done)
+
+    def _write_some(self, offset: int, data: bytes, start: int) -> int:
+        """Write as far as one memory, descriptor or register goes; returns the bytes taken."""
+        match self.identify(offset):
+            case Register.MEMORY, _:
+                part = data[start : start + len(self.memory) - offset]
+                self.memory[offset : offset + len(part)] = part
+            case Register.PROGRAM, index:
+                part = data[start : start + len(regs.PROGRAM_MEMORY) - index]
+                self.core_unit.write_program(index, part)
+            case Register.DESCRIPTOR, index:
+                size = self.registers.descriptor.words
+                number, word = divmod(index, size)
+                part = data[start : start + 4 * (size - word)]
+                values = struct.unpack(f"<{len(part) // 4}I", part)
+                self.dma.write_descriptor(number, word, values)
+            case kind, index:
+                part = data[start : start + 4]
+                self._write_register(offset, kind, index, int.from_bytes(part, "little"))
+        return len(part)
+
+    def write(self, offset: int, value: int) -> None:
+        self._write_some(offset, (value & WORD_MASK).to_bytes(4, "little"), 0)
+
+    def write_masked(self, offset: int, mask: int, value: int) -> None:
+        kind, _ = self.identify(offset)
+        unreadable = kind in (Register.PASSIVE, Register.TASK_QUEUE)
+        old = self.stored(offset) if unreadable else self.read(offset)
+        self.write(offset, old & ~mask | value & mask)
+
+    def _write_register(self, offset: int, kind: Register, index: int, value: int) -> None:
+        partition, fabric = self.partition, self.partition.fabric
+        match kind:
+            case Register.PASSIVE | Register.STORED:
+                pass
+            case Register.ROUTING:
+                partition.switches_changed = True
+            case Register.CHANNEL_CONTROL:
+                self.dma.write_control(index, value)
+            case Register.TASK_QUEUE:
+                self.dma.push_task(index, value)
+            case Register.CHANNEL_STATUS:
+                self.dma.write_status(index, value)
+            case Register.LOCK:
+                count = regs.LOCK_VALUE.unpack(value)["value"]
+                partition.engine.set_lock(fabric, self.lock(index), count)
+            case Register.LOCK_OVERFLOW | Register.LOCK_UNDERFLOW:
+                for bit, lock in enumerate(self._flag_locks(index)):
+                    if value >> bit & 1:
+                        setattr(lock, _LOCK_FLAGS[kind], False)
+            case Register.CORE_CONTROL:
+                self.core_unit.write_control(value)
+            case Register.TIMER_CONTROL:
+                value = self._control_timer(index, value)
+            case Register.TRACE_CONTROL:
+                self.traced |= regs.TRACE_CONTROL.unpack(value)["start_event"] != 0
+            case Register.MEMORY_CONTROL | Register.PROGRAM_CONTROL:
+                value = self._control_memory(kind, value)
+            case Register.FEATURE:
+                if value:
+                    feature = next(n for n, at in self.registers.features.items() if offset in at)
+                    raise self._not_modelled(f"{feature}, set in", offset)
+            case Register.CORE_PC if value == self.read(offset):
+                pass
+            case _:
+                raise self._not_modelled("writing", offset)
+        self._values[offset] = value
+
+    def _control_timer(self, module: int, value: int) -> int:
+        reset = regs.TIMER_CONTROL.word(reset=1)
+        if value & reset:
+            self._timer_zeros[module] = self.partition.fabric.now
+            if self.registers is regs.COMPUTE:
+                self.core_unit.processor.timer_zero = self._timer_zeros[0]
+        return value & ~reset
+
+    def _control_memory(self, kind: Register, value: int) -> int:
+        zero = regs.MEMORY_CONTROL.word(zero=1)
+        if value & zero and kind is Register.MEMORY_CONTROL:
+            self.memory[:] = bytes(len(self.memory))
+        elif value & zero:
+            self.core_unit.write_program(0, bytes(len(regs.PROGRAM_MEMORY)))
+        return value & ~zero
+
+    def read(self, offset: int) -> int:
+        kind, index = self.identify(offset)
+        match kind:
+            case Register.MEMORY:
+                return int.from_bytes(self.memory[index : index + 4], "little")
+            case Register.PROGRAM:
+                return int.from_bytes(self.core_unit.program[index : index + 4], "little")
+            case Register.DESCRIPTOR:
+                number, word = divmod(index, self.registers.descriptor.words)
+                return self.dma.descriptor_words(number)[word]
+            case Register.CHANNEL_STATUS:
+                return self.dma.read_status(index)
+            case Register.WRITE_COUNT:
+                return self.dma.channel(index).moved
+            case Register.LOCK:
+                return self.lock(index).value
+            case Register.LOCK_REQUEST:
+                return self._request_lock(offset - self.registers.lock_requests)
+            case Register.LOCK_OVERFLOW | Register.LOCK_UNDERFLOW:
+                flags = [getattr(lock, _LOCK_FLAGS[kind]) for lock in self._flag_locks(index)]
+                return sum(flag << bit for bit, flag in enumerate(flags))
+            case Register.TIMER_LOW | Register.TIMER_HIGH:
+                timer = self.partition.fabric.now - self._timer_zeros[index]
+                return timer & WORD_MASK if kind is Register.TIMER_LOW else timer >> 32
+            case Register.CORE_CONTROL:
+                return self.core_unit.read_control()
+            case Register.CORE_STATUS:
+                return self.core_unit.read_status()
+            case Register.CORE_PC:
+                return int(self.core_unit.core.state.pc) if self.core_unit.core else 0
+            case _ if kind in _READ_BACK:
+                return self.stored(offset)
+        raise self._not_modelled("reading", offset)
+
+    def _request_lock(self, offset: int) -> bool:
+        engine, fabric = self.partition.engine, self.partition.fabric
+        request = regs.LOCK_REQUEST.unpack(offset)
+        if request["acquire"]:
+            return bool(engine.try_acquire(fabric, self.lock(request["lock"]), request["value"]))
+        engine.release(fabric, self.lock(request["lock"]), request["value"])
+        return True
+
+    def _flag_locks(self, index: int) -> list[Lock]:
+        """The locks whose flags one register holds."""
+        return [self.lock(n) for n in range(len(self.registers.locks))[32 * index :][:32]]
+
+    def _not_modelled(self, action: str, offset: int) -> NotModelled:
+        return NotModelled(f"{self.name}: {action} register {offset:#07x} is not modelled")
+
+
+class Tiles(dict[tuple[int, int], Tile]):
+    """By column and row. A tile comes into being when first used."""
+
+    def __init__(self, partition: Partition) -> None:
+        super().__init__()
+        self.partition = partition
+
+    def __missing__(self, place: tuple[int, int]) -> Tile:
+        partition = self.partition
+        if not partition.contains(*place):
+            raise DesignError(
+                f"there is no tile {place}: the design has columns 0 to {partition.columns - 1}"
+                f" and rows 0 to {partition.rows - 1}"
+            )
+        self[place] = Tile(partition, *place)
+        return self[place]
+
+    def locate(self, address: int) -> tuple[Tile, int]:
+        """The tile and the offset within it."""
+        column, row, offset = split_address(address)
+        return self[column, row], offset

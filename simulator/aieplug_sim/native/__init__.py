@@ -1,0 +1,33 @@
+"""Runs a small subset of typed Python as host machine code.
+
+`records` declares the data, `intrinsics` reaches raw memory, `compiler` defines the subset, and
+`NativeModule` makes the functions callable.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from ..jit.engine import cached_library
+from .records import is_record, signature
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class NativeModule:
+    """Compiles `entries` and all that they call, or loads them from the cache."""
+
+    def __init__(self, name: str, *entries: Callable[..., Any]) -> None:
+        def make_ir() -> str:
+            from .compiler import compile_functions
+
+            return compile_functions(entries)
+
+        self._library = cached_library(name, make_ir)
+
+    def bind(self, entry: Function) -> Function:
+        """The compiled form of an entry, good for as long as this module lives."""
+        parameters, _ = signature(entry)
+        types = [ctypes.POINTER(t) if is_record(t) else ctypes.c_int64 for t in parameters.values()]
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *types)
+        return cast(Function, prototype(self._library.address(entry.__name__)))
