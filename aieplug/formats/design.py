@@ -13,7 +13,7 @@ from aieplug.formats.commands import Command, PatchAddress, WaitTokens, split_ad
 from aieplug.formats.elf import Elf
 from aieplug.formats.instructions import SEQUENCE, Instructions, read_instructions
 from aieplug.formats.parameters import Parameter, apply_parameters, read_parameters
-from aieplug.formats.programs import core_programs
+from aieplug.formats.programs import core_programs, device_of_code
 from aieplug.formats.xclbin import Kernel, Xclbin
 
 # The firmware adds this to the addresses of the first five buffers. For later ones it does not,
@@ -63,7 +63,8 @@ def load_design(
     stream = instructions.commands if instructions else ()
     columns = container.columns if container else _width([*configuration, *stream])
     starts = container.start_columns if container else ()
-    device = _device(max(starts, default=0) + columns, instructions)
+    too_wide = max(starts, default=0) + columns > NPU1.columns
+    device = _device(NPU2 if too_wide else device_of_code(configuration), instructions)
     if not 0 < columns <= device.columns:
         raise FormatError(f"the design is {columns} columns wide, which fits no NPU")
     if (reach := _width(stream)) > columns:
@@ -148,11 +149,10 @@ def _width(commands: Sequence[Command]) -> int:
     return max(ends, default=1)
 
 
-def _device(east_edge: int, instructions: Instructions | None) -> Device:
-    built_for = NPU2 if east_edge > NPU1.columns else None
+def _device(built_for: Device | None, instructions: Instructions | None) -> Device:
     if instructions is None:
         return built_for or NPU1
-    if built_for not in (None, instructions.device):
+    if built_for and built_for != instructions.device:
         raise UsageError(
             f"the instruction stream is for {instructions.device.name}, "
             f"but the design is for {built_for.name}"

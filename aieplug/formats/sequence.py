@@ -7,6 +7,7 @@ DynamicDispatch's txn_utils.cpp reads.
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
+from aieplug.arch.registers import COMPUTE, MEMORY, SHIM
 from aieplug.errors import FormatError, NotModelled, UsageError
 from aieplug.formats.binary import WORD, to_bytes, to_words
 from aieplug.formats.commands import (
@@ -26,8 +27,6 @@ PROLOGUE = (
     *(0x00000010, 0x314E5A5F, 0x635F5F31, 0x676E696C, 0x39354E5F, 0x6E693131),
     *(0x5F727473, 0x64726F77, 0x00004573, 0x07BD9630, 0x000055FF),
 )
-
-_DESCRIPTORS, _MEMORY_TILE_DESCRIPTORS, _DESCRIPTOR_STRIDE = 0x1D000, 0xA0000, 0x20
 
 
 class Opcode(IntEnum):
@@ -146,9 +145,10 @@ def _rectangle(columns: int, rows: int) -> list[tuple[int, int]]:
 
 
 def _descriptor(column: int, row: int, number: int, words: Sequence[int]) -> BlockWrite:
-    table = _MEMORY_TILE_DESCRIPTORS if row == 1 else _DESCRIPTORS
-    address = tile_address(column, row, table + number * _DESCRIPTOR_STRIDE)
-    return BlockWrite(address, to_bytes(words))
+    tile = (SHIM, MEMORY, COMPUTE)[min(row, 2)]
+    if number >= len(tile.descriptors):
+        raise FormatError(f"a {tile.name} tile has no descriptor {number}")
+    return BlockWrite(tile_address(column, row, tile.descriptors[number]), to_bytes(words))
 
 
 def _shim_descriptor(column: int, low: int, words: Sequence[int], skip: int) -> Iterator[Command]:
@@ -176,7 +176,7 @@ def write_sequence(commands: Sequence[Command]) -> list[int]:
     while pending:
         match pending.pop(), pending[-1:]:
             case BlockWrite(address, data), [PatchAddress() as patch] if (
-                patch.address == address + 4 and len(data) == _DESCRIPTOR_STRIDE
+                patch.address == address + 4 and len(data) == 4 * SHIM.descriptor.words
             ):
                 words += _encode_shim_descriptor(list(to_words(data)), patch)
                 pending.pop()
@@ -202,9 +202,9 @@ def _encode(opcode: Opcode, address: int, *operands: int) -> list[int]:
 
 def _encode_shim_descriptor(descriptor: list[int], patch: PatchAddress) -> list[int]:
     column, row, offset = split_address(patch.address - 4)
-    number, misaligned = divmod(offset - _DESCRIPTORS, _DESCRIPTOR_STRIDE)
-    if row or misaligned or not 0 <= number < 16 or patch.buffer >= 16:
+    if row or offset not in SHIM.descriptors or patch.buffer >= 16:
         raise UsageError(f"the sequence format cannot express {patch}")
+    number = SHIM.descriptors.index(offset)
     descriptor[1:3] = patch.offset & WORD, descriptor[2] & 0xFFFF0000 | patch.offset >> 32
     first = Opcode.SHIM_DESCRIPTORS << 24 | column << 16 | 1 << 8 | patch.buffer << 4 | number
     return [first, 0, *descriptor]

@@ -1,0 +1,54 @@
+"""Turns a run's NumPy arrays into the flat bytes that a backend takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aieplug.errors import UsageError
+from aieplug.formats.buffers import BufferUse
+
+_BYTE = np.dtype(np.uint8)
+
+
+class HostBuffers:
+    """Views of the arrays where their memory is in order, and copies where it is not."""
+
+    __slots__ = ("_copies", "buffers")
+
+    def __init__(self, arrays: Sequence[object], uses: Sequence[BufferUse]) -> None:
+        self._copies: dict[int, tuple[NDArray[Any], NDArray[Any], bytes]] = {}
+        self.buffers = [self._flatten(index, array) for index, array in enumerate(arrays)]
+        if len(arrays) < len(uses):
+            raise UsageError(
+                f"too few buffers: the design uses {len(uses)}, and {len(arrays)} were given"
+            )
+        for index, (buffer, use) in enumerate(zip(self.buffers, uses, strict=False)):
+            if len(buffer) < use.size:
+                raise UsageError(
+                    f"buffer {index} is too small: it has {len(buffer)} bytes, "
+                    f"and the design {'writes' if use.written else 'reads'} {use.size}"
+                )
+            if use.written and not buffer.flags.writeable:
+                raise UsageError(f"buffer {index} is read-only, but the design writes to it")
+
+    def _flatten(self, index: int, given: object) -> NDArray[np.uint8]:
+        if not isinstance(given, np.ndarray):
+            raise UsageError(f"buffer {index} must be a NumPy array, not {type(given).__name__}")
+        array = np.asarray(given)
+        if array.dtype.hasobject:
+            raise UsageError(f"buffer {index} holds Python objects, which a device cannot read")
+        if not (array.flags.c_contiguous and array.dtype.isnative):
+            if id(given) not in self._copies:
+                copy = array.astype(array.dtype.newbyteorder("="), order="C")
+                copy.flags.writeable = array.flags.writeable
+                self._copies[id(given)] = array, copy, copy.tobytes()
+            array = self._copies[id(given)][1]
+        return array.ravel().view(_BYTE)
+
+    def copy_back(self) -> None:
+        for array, copy, before in self._copies.values():
+            # An unchanged input is left alone, since it may share memory with an output.
+            if copy.tobytes() != before:
+                array[...] = copy

@@ -1,0 +1,1 @@
+"""Designs built here."""

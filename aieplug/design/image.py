@@ -1,0 +1,262 @@
+"""Builds an xclbin and its instruction stream from programs, descriptors, locks and routes.
+
+Descriptor fields are those of `aieplug.arch.registers`, so addresses and lengths count words.
+
+    image = Image()
+    image.route((0, 0), "dma0", (0, 0), "dma0")
+    image.stream.transfer(0, MM2S, 0, descriptor=0, buffer=0, length=64)
+    image.stream.transfer(0, S2MM, 0, descriptor=1, buffer=1, length=64, token=True)
+    image.stream.wait(0, S2MM, 0)
+    Runner(image.xclbin(), image.instructions()).run(source, copy)
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from aieplug.arch import registers
+from aieplug.arch.assembler import assemble
+from aieplug.arch.devices import NPU1, Tile, TileKind
+from aieplug.arch.isa import load_isa
+from aieplug.arch.registers import COMPUTE, MEMORY, SHIM, Layout, TileRegisters
+from aieplug.errors import DesignError
+from aieplug.formats.binary import padded, to_bytes
+from aieplug.formats.cdo import write_cdo
+from aieplug.formats.commands import (
+    BlockWrite,
+    Command,
+    MaskWrite,
+    PatchAddress,
+    WaitTokens,
+    Write,
+    tile_address,
+)
+from aieplug.formats.design import start_columns
+from aieplug.formats.instructions import SEQUENCE, write_instructions
+from aieplug.formats.pdi import write_pdi
+from aieplug.formats.xclbin import write_xclbin
+
+S2MM, MM2S = False, True  # values of `to_stream`
+
+_REGISTERS = {TileKind.SHIM: SHIM, TileKind.MEMORY: MEMORY, TileKind.CORE: COMPUTE}
+_SIDES = {(0, 1): "north", (0, -1): "south", (1, 0): "east", (-1, 0): "west"}
+_LANES = 4  # every side of every switch has at least this many
+# The packet ID, and its way through the switch, by which mlir-aie sends tokens to the firmware.
+_CONTROLLER, _TOKEN_ARBITER, _TOKEN_SELECT = 15, 5, 3
+
+_Connection = tuple[Tile, str, str]  # from a slave port to a master port
+
+
+def registers_of(tile: Tile) -> TileRegisters:
+    return _REGISTERS[NPU1.tile_kind(tile[1])]
+
+
+def _pick(offsets: Sequence[int], number: int, what: str, tile: Tile) -> int:
+    if not 0 <= number < len(offsets):
+        raise DesignError(f"tile {tile} has no {what} {number}")
+    return offsets[number]
+
+
+class Script:
+    """Commands in order: those that load a design, or those of its instruction stream."""
+
+    def __init__(self, columns: int) -> None:
+        self.columns = columns
+        self.commands: list[Command] = []
+
+    def address(self, tile: Tile, offset: int) -> int:
+        if not (0 <= tile[0] < self.columns and 0 <= tile[1] < NPU1.rows):
+            raise DesignError(f"tile {tile} is outside the {self.columns} by {NPU1.rows} array")
+        return tile_address(*tile, offset)
+
+    def write(self, tile: Tile, offset: int, value: int) -> None:
+        self.commands.append(Write(self.address(tile, offset), value))
+
+    def update(self, tile: Tile, offset: int, layout: Layout, **fields: int) -> None:
+        """Set some fields of a register, and leave the others."""
+        value = layout.word(**fields)
+        mask = sum(layout.fields[name].mask for name in fields)
+        self.commands.append(MaskWrite(self.address(tile, offset), mask, value))
+
+    def data(self, tile: Tile, offset: int, data: bytes) -> None:
+        self.commands.append(BlockWrite(self.address(tile, offset), padded(data, 4)))
+
+    def lock(self, tile: Tile, number: int, value: int) -> None:
+        offset = _pick(registers_of(tile).locks, number, "lock", tile)
+        self.write(tile, offset, registers.LOCK_VALUE.word(value=value))
+
+    def descriptor(self, tile: Tile, number: int, **fields: int) -> None:
+        """`next` implies `chain`, and `acquire_lock` implies `acquire`."""
+        kind = registers_of(tile)
+        implied = {"valid": 1, "chain": "next" in fields, "acquire": "acquire_lock" in fields}
+        words = kind.descriptor.pack(**implied | fields)
+        self.data(tile, _pick(kind.descriptors, number, "descriptor", tile), to_bytes(words))
+
+    def start(
+        self,
+        tile: Tile,
+        to_stream: bool,
+        channel: int,
+        descriptor: int,
+        *,
+        repeats: int = 1,
+        token: bool = False,
+    ) -> None:
+        """Queue a descriptor on a channel."""
+        kind = registers_of(tile)
+        _pick(range(kind.channels), channel, "channel", tile)
+        if token:
+            control = kind.channel_controls[kind.channel(to_stream, channel)]
+            self.update(tile, control, kind.channel_control, controller=_CONTROLLER)
+        task = registers.TASK.word(descriptor=descriptor, repeats=repeats, token=token)
+        self.write(tile, kind.task_queue(to_stream, channel), task)
+
+    def host_descriptor(
+        self, column: int, number: int, buffer: int, offset: int = 0, **fields: int
+    ) -> None:
+        """A shim descriptor that begins `offset` bytes into one of the run's arrays."""
+        self.descriptor((column, 0), number, **{"burst": 2} | fields)
+        address = self.address((column, 0), SHIM.descriptors[number] + 4)
+        self.commands.append(PatchAddress(address, buffer, offset))
+
+    def transfer(
+        self,
+        column: int,
+        to_stream: bool,
+        channel: int,
+        *,
+        descriptor: int,
+        buffer: int,
+        offset: int = 0,
+        repeats: int = 1,
+        token: bool = False,
+        **fields: int,
+    ) -> None:
+        """Write a host descriptor and start it."""
+        self.host_descriptor(column, descriptor, buffer, offset, **fields)
+        self.start((column, 0), to_stream, channel, descriptor, repeats=repeats, token=token)
+
+    def wait(self, column: int, to_stream: bool, channel: int) -> None:
+        """Wait for the token of a shim transfer."""
+        self.commands.append(WaitTokens(column, 0, to_stream, channel))
+
+
+class Image(Script):
+    """A design for NPU1. Its own commands load it, and those of `stream` make a run."""
+
+    def __init__(self, columns: int = 1) -> None:
+        super().__init__(columns)
+        self.stream = Script(columns)
+        self._programs: dict[Tile, bytes] = {}
+        self._slaves: dict[tuple[Tile, str], str] = {}  # of each master port in use
+
+    def program(self, tile: Tile, program: str | bytes) -> None:
+        """Give a core assembly text or machine code. It starts when loading ends."""
+        code = assemble(program, load_isa(NPU1.isa)).code if isinstance(program, str) else program
+        if registers_of(tile) is not COMPUTE:
+            raise DesignError(f"tile {tile} has no core")
+        if len(code) > NPU1.program_memory_size:
+            raise DesignError(f"a program of {len(code)} bytes does not fit in tile {tile}")
+        self._programs[tile] = code
+
+    def connect(self, tile: Tile, slave: str, master: str) -> None:
+        """Make a circuit through one switch."""
+        kind = registers_of(tile)
+        if slave not in kind.slaves or master not in kind.masters:
+            raise DesignError(f"the switch of tile {tile} has no way from {slave} to {master}")
+        if self._slaves.setdefault((tile, master), slave) != slave:
+            raise DesignError(f"port {master} of tile {tile} is already in use")
+        circuit = registers.CIRCUIT_MASTER.word(slave=kind.slaves.index(slave), enable=1)
+        self.write(tile, kind.master(master), circuit)
+        self.write(tile, kind.slave(slave), registers.SLAVE.word(enable=1))
+
+    def route(self, source: Tile, source_port: str, target: Tile, target_port: str) -> None:
+        """Make a circuit between ports such as "dma0" or "core0". Repeat a source to broadcast."""
+        if source[1] == 0 and source_port in ("dma0", "dma1"):
+            source_port = registers.SHIM_MM2S_SLAVES[int(source_port[-1])]
+            selected = {source_port: registers.SHIM_SELECT_DMA}
+            self.update(source, registers.SHIM_MUX_OFFSET, registers.SHIM_MUX, **selected)
+        if target[1] == 0 and target_port in ("dma0", "dma1"):
+            target_port = registers.SHIM_S2MM_MASTERS[int(target_port[-1])]
+            selected = {target_port: registers.SHIM_SELECT_DMA}
+            self.update(target, registers.SHIM_DEMUX_OFFSET, registers.SHIM_DEMUX, **selected)
+        for lane in range(_LANES):
+            way = list(_connections(_path(source, target), source_port, target_port, lane))
+            if all(self._slaves.get((tile, out), into) == into for tile, into, out in way):
+                for connection in way:
+                    self.connect(*connection)
+                return
+        raise DesignError(f"no free way leads from tile {source} to {target_port} of {target}")
+
+    def configuration(self) -> list[Command]:
+        """The commands that load the design, in mlir-aie's order."""
+        before, after = Script(self.columns), Script(self.columns)
+        for tile, code in self._programs.items():
+            _load_core(before, tile, code)
+        for column in range(self.columns):
+            _route_tokens(after, (column, 0))
+        for tile in self._programs:
+            after.update(tile, registers.CORE_CONTROL_OFFSET, registers.CORE_CONTROL, enable=1)
+        return before.commands + self.commands + after.commands
+
+    def xclbin(self) -> bytes:
+        patches = [each for each in self.stream.commands if isinstance(each, PatchAddress)]
+        return write_xclbin(
+            write_pdi(write_cdo(self.configuration())),
+            columns=self.columns,
+            start_columns=start_columns(NPU1, self.columns),
+            buffers=max([5, *(patch.buffer + 1 for patch in patches)]),
+        )
+
+    def instructions(self, format: str = "txn-0.1") -> bytes:
+        commands = self.stream.commands
+        if format == SEQUENCE:  # its streams never name the controller, and cannot
+            commands = [each for each in commands if not _names_controller(each)]
+        return write_instructions(commands, format, columns=self.columns)
+
+
+def _names_controller(command: Command) -> bool:
+    controller = SHIM.channel_control.fields["controller"].mask
+    return isinstance(command, MaskWrite) and command.mask == controller
+
+
+def _path(source: Tile, target: Tile) -> list[Tile]:
+    """Memory tiles have no links to the east or west, so cross in another row."""
+    rows = (row for _, row in (source, target) if registers_of((0, row)) is not MEMORY)
+    crossing = source[1] if source[0] == target[0] else next(rows, NPU1.memory_tile_rows + 1)
+    path = [source]
+    for column, row in ((source[0], crossing), (target[0], crossing), target):
+        while path[-1] != (column, row):
+            x, y = path[-1]
+            path.append((x + (x < column) - (x > column), y + (y < row) - (y > row)))
+    return path
+
+
+def _connections(path: list[Tile], slave: str, last: str, lane: int) -> Iterator[_Connection]:
+    for here, there in pairwise(path):
+        x, y = there[0] - here[0], there[1] - here[1]
+        yield here, slave, f"{_SIDES[x, y]}{lane}"
+        slave = f"{_SIDES[-x, -y]}{lane}"
+    yield path[-1], slave, last
+
+
+def _load_core(script: Script, tile: Tile, code: bytes) -> None:
+    control = tile, registers.CORE_CONTROL_OFFSET, registers.CORE_CONTROL
+    script.update(*control, enable=0)
+    for offset in COMPUTE.channel_controls:
+        script.update(tile, offset, COMPUTE.channel_control, reset=1)
+    script.data(tile, registers.PROGRAM_MEMORY.start, code)
+    for offset in COMPUTE.channel_controls:
+        script.update(tile, offset, COMPUTE.channel_control, reset=0)
+    script.update(*control, reset=1)
+    script.update(*control, reset=0)
+    for number in range(len(COMPUTE.locks)):
+        script.lock(tile, number, 0)
+
+
+def _route_tokens(script: Script, shim: Tile) -> None:
+    arbiter, select = _TOKEN_ARBITER, _TOKEN_SELECT
+    master = registers.PACKET_MASTER.word(arbiter=arbiter, selects=1 << select, packets=1, enable=1)
+    slot = registers.SLOT.word(arbiter=arbiter, select=select, enable=1, mask=31, id=_CONTROLLER)
+    script.write(shim, SHIM.master("south0"), master)
+    script.write(shim, SHIM.slave("control0"), registers.SLAVE.word(packets=1, enable=1))
+    script.write(shim, SHIM.slot("control0", 0), slot)

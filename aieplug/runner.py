@@ -1,0 +1,129 @@
+"""Loads a design on a backend, and runs it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from threading import Lock
+from typing import Any
+
+from numpy.typing import NDArray
+
+from aieplug.arrays import HostBuffers
+from aieplug.backend import Backend, Launch, Session, default_backend, load_backend
+from aieplug.errors import UsageError
+from aieplug.formats.binary import Source
+from aieplug.formats.buffers import buffer_uses
+from aieplug.formats.design import Design, load_design
+from aieplug.formats.instructions import Instructions
+from aieplug.formats.parameters import Parameter, apply_parameters, resolve_parameters
+from aieplug.profile import Profile
+
+# A board's watchdog ends any run after 2 s, and simulating so long a run can take minutes.
+DEFAULT_TIMEOUT = 600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    backend: str
+    warnings: list[str]
+    profile: Profile | None
+
+
+class Runner:
+    """A design, loaded on a board or on the simulator.
+
+    `design` is an xclbin or a PDI and `insts` its instruction stream, each a path or bytes.
+    `kernel` chooses among an xclbin's kernels, and `elfs` are the cores' programs, for their
+    symbols. Without `backend`, AIEPLUG_BACKEND names one, or else it is the simulator.
+    """
+
+    def __init__(
+        self,
+        design: Source,
+        insts: Source | None = None,
+        *,
+        kernel: str | None = None,
+        elfs: Iterable[Source] = (),
+        backend: str | Backend | None = None,
+    ) -> None:
+        self.design: Design = load_design(design, insts, kernel=kernel, elfs=elfs)
+        if self.design.instructions is None:
+            raise UsageError(
+                "the design needs its instruction stream (insts): "
+                "none was given, and no .seq file lies beside it"
+            )
+        self._default_instructions = self._instructions = self.design.instructions
+        self._overrides: dict[Parameter, int] = {}
+        self.buffer_uses = buffer_uses(self._instructions.commands)
+        if not isinstance(backend, Backend):
+            backend = load_backend(backend or default_backend())
+        self.backend = backend.name
+        self._turn = Lock()  # sessions are not thread-safe
+        self._session: Session | None = backend.open(self.design)
+
+    def run(
+        self,
+        /,
+        *arrays: NDArray[Any],
+        profile: bool = False,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        progress: Callable[[int], None] | None = None,
+        **parameters: int,
+    ) -> Result:
+        """Run the instruction stream once, updating the arrays in place.
+
+        `timeout` is in seconds, and None sets no limit. `progress` is called now and then with
+        the cycle count. Parameters that are left out take their defaults.
+        """
+        if timeout is not None and not (isinstance(timeout, float | int | Real) and timeout > 0):
+            raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
+        with self._turn:
+            session = self._open_session()
+            instructions = self._instructions_for(parameters)
+            self._check_count(len(arrays))
+            host = HostBuffers(arrays, self.buffer_uses)
+            try:
+                outcome = session.run(
+                    Launch(host.buffers, instructions, profile, timeout, progress)
+                )
+            finally:
+                host.copy_back()
+        return Result(self.backend, list(outcome.warnings), outcome.profile)
+
+    def reset(self) -> None:
+        """Reload the design, forgetting all that earlier runs left in the array."""
+        with self._turn:
+            self._open_session().reset()
+
+    def close(self) -> None:
+        with self._turn:
+            session, self._session = self._session, None
+            if session is not None:
+                session.close()
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _open_session(self) -> Session:
+        if self._session is None:
+            raise UsageError("the runner is closed")
+        return self._session
+
+    def _instructions_for(self, given: Mapping[str, object]) -> Instructions:
+        values = resolve_parameters(self.design.parameters, given)
+        overrides = {each: value for each, value in values.items() if value != each.default}
+        if overrides != self._overrides:
+            self._instructions = apply_parameters(self._default_instructions, overrides)
+            self._overrides = overrides
+        return self._instructions
+
+    def _check_count(self, count: int) -> None:
+        kernel = self.design.kernel
+        if kernel and count > len(self.buffer_uses) and count > kernel.buffer_count:
+            raise UsageError(
+                f"too many buffers: kernel {kernel.name!r} takes {kernel.buffer_count}, "
+                f"and {count} were given"
+            )
