@@ -14,6 +14,18 @@ from typing import NamedTuple
 
 from aieplug.errors import DesignError
 
+COLUMN_SHIFT = 25
+ROW_SHIFT = 20
+
+
+def tile_address(column: int, row: int, offset: int) -> int:
+    return column << COLUMN_SHIFT | row << ROW_SHIFT | offset
+
+
+def split_address(address: int) -> tuple[int, int, int]:
+    """Column, row and offset."""
+    return address >> COLUMN_SHIFT, address >> ROW_SHIFT & 31, address & (1 << ROW_SHIFT) - 1
+
 
 class Field(NamedTuple):
     word: int

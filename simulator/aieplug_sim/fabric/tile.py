@@ -6,7 +6,6 @@ from enum import Enum, auto
 
 from aieplug.arch import registers as regs
 from aieplug.errors import DesignError, NotModelled
-from aieplug.formats.commands import split_address
 
 from .core_unit import CoreUnit
 from .dma_unit import DmaUnit
@@ -294,5 +293,5 @@ class Tiles(dict[tuple[int, int], Tile]):
 
     def locate(self, address: int) -> tuple[Tile, int]:
         """The tile and the offset within it."""
-        column, row, offset = split_address(address)
+        column, row, offset = regs.split_address(address)
         return self[column, row], offset
