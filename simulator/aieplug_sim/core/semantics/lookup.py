@@ -51,11 +51,9 @@ def _expanded(packed: Value, mask: Value) -> Value:
 @outlined
 def _halved(dense: Value, mask: Value) -> tuple[Value, Value]:
     """Keep two of every four lanes. Also returns whether some four had more than two."""
-    flags = mask.view(boolean)
-    present = flags.astype(u8).view(dense.type.lane) != 0
-    (a, b, c, d), (has_a, has_b, has_c, has_d) = (
-        [each[lane::4] for lane in range(4)] for each in (dense, present)
-    )
+    flags = mask.view(boolean).astype(u8).view(dense.type.lane)
+    a, b, c, d = (dense[lane::4] for lane in range(4))
+    has_a, has_b, has_c, has_d = (flags[lane::4] != 0 for lane in range(4))
     low = where(has_c & has_d, c, where(has_b & (~has_a | has_c | has_d), b, a))
     high = where(has_d, d, where(has_c, c, where(has_a, b, 0)))
     overfull = has_a & has_b & (has_c | has_d) | has_c & has_d & (has_a | has_b)
