@@ -33,6 +33,7 @@ class SimulatedSession(Session):
         design, self._intact = self._design, False
         self.machine = Machine(Partition(design.device, design.columns))
         self._controller = Controller(self.machine)
+        self.machine.fabric.logging = True  # what cores do before the first run counts towards it
         with self.machine.running(buffers=(), timeout=_LOAD_TIMEOUT):
             self._controller.configure(design.configuration)
         self._bundles: dict[Tile, int] = {}  # by the end of the last run

@@ -55,7 +55,7 @@ class Controller:
             headline = f"time ran out after {elapsed:,} cycles"
             if self._waiting_for:
                 headline += f", in waiting for {self._waiting_for}"
-            raise Timeout(headline + explain(self._machine.partition, self._awaited)) from None
+            raise Timeout(self._explained(headline)) from None
         return cycles
 
     def _apply(self, command: Command) -> None:
@@ -151,7 +151,11 @@ class Controller:
 
     def _hang(self) -> Hang:
         headline = f"the instruction stream waits for {self._waiting_for}, and nothing can advance"
-        return Hang(headline + explain(self._machine.partition, self._awaited))
+        return Hang(self._explained(headline))
+
+    def _explained(self, headline: str) -> str:
+        lines = explain(self._machine.partition, self._awaited) + self._machine.take_warnings()
+        return "\n  ".join([headline, *dict.fromkeys(lines)])
 
     # Host buffers
 

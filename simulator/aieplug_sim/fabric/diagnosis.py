@@ -31,7 +31,7 @@ _CASCADE_WAITS = {
 _LIKELY_CAUSES = (Wait.HALTED, Wait.ROUTE, Wait.DONE, Wait.IDLE, Wait.NOTHING)
 
 
-def explain(partition: Partition, awaited: Actor | None) -> str:
+def explain(partition: Partition, awaited: Actor | None) -> list[str]:
     """A line for each actor that matters, the likeliest causes first."""
 
     def rank(actor: Actor) -> tuple[bool, bool, bool, int, int]:
@@ -42,7 +42,7 @@ def explain(partition: Partition, awaited: Actor | None) -> str:
     lines = [describe(partition, actor) for actor in actors[:_MAX_LINES]]
     if len(actors) > _MAX_LINES:
         lines.append(f"and {len(actors) - _MAX_LINES} more")
-    return "".join(f"\n  {line}" for line in lines)
+    return lines
 
 
 def _matters(actor: Actor) -> bool:

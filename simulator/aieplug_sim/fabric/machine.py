@@ -105,7 +105,7 @@ class Machine:
     @property
     def is_still(self) -> bool:
         """Whether nothing can happen until the instruction stream acts."""
-        return self.fabric.ready.first is None
+        return self.fabric.ready.first is None and not self.partition.switches_changed
 
     def _run(self) -> bool:
         advance, fabric = self.partition.engine.advance, self.fabric
