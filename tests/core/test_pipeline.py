@@ -65,9 +65,7 @@ def test_calls_return_past_their_delay_slots():
 
 
 def test_jnzd_tests_before_it_counts():
-    machine = run(
-        f"movxm p1, #top\n.align 16\ntop: add r0, r0, #1\njnzd r1, r1, p1\n{SLOTS}", r1=4
-    )
+    machine = run(f"movxm p1, #top\n.align 16\ntop: add r0, r0, #1\njnzd r1, r1, p1\n{SLOTS}", r1=4)
     assert (machine["r0"], machine["r1"]) == (5, 2**32 - 1)
 
 

@@ -23,6 +23,9 @@ _DISCARDED = np.zeros(_PAGE_BYTES, np.uint8)
 
 
 class Core:
+    _program: Program | None
+    _entries: EntryTable
+
     def __init__(self, isa_name: str, column: int, row: int) -> None:
         self.isa_name, self.column, self.row = isa_name, column, row
         storage = np.zeros(ctypes.sizeof(CoreState) + _ALIGNMENT, np.uint8)
@@ -75,7 +78,7 @@ class Core:
         state.entries = self._entries.address
 
     def _forget_translations(self) -> None:
-        self._program: Program | None = None
+        self._program = None
         self._entries = EntryTable()
         self.state.entries = self._entries.address
 

@@ -5,6 +5,7 @@ at the end. Modes are speculated: the block is made for their likely values, beh
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..jit.function import Function
@@ -69,7 +70,7 @@ def _cut(piece: Piece) -> Value:
 def _adjoin(places: Sequence[Place]) -> bool:
     return all(
         low.words > 1 and low.offset + 4 * low.words == high.offset
-        for low, high in zip(places, places[1:], strict=False)
+        for low, high in pairwise(places)
     )
 
 
@@ -150,7 +151,7 @@ class Frame:
         return likely & mask
 
     def assume_outside(self, value: Value, span: range) -> None:
-        """Rely on a value that `is_input` being outside `span`, or as it is now if that is inside."""
+        """Rely on an input being outside `span`, or as it is now if that is inside."""
         place, kept = self._copies[value.name]
         likely = self.hint(value)
         expected = likely if likely is not None and likely in span else WORD

@@ -27,7 +27,8 @@ def _code_address(instruction: Instruction) -> Register | int | None:
 
 def _scan(isa_name: str, code: bytes) -> Survey:
     isa = load_isa(isa_name)
-    joins, observed = set(), set()
+    joins: set[int] = set()
+    observed: set[str] = set()
     address = 0
     while address < len(code):
         boundary = address - address % _ALIGNMENT + _ALIGNMENT
