@@ -151,12 +151,13 @@ class Image(Script):
 
     def program(self, tile: Tile, program: str | bytes) -> None:
         """Give a core assembly text or machine code. It starts when loading ends."""
-        code = assemble(program, load_isa(NPU1.isa)).code if isinstance(program, str) else program
+        if isinstance(program, str):  # padded with no-ops, since zeros would begin a long bundle
+            program = assemble(f"{program}\n.align 16", load_isa(NPU1.isa)).code
         if registers_of(tile) is not COMPUTE:
             raise DesignError(f"tile {tile} has no core")
-        if len(code) > NPU1.program_memory_size:
-            raise DesignError(f"a program of {len(code)} bytes does not fit in tile {tile}")
-        self._programs[tile] = code
+        if len(program) > NPU1.program_memory_size:
+            raise DesignError(f"a program of {len(program)} bytes does not fit in tile {tile}")
+        self._programs[tile] = program
 
     def connect(self, tile: Tile, slave: str, master: str) -> None:
         """Make a circuit through one switch."""

@@ -19,6 +19,7 @@ from aieplug.formats.xclbin import Kernel, Xclbin
 # The firmware adds this to the addresses of the first five buffers. For later ones it does not,
 # so mlir-aie adds it to their offsets.
 _HOST_MEMORY_BASE, _TRANSLATED_BUFFERS = 0x80000000, 5
+_PATH = (str, os.PathLike)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Design:
     kernel: Kernel | None = None
     elfs: tuple[Elf, ...] = ()
     parameters: tuple[Parameter, ...] = ()
+    files: tuple[Path, ...] = ()  # those that the design and its stream were read from
 
     def has_shim_dma(self, column: int) -> bool:
         """Only a partition as wide as the device takes in a column that has none."""
@@ -58,7 +60,13 @@ def load_design(
         configuration = pdi.read_pdi(image)
 
     insts = _beside(design, ".seq") if insts is None else insts
-    instructions, parameters = (None, ()) if insts is None else _read_stream(insts, design)
+    instructions = None if insts is None else _read_stream(insts)
+    metadata = None
+    parameters: tuple[Parameter, ...] = ()
+    if instructions and instructions.format == SEQUENCE:
+        metadata = _beside(design, ".json") or _beside(insts, ".json")
+        if metadata:
+            instructions, parameters = _with_defaults(instructions, metadata)
 
     stream = instructions.commands if instructions else ()
     columns = container.columns if container else _width([*configuration, *stream])
@@ -83,7 +91,16 @@ def load_design(
         chosen,
         _read_elfs(elfs, device),
         parameters,
+        tuple(Path(each) for each in (design, insts, metadata) if isinstance(each, _PATH)),
     )
+
+
+def kernel_names(design: Source) -> list[str | None]:
+    """Every value of `kernel` that `load_design` takes for this design."""
+    with reading(design) as data:
+        if data.startswith(xclbin.MAGIC):
+            return [kernel.name for kernel in xclbin.read_xclbin(data).kernels]
+    return [None]
 
 
 def start_columns(device: Device, columns: int) -> tuple[int, ...]:
@@ -103,19 +120,19 @@ def _open_container(data: bytes, name: str | None) -> tuple[Xclbin | None, Kerne
     raise FormatError(f"not an xclbin or a PDI: it begins with {data[:8]!r}")
 
 
-def _beside(source: Source, suffix: str) -> Path | None:
-    if not isinstance(source, str | os.PathLike):
+def _beside(source: Source | None, suffix: str) -> Path | None:
+    if not isinstance(source, _PATH):
         return None
     candidates = (Path(source).with_suffix(spelling) for spelling in (suffix, suffix.upper()))
     return next((path for path in candidates if path.is_file()), None)
 
 
-def _read_stream(insts: Source, design: Source) -> tuple[Instructions, tuple[Parameter, ...]]:
-    with reading(insts) as data:
+def _read_stream(source: Source) -> Instructions:
+    with reading(source) as data:
         instructions = read_instructions(data)
     if instructions.format == SEQUENCE:
-        return _with_defaults(instructions, design, insts)
-    return replace(instructions, commands=tuple(map(_within_buffer, instructions.commands))), ()
+        return instructions
+    return replace(instructions, commands=tuple(map(_within_buffer, instructions.commands)))
 
 
 def _within_buffer(command: Command) -> Command:
@@ -129,11 +146,8 @@ def _within_buffer(command: Command) -> Command:
 
 
 def _with_defaults(
-    instructions: Instructions, design: Source, insts: Source
+    instructions: Instructions, metadata: Path
 ) -> tuple[Instructions, tuple[Parameter, ...]]:
-    metadata = _beside(design, ".json") or _beside(insts, ".json")
-    if metadata is None:
-        return instructions, ()
     with reading(metadata) as data:
         parameters = read_parameters(data, instructions)
     return apply_parameters(instructions, {each: each.default for each in parameters}), parameters

@@ -1,0 +1,3 @@
+from aieplug.cli import main
+
+main(prog_name="aieplug")

@@ -1,0 +1,99 @@
+"""`aieplug disasm`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import click
+
+from aieplug.arch.devices import NPU1, Tile
+from aieplug.arch.disassembler import Line, disassemble
+from aieplug.arch.isa import load_isa
+from aieplug.cli.terminal import plain, print_json, tile_name
+from aieplug.errors import FormatError
+from aieplug.formats import elf
+from aieplug.formats.binary import reading
+from aieplug.formats.design import kernel_names, load_design
+
+_ADDRESS_SPACE = 1 << 20
+
+
+@dataclass(frozen=True)
+class _Program:
+    name: str
+    isa: str
+    code: bytes
+    address: int = 0
+    tiles: list[Tile] = field(default_factory=list)
+    labels: dict[int, list[str]] = field(default_factory=dict)
+
+    def lines(self) -> Iterator[Line]:
+        try:
+            yield from disassemble(
+                bytes(self.address) + self.code, load_isa(self.isa), self.address
+            )
+        except FormatError as error:
+            raise FormatError(f"in {self.name}, {error}") from None
+
+
+def show_disassembly(file: Path, kernel: str | None, as_json: bool) -> None:
+    with reading(file) as data:
+        is_elf = data.startswith(elf.MAGIC)
+        programs = list(_elf_programs(data) if is_elf else _design_programs(data, kernel))
+        if as_json:
+            print_json({"programs": list(map(_report, programs))})
+            return
+        for program in programs:
+            _print_program(program)
+    if not programs:
+        click.echo("// no code")
+
+
+def _elf_programs(data: bytes) -> Iterator[_Program]:
+    file = elf.read_elf(data)
+    for section in file.sections:
+        if not section.is_code:
+            continue
+        if section.address >= _ADDRESS_SPACE:
+            raise FormatError(f"section {section.name!r} lies outside a core's addresses")
+        labels = defaultdict(list)
+        for symbol in section.symbols:
+            labels[symbol.address].append(symbol.name)
+        isa = file.isa or NPU1.isa
+        yield _Program(f"section {section.name}", isa, section.data, section.address, labels=labels)
+
+
+def _design_programs(data: bytes, kernel: str | None) -> Iterator[_Program]:
+    """Cores that hold the same bytes are listed together."""
+    for name in [kernel] if kernel else kernel_names(data):
+        design = load_design(data, kernel=name)
+        holders = defaultdict(list)
+        for tile, code in design.programs().items():
+            holders[code].append(tile)
+        for code, tiles in holders.items():
+            title = f"{name or 'the design'} on {', '.join(map(tile_name, tiles))}"
+            yield _Program(title, design.device.isa, code, tiles=tiles)
+
+
+def _report(program: _Program) -> dict[str, object]:
+    return {
+        "name": program.name,
+        "isa": program.isa,
+        "tiles": [{"column": column, "row": row} for column, row in program.tiles],
+        "labels": {name: address for address, names in program.labels.items() for name in names},
+        "bundles": [
+            {"address": line.address, "bytes": line.data.hex(), "text": line.text}
+            for line in program.lines()
+        ],
+    }
+
+
+def _print_program(program: _Program) -> None:
+    lines = [f"// {plain(program.name)}"]
+    try:
+        for address, data, text in program.lines():
+            lines += [f"{plain(label)}:" for label in program.labels.get(address, ())]
+            lines.append(f"{address:6x}  {data.hex():32}  {text}")
+    finally:  # what comes before a bad bundle helps to find the cause
+        click.echo("\n".join(lines) + "\n")

@@ -1,0 +1,142 @@
+"""The buffers of `aieplug run`: where each comes from, and where it goes."""
+
+import io
+import math
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aieplug.errors import FormatError, UsageError
+from aieplug.formats.buffers import BufferUse
+
+_ARGUMENT = re.compile(
+    r"(?P<role>in|inout|out|zeros)(:(?P<type>[^:=]*))?(:(?P<shape>[^=]*))?(=(?P<path>.*))?", re.S
+)
+_NOT_RAW = (".npz", ".csv", ".txt", ".json")
+
+
+@dataclass(frozen=True)
+class Buffer:
+    array: NDArray[Any]
+    source: Path | None = None
+    target: Path | None = None
+
+
+def open_buffers(arguments: Sequence[str], uses: Sequence[BufferUse]) -> list[Buffer]:
+    return [
+        _open_buffer(index, argument, uses[index] if index < len(uses) else BufferUse())
+        for index, argument in enumerate(arguments)
+    ]
+
+
+def _open_buffer(index: int, argument: str, use: BufferUse) -> Buffer:
+    match = _ARGUMENT.fullmatch(argument)
+    role, type_name, shape, name = (
+        match.group("role", "type", "shape", "path") if match else ("in", None, None, argument)
+    )
+    if role == "zeros" and name is None:
+        return Buffer(_zeros(index, type_name, shape, use.capacity or 4))
+    if not name or role == "zeros" or (role != "out" and type_name is not None):
+        raise UsageError(f"{argument!r} is not a buffer; see aieplug run --help")
+    path = Path(name)
+    if path.suffix.lower() in _NOT_RAW:
+        raise UsageError(f"{path}: buffers are .npy files or raw bytes, not {path.suffix} files")
+    if role == "out":
+        return Buffer(_zeros(index, type_name, shape, use.capacity), target=path)
+    if role == "in" and use.written:
+        raise UsageError(f"the design writes buffer {index}: give it as out=FILE or inout=FILE")
+    return Buffer(_load(path), path, path if role == "inout" else None)
+
+
+def _zeros(index: int, type_name: str | None, shape: str | None, size: int) -> NDArray[Any]:
+    dtype = _dtype(type_name or "uint8")
+    if not shape and not size:
+        raise UsageError(f"the stream does not show the size of buffer {index}: give its shape")
+    try:
+        lengths = [int(n) for n in re.split("[xX,]", shape)] if shape else []
+        return np.zeros(lengths or math.ceil(size / dtype.itemsize), dtype)
+    except ValueError:
+        raise UsageError(f"{shape!r} is not a usable shape, such as 64x64") from None
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    import ml_dtypes
+
+    try:
+        dtype = np.dtype(ml_dtypes.bfloat16 if name.lower() == "bfloat16" else name.lower())
+    except (TypeError, ValueError, SyntaxError):
+        dtype = None
+    if dtype is None or (dtype.kind not in "iufc" and dtype != ml_dtypes.bfloat16):
+        raise UsageError(f"{name!r} is not a number type, such as int16, float32 or bfloat16")
+    return dtype
+
+
+def _is_npy(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
+def _load(path: Path) -> NDArray[Any]:
+    if not path.is_file():
+        raise UsageError(f"cannot read {path}: there is no such file")
+    with path.open("rb") as file:
+        has_magic = file.read(6) == np.lib.format.MAGIC_PREFIX
+    if not (has_magic or _is_npy(path)):
+        return np.fromfile(path, np.uint8)
+    try:
+        # Mapping checks the header against the file's size before any memory is taken.
+        return np.array(np.lib.format.open_memmap(path, "r"))
+    except Exception as error:  # NumPy's header parser lets many kinds through
+        raise FormatError(f"{path} is not a usable .npy file: {error}") from None
+
+
+def check_targets(buffers: Sequence[Buffer], design_files: Iterable[Path]) -> None:
+    """Refuse, before running, an output that cannot be written or would destroy another file."""
+    design_files = list(design_files)
+    for index, buffer in enumerate(buffers):
+        if buffer.target is None:
+            continue
+        target = buffer.target.resolve()
+        if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+            raise UsageError(f"cannot write {buffer.target}: not a file in an existing folder")
+        others = [*buffers[:index], *buffers[index + 1 :]]
+        paths = [*design_files, *(path for each in others for path in (each.source, each.target))]
+        if any(path and _same_file(target, path) for path in paths):
+            raise UsageError(f"{buffer.target} is an output, but this run has another use for it")
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    return one.samefile(other) if one.exists() and other.exists() else one == other.resolve()
+
+
+def file_content(array: NDArray[Any], path: Path) -> bytes:
+    if not _is_npy(path):
+        return array.tobytes()
+    content = io.BytesIO()
+    np.save(content, array)
+    return content.getvalue()
+
+
+def replace_files(contents: Mapping[Path, bytes]) -> None:
+    """Write every file aside first, so that a failure leaves the old ones as they were."""
+    staged: dict[Path, Path] = {}
+    try:
+        for path, content in contents.items():
+            target = path.resolve()
+            staged[target] = target.with_name(f".aieplug-{os.getpid()}-{len(staged)}")
+            staged[target].write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, staged[target])
+        for path, temporary in staged.items():
+            temporary.replace(path)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        for temporary in staged.values():
+            temporary.unlink(missing_ok=True)
