@@ -168,7 +168,7 @@ class TileRegisters:
     slaves: tuple[str, ...]  # ports into it; a circuit master names one by its index here
     event_blocks: tuple[int, ...]  # the core module's comes first
     memory_controls: tuple[int, ...]  # of the data memory
-    # Registers that bear on no data: events, counters, interrupts, clocks, isolation.
+    # Registers that bear on no data: events, counters, interrupts, ECC, clocks, isolation.
     passive: tuple[range, ...]
     # Registers whose features are off while they hold zero.
     features: dict[str, Sequence[int]]
@@ -247,9 +247,11 @@ COMPUTE = TileRegisters(
         *_event_registers(0x34000),
         *_event_registers(0x14000),
         range(0x11000, 0x11088),
+        range(0x12110, 0x12128),
         range(0x1F100, 0x1F120),
         range(0x31500, 0x31590),
         range(0x32020, 0x32038),
+        range(0x32100, 0x32124),
         range(0x36030, 0x36034),
         range(0x3F800, 0x3F818),
         range(0x3FF00, 0x3FF3C),
@@ -259,6 +261,7 @@ COMPUTE = TileRegisters(
         "deterministic merging": (0x3F808, 0x3F818),
         "core control by events": (0x32008, 0x3200C),
         "debug halting": _series(0x32010, 3),
+        "module reset": (0x60010,),
     },
 )
 
@@ -295,6 +298,7 @@ MEMORY = TileRegisters(
     passive=(
         *_event_registers(0x94000),
         range(0x91000, 0x91090),
+        range(0x92110, 0x92124),
         range(0x96030, 0x96034),
         range(0xA06A0, 0xA06A4),
         range(0xB0800, 0xB0818),
@@ -302,7 +306,7 @@ MEMORY = TileRegisters(
         range(0xC0400, 0xC0420),
         range(0xFFF00, 0xFFF04),
     ),
-    features={"deterministic merging": (0xB0808, 0xB0818)},
+    features={"deterministic merging": (0xB0808, 0xB0818), "module reset": (0xFFF10,)},
 )
 NEIGHBOUR_CHANNELS = 4  # a memory tile's lower channels also reach the tiles west and east of it
 
@@ -349,5 +353,9 @@ SHIM = TileRegisters(
         range(0xFFF00, 0xFFF08),
         range(0xFFF20, 0xFFF24),
     ),
-    features={"deterministic merging": (0x3F808, 0x3F818), "column reset": (0xFFF14, 0xFFF28)},
+    features={
+        "deterministic merging": (0x3F808, 0x3F818),
+        "module reset": (0xFFF10, 0xFFF14),
+        "column reset": (0xFFF28,),
+    },
 )

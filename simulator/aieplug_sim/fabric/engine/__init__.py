@@ -15,7 +15,6 @@ class Engine:
             "fabric",
             loop.advance,
             queues.wake,
-            queues.wake_all,
             queues.park,
             locks.try_acquire,
             locks.release,
@@ -23,7 +22,6 @@ class Engine:
         )
         self.advance = module.bind(loop.advance)
         self.wake = module.bind(queues.wake)
-        self.wake_all = module.bind(queues.wake_all)
         self.park = module.bind(queues.park)
         self.try_acquire = module.bind(locks.try_acquire)
         self.release = module.bind(locks.release)
