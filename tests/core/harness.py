@@ -22,7 +22,7 @@ class Machine:
         self.core = Core(isa, 1, 2)
         self.core.load_program(program)
         self.memory = np.zeros(1 << 16, np.uint8)
-        self.core.map_page(BASE >> 16, self.memory.ctypes.data)
+        self.core.map_page(3, self.memory.ctypes.data)
         self.requests = []
 
     def __getitem__(self, register):

@@ -79,9 +79,14 @@ def test_three_dimensions_walk_any_strides():
     assert (machine["dc0"], machine["dc4"]) == (0, 0)
 
 
-@pytest.mark.parametrize("address", [0, 0x3FFFC, 0x40000, 0x80000, 0xFFFFC])
+@pytest.mark.parametrize("address", [0, 0x40000, 0x6FFC0, 0x80000])
 def test_an_access_outside_memory_harms_nothing(address):
     machine = loaded("st r1, [p0, #0]\nvst wl0, [p0, #32]\nlda r0, [p0, #0]", p0=address, r1=7)
     assert machine["r0"] == 0
     assert np.array_equal(machine.get(BASE, "u1", DATA.size), DATA)
     assert not machine.memory[DATA.size :].any()
+
+
+def test_the_top_two_address_bits_are_ignored():
+    """AM020 gives addresses 18 bits, and a Phoenix answers look-ups at any of the aliases."""
+    assert loaded("lda r0, [p0, #0]", p0=0xB0004)["r0"] == DATA.view("<u4")[1]

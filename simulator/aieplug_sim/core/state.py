@@ -8,7 +8,7 @@ MAX_REQUESTS = 6  # one for each slot of a bundle
 MAX_LATCHES = 128
 LATCH_BYTES = 256
 REGISTER_BYTES = 8192
-PAGES = 16  # of 64 KB: a data address has 20 bits
+PAGES = 4  # of 64 KB: south, west, north and own. Silicon ignores the address bits above.
 
 
 class Stop(IntEnum):

@@ -10,7 +10,6 @@ from .partition import SIDES, Partition
 
 # A core's four data pages, and its four groups of locks, in order. Its own module lies to its east.
 _MODULES = (SIDES["south"], SIDES["west"], SIDES["north"], (0, 0))
-_FIRST_PAGE = 4
 _STALLS = {
     Service.STREAM_GET: "stream_in_stall",
     Service.STREAM_PUT: "stream_out_stall",
@@ -71,7 +70,7 @@ class CoreUnit:
             place = processor.column + east, processor.row + north
             processor.lock_bases[side] = -1
             if partition.contains(*place) and partition.registers(place[1]) is regs.COMPUTE:
-                core.map_page(_FIRST_PAGE + side, partition.memory_address(*place))
+                core.map_page(side, partition.memory_address(*place))
                 processor.lock_bases[side] = partition.lock_base(*place)
         core.load_program(bytes(self.program))
         self._reset(core)
