@@ -82,10 +82,9 @@ class Runner:
             instructions = self._instructions_for(parameters)
             self._check_count(len(arrays))
             host = HostBuffers(arrays, self.buffer_uses)
+            launch = Launch(host.buffers, instructions, profile, timeout, progress)
             try:
-                outcome = session.run(
-                    Launch(host.buffers, instructions, profile, timeout, progress)
-                )
+                outcome = session.run(launch)
             finally:
                 host.copy_back()
         return Result(self.backend, list(outcome.warnings), outcome.profile)

@@ -1,6 +1,8 @@
 """The `aieplug` command. Each command imports its own module, so that `--help` is instant."""
 
 import errno
+import io
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +43,8 @@ _insts = click.option(
 @click.version_option(__version__, prog_name="aieplug")
 def main() -> None:
     """Run AMD AI Engine designs on a bit-exact simulator."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @main.command()

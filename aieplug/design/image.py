@@ -28,7 +28,6 @@ from aieplug.formats.commands import (
     PatchAddress,
     WaitTokens,
     Write,
-    tile_address,
 )
 from aieplug.formats.design import start_columns
 from aieplug.formats.instructions import SEQUENCE, write_instructions
@@ -66,7 +65,7 @@ class Script:
     def address(self, tile: Tile, offset: int) -> int:
         if not (0 <= tile[0] < self.columns and 0 <= tile[1] < NPU1.rows):
             raise DesignError(f"tile {tile} is outside the {self.columns} by {NPU1.rows} array")
-        return tile_address(*tile, offset)
+        return registers.tile_address(*tile, offset)
 
     def write(self, tile: Tile, offset: int, value: int) -> None:
         self.commands.append(Write(self.address(tile, offset), value))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from aieplug.arch.registers import SHIM, TASK
+from aieplug.arch.registers import SHIM, TASK, split_address
 from aieplug.formats.binary import to_words
 from aieplug.formats.commands import (
     BlockWrite,
@@ -14,7 +14,6 @@ from aieplug.formats.commands import (
     PatchAddress,
     WaitTokens,
     Write,
-    split_address,
 )
 
 _QUEUES = {

@@ -56,12 +56,3 @@ class PatchAddress:
 
 
 Command = Write | BlockWrite | MaskWrite | MaskPoll | WaitTokens | PatchAddress
-
-
-def tile_address(column: int, row: int, offset: int = 0) -> int:
-    return (column << 25) + (row << 20) + offset
-
-
-def split_address(address: int) -> tuple[int, int, int]:
-    """Return the column, the row and the offset within that tile."""
-    return address >> 25, address >> 20 & 0x1F, address & 0xFFFFF

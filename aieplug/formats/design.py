@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from aieplug.arch.devices import NPU1, NPU2, Device, Tile
+from aieplug.arch.registers import split_address
 from aieplug.errors import FormatError, UsageError
 from aieplug.formats import elf, pdi, xclbin
 from aieplug.formats.binary import Source, reading
-from aieplug.formats.commands import Command, PatchAddress, WaitTokens, split_address
+from aieplug.formats.commands import Command, PatchAddress, WaitTokens
 from aieplug.formats.elf import Elf
 from aieplug.formats.instructions import SEQUENCE, Instructions, read_instructions
 from aieplug.formats.parameters import Parameter, apply_parameters, read_parameters
@@ -175,7 +176,7 @@ def _device(built_for: Device | None, instructions: Instructions | None) -> Devi
 
 
 def _read_elfs(sources: Iterable[Source], device: Device) -> tuple[Elf, ...]:
-    if isinstance(sources, str | bytes | os.PathLike):
+    if isinstance(sources, (bytes, *_PATH)):
         sources = [sources]
     found = []
     for source in sources:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from aieplug.arch.devices import Tile
+from aieplug.arch.registers import COMPUTE
 from aieplug.errors import FormatError, UsageError
 from aieplug.formats.binary import WORD, to_bytes, to_words
 from aieplug.formats.instructions import Instructions, read_instructions
@@ -44,27 +45,37 @@ def read_parameters(data: bytes, instructions: Instructions) -> tuple[Parameter,
     places = {
         (named_tile(words[0]), words[2]): at + 2
         for at, opcode, words in operations(to_words(instructions.data))
-        if opcode is Opcode.WRITE
+        if opcode is Opcode.WRITE and words[1] < COMPUTE.memory_bytes
     }
     try:
-        return tuple(_parameters(json.loads(data.decode("utf-8-sig")), places))
+        parameters = tuple(_parameters(json.loads(data.decode("utf-8-sig")), places))
     except KeyError as error:
         raise FormatError(f"not Riallto metadata: it lacks {error}") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise FormatError(f"not Riallto metadata: {error}") from None
+    claimed = {parameter.word for parameter in parameters}
+    for (tile, number), word in places.items():
+        if word not in claimed:  # the core would take the port's number for its value
+            raise FormatError(
+                f"the stream sets port {number} of tile {tile}, which is not a parameter here; "
+                "the file is another application's, or its ports have been reordered"
+            )
+    return parameters
 
 
 def _parameters(metadata: Any, places: dict[tuple[Tile, int], int]) -> Iterator[Parameter]:
     for kernel in metadata["kernels"].values():
         if kernel["type"] != "CT":
             continue
-        column, row = map(operator.index, kernel["tloc"])
+        column, row = kernel["tloc"]
         for number, port in enumerate(kernel["ports"].values()):
             word = places.get(((column, row), number))
             if port["ctype"] == "rtp" and word is not None:
-                name, default = str(port["name"]), operator.index(port["value"])
-                if not -(1 << 31) <= default <= WORD:
-                    raise ValueError(f"the value of {name!r} does not fit 32 bits")
+                name, default = str(port["name"]), port["value"]
+                if not (isinstance(default, int) and -(1 << 31) <= default <= WORD):
+                    raise ValueError(
+                        f"port {name!r} has the value {default!r}, not a 32-bit integer"
+                    )
                 yield Parameter(str(kernel["name"]), name, str(port["c_dtype"]), default, word)
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from aieplug.arch.devices import NPU1, NPU2, Device, Tile
-from aieplug.arch.registers import PROGRAM_MEMORY
+from aieplug.arch.registers import PROGRAM_MEMORY, split_address
 from aieplug.errors import FormatError
 from aieplug.formats.binary import to_bytes
-from aieplug.formats.commands import BlockWrite, Command, Write, split_address
+from aieplug.formats.commands import BlockWrite, Command, Write
 
 _AIE2_NO_OPS, _AIE2P_NO_OPS = b"\1\0" * 4, b"\0\0" * 4
 

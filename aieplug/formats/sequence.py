@@ -7,7 +7,7 @@ DynamicDispatch's txn_utils.cpp reads.
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
-from aieplug.arch.registers import COMPUTE, MEMORY, SHIM
+from aieplug.arch.registers import COMPUTE, MEMORY, SHIM, split_address, tile_address
 from aieplug.errors import FormatError, NotModelled, UsageError
 from aieplug.formats.binary import WORD, to_bytes, to_words
 from aieplug.formats.commands import (
@@ -17,8 +17,6 @@ from aieplug.formats.commands import (
     PatchAddress,
     WaitTokens,
     Write,
-    split_address,
-    tile_address,
 )
 
 # Its first word is its length. The firmware skips the rest, which mlir-aie never varied.

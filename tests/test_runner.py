@@ -1,0 +1,190 @@
+import subprocess
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import aieplug
+from aieplug import Runner, UsageError
+from aieplug.backend import Backend, Outcome, Session
+from tests import samples
+from tests.samples import WORDS
+
+
+class Recorder(Backend, Session):
+    """A backend that computes nothing."""
+
+    name = "recorder"
+
+    def __init__(self):
+        self.calls = []
+
+    def open(self, design):
+        return self
+
+    def run(self, launch):
+        self.calls.append(launch)
+        return Outcome(warnings=("careful",))
+
+    def reset(self):
+        self.calls.append("reset")
+
+    def close(self):
+        self.calls.append("close")
+
+
+def open_runner(image, backend):
+    return Runner(image.xclbin(), image.instructions(), backend=backend)
+
+
+def words(count=WORDS):
+    return np.arange(1, count + 1, dtype=np.int32)
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+@pytest.fixture
+def copier(backend):
+    with open_runner(samples.loopback(), backend) as runner:
+        yield runner
+
+
+def test_a_backend_gets_flat_views_and_the_options():
+    recorder = Recorder()
+    source, target = words().reshape(4, 4), np.zeros(2 * WORDS, ml_dtypes.bfloat16)
+    with open_runner(samples.loopback(), recorder) as runner:
+        result = runner.run(source, target, profile=True, timeout=2.5, progress=print)
+        runner.reset()
+    runner.close()
+    launch, *rest = recorder.calls
+    assert rest == ["reset", "close"]
+    assert (result.backend, result.warnings) == ("recorder", ["careful"])
+    assert (launch.profile, launch.timeout, launch.progress) == (True, 2.5, print)
+    for buffer, array in zip(launch.buffers, (source, target), strict=True):
+        assert (buffer.shape, buffer.dtype) == ((4 * WORDS,), np.uint8)
+        assert np.shares_memory(buffer, array)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "options", "complaint"),
+    [
+        ([words()], {}, "too few buffers: the design uses 2, and 1 were given"),
+        ([words()] * 6, {}, "too many buffers"),
+        ([words(15), words()], {}, "buffer 0 is too small: it has 60 bytes.* reads 64"),
+        ([words(), words(0)], {}, "buffer 1 is too small: it has 0 bytes.* writes 64"),
+        ([words(), read_only(words())], {}, "buffer 1 is read-only"),
+        ([words(), np.broadcast_to(1, WORDS)], {}, "buffer 1 is read-only"),
+        ([[1, 2], words()], {}, "buffer 0 must be a NumPy array, not list"),
+        ([words(), words().astype(object)], {}, "buffer 1 holds Python objects"),
+        ([words(), words()], {"gain": 1}, "no parameter 'gain'; the design has none"),
+        ([words(), words()], {"timeout": 0}, "positive number"),
+        ([words(), words()], {"timeout": float("nan")}, "positive number"),
+        ([words(), words()], {"timeout": "1"}, "positive number"),
+    ],
+)
+def test_bad_arguments_never_reach_the_backend(arrays, options, complaint):
+    recorder = Recorder()
+    with pytest.raises(UsageError, match=complaint):
+        open_runner(samples.loopback(), recorder).run(*arrays, **options)
+    assert not recorder.calls
+
+
+def test_a_closed_runner_refuses():
+    runner = open_runner(samples.loopback(), Recorder())
+    runner.close()
+    for call in runner.run, runner.reset:
+        with pytest.raises(UsageError, match="closed"):
+            call()
+
+
+def test_the_stream_is_required():
+    with pytest.raises(UsageError, match="needs its instruction stream"):
+        Runner(samples.loopback().xclbin(), backend=Recorder())
+
+
+def test_the_environment_names_the_backend(monkeypatch):
+    monkeypatch.setenv("AIEPLUG_BACKEND", "abacus")
+    with pytest.raises(UsageError, match=r"no backend 'abacus'; installed: .*sim"):
+        open_runner(samples.loopback(), None)
+
+
+def test_a_third_party_backend_is_found(tmp_path, monkeypatch):
+    (tmp_path / "plugin-1.dist-info").mkdir()
+    (tmp_path / "plugin-1.dist-info/METADATA").write_text("Name: plugin\nVersion: 1\n")
+    (tmp_path / "plugin-1.dist-info/entry_points.txt").write_text(
+        f"[aieplug.backends]\nrecorder = {__name__}:Recorder\nbroken = absent_module:Backend\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert open_runner(samples.loopback(), "recorder").run(words(), words()).backend == "recorder"
+    with pytest.raises(UsageError, match=r"'broken' is installed but cannot start.*absent_module"):
+        open_runner(samples.loopback(), "broken")
+
+
+def test_the_stream_is_rebuilt_only_when_a_parameter_changes(tmp_path):
+    recorder = Recorder()
+    with Runner(samples.save_application(tmp_path), backend=recorder) as runner:
+        for parameters in {}, {"gain": -3}, {"gain": 5}, {"low.gain": np.int8(5)}:
+            runner.run(words(), **parameters)
+    first, second, third, fourth = (launch.instructions for launch in recorder.calls[:4])
+    assert first is second is not third is fourth
+
+
+def test_parameters_hold_for_one_run(tmp_path, backend):
+    out = np.zeros(3, np.int32)
+    with Runner(samples.save_application(tmp_path), backend=backend) as runner:
+        runner.run(out, gain=-20_000, **{"high.level": 200})
+        assert out.tolist() == [-20_000, 40, 200]
+        runner.run(out)
+        assert out.tolist() == [-3, 40, 7]
+
+
+LAYOUTS = {
+    "strided": lambda: np.zeros(2 * WORDS, np.int32)[::2],
+    "reversed": lambda: np.zeros(WORDS, np.int32)[::-1],
+    "transposed": lambda: np.zeros((2, 8), np.int32).T,
+    "big-endian": lambda: np.zeros(WORDS, ">i4"),
+    "unaligned": lambda: np.zeros(4 * WORDS + 1, np.uint8)[1:].view(np.int32),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_any_layout_works_as_input_and_output(copier, layout):
+    middle, end = layout(), np.zeros(WORDS, np.int32)
+    copier.run(read_only(words()), middle)
+    assert middle.ravel().tolist() == words().tolist()
+    copier.run(middle, end)
+    assert end.tolist() == words().tolist()
+
+
+def test_a_copied_input_does_not_undo_an_output_that_it_overlaps(copier):
+    data = words()
+    copier.run(data[::-1], data)
+    assert data.tolist() == words()[::-1].tolist()
+
+
+def test_a_profile_comes_only_when_asked(copier):
+    assert copier.run(words(), words()).profile is None
+    assert copier.run(words(), words(), profile=True).profile.cycles >= WORDS
+
+
+def test_a_starved_design_hangs_and_a_spinning_one_times_out():
+    with pytest.raises(aieplug.Hang):
+        open_runner(samples.starved(), "sim").run(words())
+    with pytest.raises(aieplug.Timeout):
+        open_runner(samples.spinning(), "sim").run(words(), timeout=0.05)
+
+
+@pytest.mark.parametrize(
+    ("statement", "absent"),
+    [
+        ("import aieplug.cli", {"numpy", "rich", "llvmlite"}),
+        ("from aieplug import Runner", {"llvmlite", "aieplug_sim", "elftools", "click"}),
+    ],
+)
+def test_imports_stay_light(statement, absent):
+    command = [sys.executable, "-c", f"{statement}; import sys; print(*sys.modules)"]
+    assert not absent & set(subprocess.check_output(command, text=True).split())
