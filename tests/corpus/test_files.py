@@ -24,6 +24,17 @@ def sections(xclbin):
     return {kind: xclbin[offset : offset + size] for kind, offset, size in table}
 
 
+def without_no_ops(cdo):
+    words, kept = [word for (word,) in struct.iter_unpack("<I", cdo[20:])], []
+    while words:
+        length = words[0] >> 16
+        size = 2 + words[1] if length == 255 else 1 + length
+        if words[0] & 0xFFFF != 0x111:
+            kept += words[:size]
+        del words[:size]
+    return kept
+
+
 @pytest.mark.parametrize("name", [name for name in DESIGNS if "vendor" not in name])
 def test_streams_are_written_back_as_mlir_aie_wrote_them(corpus, name):
     stream = read_instructions((corpus(name) / read_manifest(name)["insts"]).read_bytes())
@@ -47,8 +58,7 @@ def test_an_xclbin_is_written_as_mlir_aie_writes_it(corpus):
     design = load_design(corpus("npu1/add_bf16") / "design.xclbin")
     (cdo_words,) = struct.unpack_from("<I", design.pdi, 0xD4)
     cdo = design.pdi[PDI_HEADERS : PDI_HEADERS + 4 * cdo_words]
-    no_op = struct.pack("<I", 0x111)  # theirs has a few to spare
-    assert write_cdo(design.configuration)[20:].replace(no_op, b"") == cdo[20:].replace(no_op, b"")
+    assert without_no_ops(write_cdo(design.configuration)) == without_no_ops(cdo)
     assert write_pdi(cdo) == design.pdi
 
     written = write_xclbin(design.pdi, columns=4, start_columns=(0,))
