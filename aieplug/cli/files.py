@@ -87,11 +87,13 @@ def _load(path: Path) -> NDArray[Any]:
         raise UsageError(f"cannot read {path}: there is no such file")
     with path.open("rb") as file:
         has_magic = file.read(6) == np.lib.format.MAGIC_PREFIX
-    if not (has_magic or _is_npy(path)):
+    if not has_magic:
+        if _is_npy(path):
+            raise FormatError(f"{path} is not a usable .npy file: it lacks the header")
         return np.fromfile(path, np.uint8)
     try:
         # Mapping checks the header against the file's size before any memory is taken.
-        return np.array(np.lib.format.open_memmap(path, "r"))
+        return np.array(np.load(path, mmap_mode="r"))
     except Exception as error:  # NumPy's header parser lets many kinds through
         raise FormatError(f"{path} is not a usable .npy file: {error}") from None
 
