@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "aieplug.backends"
 
 
+@dataclass(frozen=True, slots=True)
+class Options:
+    """How to load a design. A backend ignores what does not apply to it."""
+
+    device_index: int = 0  # which of several boards
+    checks: bool = False  # report a kernel's likely mistakes among the warnings
+
+
 @dataclass(slots=True)
 class Launch:
     """One run of an instruction stream."""
@@ -45,6 +53,16 @@ class Session(ABC):
     def run(self, launch: Launch) -> Outcome:
         """Run the stream to its end, updating the buffers in place."""
 
+    def allocate(self, size: int) -> NDArray[np.uint8]:
+        """Zeroed memory that a run can use without copying it."""
+        import numpy as np
+
+        return np.zeros(size, np.uint8)
+
+    def versions(self) -> dict[str, str]:
+        """What runs the design, for the record: such as the device, driver and firmware."""
+        return {}
+
     @abstractmethod
     def reset(self) -> None:
         """Return to the state just after loading."""
@@ -59,8 +77,12 @@ class Backend(ABC):
 
     name: ClassVar[str]
 
+    def board_attached(self) -> bool:
+        """Whether there is hardware for this backend, usable or not."""
+        return False
+
     @abstractmethod
-    def open(self, design: Design) -> Session:
+    def open(self, design: Design, options: Options) -> Session:
         """Load a design, or raise an `aieplug.Error` that says why it cannot run here."""
 
 

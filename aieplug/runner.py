@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from aieplug.arrays import HostBuffers
-from aieplug.backend import Backend, Launch, Session, default_backend, load_backend
+from aieplug.backend import Backend, Launch, Options, Session, default_backend, load_backend
 from aieplug.errors import UsageError
 from aieplug.formats.binary import Source
 from aieplug.formats.buffers import buffer_uses
@@ -59,7 +59,7 @@ class Runner:
             backend = load_backend(backend or default_backend())
         self.backend = backend.name
         self._turn = Lock()  # sessions are not thread-safe
-        self._session: Session | None = backend.open(self.design)
+        self._session: Session | None = backend.open(self.design, Options())
 
     def run(
         self,

@@ -20,7 +20,7 @@ class Recorder(Backend, Session):
     def __init__(self):
         self.calls = []
 
-    def open(self, design):
+    def open(self, design, options):
         return self
 
     def run(self, launch):

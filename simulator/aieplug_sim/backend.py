@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 
-from aieplug.arch.devices import NPU1, Tile
-from aieplug.backend import Backend, Launch, Outcome, Session
-from aieplug.errors import NotModelled
+from aieplug.arch.devices import Tile
+from aieplug.backend import Backend, Launch, Options, Outcome, Session
 from aieplug.formats.design import Design
 from aieplug.profile import Profile, TileProfile
 
@@ -18,9 +17,7 @@ _LOAD_TIMEOUT = 60.0  # seconds; a configuration that polls could otherwise spin
 class Simulator(Backend):
     name = "sim"
 
-    def open(self, design: Design) -> Session:
-        if design.device != NPU1:
-            raise NotModelled(f"the simulator runs npu1 designs; this is for {design.device.name}")
+    def open(self, design: Design, options: Options) -> Session:
         return SimulatedSession(design)
 
 

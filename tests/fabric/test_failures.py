@@ -1,7 +1,6 @@
 """Wrong designs and wrong buffers end in an error that says why."""
 
 import contextlib
-import dataclasses
 import random
 
 import numpy as np
@@ -9,8 +8,7 @@ import pytest
 
 import aieplug
 from aieplug.arch import registers
-from aieplug.arch.devices import NPU2
-from aieplug.backend import Launch
+from aieplug.backend import Launch, Options
 from aieplug.design.image import MM2S, S2MM, Image, registers_of
 from aieplug.formats.design import load_design
 from aieplug_sim import Simulator
@@ -36,7 +34,7 @@ def launch(image, *arrays, **options):
     """Straight to the backend, past the checks that `Runner` makes first."""
     design = load_design(image.xclbin(), image.instructions())
     buffers = [array.view(np.uint8) for array in arrays]
-    return Simulator().open(design).run(Launch(buffers, design.instructions, **options))
+    return Simulator().open(design, Options()).run(Launch(buffers, design.instructions, **options))
 
 
 def copier(length):
@@ -178,12 +176,6 @@ def test_tracing_is_accepted_with_a_warning():
     image = Image()
     image.stream.write(CORE, 0x340D0, registers.TRACE_CONTROL.word(start_event=1))
     assert "emits no trace packets" in run(image).warnings[0]
-
-
-def test_npu2_is_refused():
-    design = dataclasses.replace(load_design(loopback().xclbin()), device=NPU2)
-    with pytest.raises(aieplug.NotModelled, match="npu2"):
-        Simulator().open(design)
 
 
 def scribble(rng, script):

@@ -3,19 +3,19 @@
 import ctypes
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aieplug.errors import Error
 
 from .dispatch import EntryTable, dispatcher
 from .flight import Flight, flight_id
 from .frame import Hints
-from .layout import Place, latch_place, register_places
+from .layout import AFTER_RESET, Place, latch_place, register_places
 from .program import Program, shared_program
 from .state import PAGES, CoreState
 
 _PAGE_BYTES = 1 << 16
 _ALIGNMENT = 64
-_AFTER_RESET = {"le": 0xFFFFF, "crSCDEn": 1, "crMCDEn": 1}
 
 # Pipelined loops read beyond their buffers on purpose, so a stray access must do no harm.
 _ZEROS = np.zeros(_PAGE_BYTES, np.uint8)
@@ -52,7 +52,10 @@ class Core:
         state = self.state
         state.pc, state.flight, state.variant, state.request_count = 0, flight_id([]), 0, 0
         self._bytes[: CoreState.registers.size] = 0
-        for name, value in {**_AFTER_RESET, "CORE_ID": self.column << 16 | self.row}.items():
+        for name, value in {
+            **AFTER_RESET[self.isa_name],
+            "CORE_ID": self.column << 16 | self.row,
+        }.items():
             self.write_register(name, value)
 
     def read_register(self, name: str) -> int:
@@ -82,7 +85,7 @@ class Core:
         self._entries = EntryTable()
         self.state.entries = self._entries.address
 
-    def _words(self, place: Place) -> np.ndarray:
+    def _words(self, place: Place) -> NDArray[np.uint32]:
         return self._bytes[place.offset : place.offset + 4 * place.words].view(np.uint32)
 
     def _hints(self, flight: Flight) -> Hints:

@@ -10,6 +10,14 @@ from .state import LATCH_BYTES, REGISTER_BYTES, CoreState
 
 WORD = 0xFFFF_FFFF
 
+# Status that accumulates. It is worked out only for a program that reads it.
+STICKY = frozenset(
+    ["srSRS_of", "srUPS_of", "srFPFlags", "srF2IFlags", "srF2FFlags", "srCompr_uf", "srSparse_of"]
+)
+
+# The registers that a reset does not clear.
+AFTER_RESET = {"aie2": {"le": 0xFFFFF, "crSCDEn": 1, "crMCDEn": 1}}
+
 # State that no instruction names.
 NEXT_RECORD = "next_record"  # `dp`, as it will be once the loads in flight have landed
 HIDDEN = {NEXT_RECORD: Register(NEXT_RECORD, 20)}

@@ -12,7 +12,7 @@ from ..jit.types import Type, i64, integer, pointer, u32
 from ..jit.vector import Value, constant
 from .flight import Jump, Running, Store, Write
 from .frame import Frame
-from .layout import WORD
+from .layout import STICKY, WORD
 from .state import PAGES, CoreState, Request, Service
 
 if TYPE_CHECKING:
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
 # order among themselves is the hardware's.
 _MEMORY_LEAD = 4
 _PAGE_BITS = 16
-
-# Status that accumulates. It is worked out only for a program that reads it.
-STICKY = frozenset(
-    ["srSRS_of", "srUPS_of", "srFPFlags", "srF2IFlags", "srF2FFlags", "srCompr_uf", "srSparse_of"]
-)
 
 
 class Posted(NamedTuple):

@@ -8,7 +8,7 @@ from aieplug.arch.isa import load_isa
 from aieplug.errors import FormatError
 
 from ..jit import cache
-from .operation import STICKY
+from .layout import STICKY
 
 _ALIGNMENT = 16  # of functions and jump targets
 

@@ -1,0 +1,71 @@
+"""Commands that run and show designs."""
+
+from typing import Any
+
+import click
+
+from aieplug.cli.group import PATH, backend_option, insts_option, json_option, kernel_option, main
+
+
+@main.command()
+@backend_option
+@click.option("--save", type=PATH, metavar="FOLDER", help="Keep the design and its inputs.")
+@json_option
+def demo(**options: Any) -> None:
+    """Assemble a small design, run it and check it against NumPy."""
+    from aieplug.cli.demo_command import run_demo
+
+    run_demo(**options)
+
+
+@main.command()
+@click.argument("design", type=PATH)
+@click.argument("buffers", nargs=-1)
+@insts_option
+@kernel_option
+@click.option(
+    "-p", "--parameter", "parameters", multiple=True, metavar="NAME=VALUE", help="Set a parameter."
+)
+@click.option("--runs", type=click.IntRange(1), default=1, help="Run this many times in a row.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="The limit for each run.")
+@click.option("--profile", is_flag=True, help="Count cycles, and each core's bundles.")
+@backend_option
+@json_option
+def run(**options: Any) -> None:
+    """Run an xclbin or a PDI, with BUFFERS in argument order.
+
+    \b
+    FILE, in=FILE             an input: a .npy file, or raw bytes
+    out[:TYPE[:SHAPE]]=FILE   an output; by default as long as the design needs
+    inout=FILE                a file to read and then replace
+    zeros[:TYPE[:SHAPE]]      an unused or scratch buffer
+
+    \b
+    aieplug run add.xclbin --insts add.bin a.npy b.npy out:int16:64x64=sum.npy
+    """
+    from aieplug.cli.run_command import run_design
+
+    run_design(**options)
+
+
+@main.command()
+@click.argument("design", type=PATH)
+@insts_option
+@kernel_option
+@json_option
+def info(**options: Any) -> None:
+    """Show a design's device, kernels, cores, buffers and parameters."""
+    from aieplug.cli.info_command import show_info
+
+    show_info(**options)
+
+
+@main.command()
+@click.argument("file", type=PATH)
+@kernel_option
+@json_option
+def disasm(**options: Any) -> None:
+    """Disassemble an xclbin, a PDI, an ELF file or an object file."""
+    from aieplug.cli.disasm_command import show_disassembly
+
+    show_disassembly(**options)

@@ -1,0 +1,47 @@
+"""The command group, and the options that its commands share."""
+
+import errno
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from aieplug import __version__
+from aieplug.cli.terminal import error_text
+from aieplug.errors import Error
+
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (Error, MemoryError, OSError) as error:
+            if isinstance(error, OSError) and error.errno == errno.EPIPE:
+                raise  # click ends quietly
+            raise click.ClickException(error_text(error)) from None
+        except KeyboardInterrupt:
+            click.echo("Stopped.", err=True)
+            ctx.exit(_INTERRUPTED)
+
+
+PATH = click.Path(readable=False, path_type=Path)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+kernel_option = click.option("--kernel", metavar="NAME", help="Which of the xclbin's kernels.")
+backend_option = click.option(
+    "--backend", metavar="NAME", help="Where to run.  [default: AIEPLUG_BACKEND, or sim]"
+)
+insts_option = click.option(
+    "--insts", type=PATH, help="The instruction stream.  [default: the .seq beside DESIGN]"
+)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="aieplug")
+def main() -> None:
+    """Run AMD AI Engine designs on a bit-exact simulator."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
