@@ -1,15 +1,37 @@
 """Turns a run's NumPy arrays into the flat bytes that a backend takes."""
 
-from collections.abc import Sequence
+import math
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from aieplug.errors import UsageError
 from aieplug.formats.buffers import BufferUse
 
 _BYTE = np.dtype(np.uint8)
+_LARGEST_BUFFER = 1 << 48
+
+
+def allocate_array(
+    allocate: Callable[[int], NDArray[np.uint8]], shape: int | Sequence[int], dtype: DTypeLike
+) -> NDArray[Any]:
+    """An array over the bytes that `allocate` gives."""
+    try:
+        lengths = [operator.index(length) for length in np.atleast_1d(shape)]
+        element = np.dtype(dtype)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"a buffer needs a shape and a NumPy type: {error}") from None
+    if element.hasobject or not element.isnative or not element.itemsize:
+        raise UsageError(f"a device cannot hold elements of type {element}")
+    if min(lengths, default=1) < 1:
+        raise UsageError(f"a buffer's lengths must be positive, not {shape}")
+    size = math.prod(lengths) * element.itemsize
+    if size > _LARGEST_BUFFER:
+        raise UsageError(f"a buffer of {size:,} bytes is beyond a device's 48-bit addresses")
+    return np.ndarray(lengths, element, allocate(size))
 
 
 class HostBuffers:

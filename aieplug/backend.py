@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar
 
 from aieplug.errors import UsageError
+from aieplug.settings import Settings, load_settings
 
 if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
+
     import numpy as np
     from numpy.typing import NDArray
 
@@ -19,6 +25,7 @@ if TYPE_CHECKING:
     from aieplug.profile import Profile
 
 ENTRY_POINT_GROUP = "aieplug.backends"
+SIMULATOR = "sim"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +61,7 @@ class Session(ABC):
         """Run the stream to its end, updating the buffers in place."""
 
     def allocate(self, size: int) -> NDArray[np.uint8]:
-        """Zeroed memory that a run can use without copying it."""
+        """Zeroed memory that a run can use without copying it. It outlives `reset` and `close`."""
         import numpy as np
 
         return np.zeros(size, np.uint8)
@@ -78,7 +85,7 @@ class Backend(ABC):
     name: ClassVar[str]
 
     def board_attached(self) -> bool:
-        """Whether there is hardware for this backend, usable or not."""
+        """Whether there is hardware for this backend, usable or not. It must be quick."""
         return False
 
     @abstractmethod
@@ -86,15 +93,27 @@ class Backend(ABC):
         """Load a design, or raise an `aieplug.Error` that says why it cannot run here."""
 
 
-def default_backend() -> str:
-    return os.environ.get("AIEPLUG_BACKEND") or "sim"
+def default_backend(settings: Settings | None = None) -> str:
+    """AIEPLUG_BACKEND, else the project's setting, else an attached board, else the simulator."""
+    named = os.environ.get("AIEPLUG_BACKEND") or (settings or load_settings()).backend
+    return named or next(attached_boards(), SIMULATOR)
+
+
+def attached_boards() -> Iterator[str]:
+    """The names of the backends that see hardware of theirs, usable or not."""
+    for name in sorted(_installed().names - {SIMULATOR}):
+        try:
+            backend = load_backend(name)
+        except UsageError as error:
+            warnings.warn(f"{error}; so its boards were not looked for", stacklevel=2)
+            continue
+        if backend.board_attached():
+            yield name
 
 
 def load_backend(name: str) -> Backend:
     """Import the installed backend of that name, and no other."""
-    from importlib.metadata import entry_points
-
-    installed = entry_points(group=ENTRY_POINT_GROUP)
+    installed = _installed()
     if name not in installed.names:
         choices = ", ".join(sorted(installed.names)) or "none"
         raise UsageError(f"there is no backend {name!r}; installed: {choices}")
@@ -103,3 +122,15 @@ def load_backend(name: str) -> Backend:
     except ImportError as error:
         raise UsageError(f"backend {name!r} is installed but cannot start: {error}") from error
     return backend
+
+
+def _installed() -> EntryPoints:
+    return _entry_points(tuple(sys.path))
+
+
+@lru_cache(maxsize=1)
+def _entry_points(search_path: tuple[str, ...]) -> EntryPoints:
+    """A search reads every installed package's metadata, so it is made once for a `sys.path`."""
+    from importlib.metadata import entry_points
+
+    return entry_points(group=ENTRY_POINT_GROUP)

@@ -1,14 +1,15 @@
 """Loads a design on a backend, and runs it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from threading import Lock
+from types import EllipsisType
 from typing import Any
 
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from aieplug.arrays import HostBuffers
+from aieplug.arrays import HostBuffers, allocate_array
 from aieplug.backend import Backend, Launch, Options, Session, default_backend, load_backend
 from aieplug.errors import UsageError
 from aieplug.formats.binary import Source
@@ -17,9 +18,7 @@ from aieplug.formats.design import Design, load_design
 from aieplug.formats.instructions import Instructions
 from aieplug.formats.parameters import Parameter, apply_parameters, resolve_parameters
 from aieplug.profile import Profile
-
-# A board's watchdog ends any run after 2 s, and simulating so long a run can take minutes.
-DEFAULT_TIMEOUT = 600.0
+from aieplug.settings import load_settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +33,9 @@ class Runner:
 
     `design` is an xclbin or a PDI and `insts` its instruction stream, each a path or bytes.
     `kernel` chooses among an xclbin's kernels, and `elfs` are the cores' programs, for their
-    symbols. Without `backend`, AIEPLUG_BACKEND names one, or else it is the simulator.
+    symbols. Without `backend`, AIEPLUG_BACKEND or the project's settings name one, or else it is
+    an attached board, or else the simulator. With `checks`, the simulator reports a kernel's
+    likely mistakes among a run's warnings.
     """
 
     def __init__(
@@ -45,7 +46,10 @@ class Runner:
         kernel: str | None = None,
         elfs: Iterable[Source] = (),
         backend: str | Backend | None = None,
+        checks: bool = False,
     ) -> None:
+        settings = load_settings()
+        self.timeout = settings.timeout
         self.design: Design = load_design(design, insts, kernel=kernel, elfs=elfs)
         if self.design.instructions is None:
             raise UsageError(
@@ -56,29 +60,44 @@ class Runner:
         self._overrides: dict[Parameter, int] = {}
         self.buffer_uses = buffer_uses(self._instructions.commands)
         if not isinstance(backend, Backend):
-            backend = load_backend(backend or default_backend())
+            backend = load_backend(backend or default_backend(settings))
         self.backend = backend.name
         self._turn = Lock()  # sessions are not thread-safe
-        self._session: Session | None = backend.open(self.design, Options())
+        options = Options(settings.device_index, checks)
+        self._session: Session | None = backend.open(self.design, options)
+
+    @property
+    def session(self) -> Session:
+        """The backend's own object, for what only that backend offers."""
+        if self._session is None:
+            raise UsageError("the runner is closed")
+        return self._session
+
+    def buffer(self, shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+        """A zeroed array in the device's memory, which this runner's runs do not copy."""
+        with self._turn:
+            return allocate_array(self.session.allocate, shape, dtype)
 
     def run(
         self,
         /,
         *arrays: NDArray[Any],
         profile: bool = False,
-        timeout: float | None = DEFAULT_TIMEOUT,
+        timeout: float | EllipsisType | None = ...,
         progress: Callable[[int], None] | None = None,
         **parameters: int,
     ) -> Result:
         """Run the instruction stream once, updating the arrays in place.
 
-        `timeout` is in seconds, and None sets no limit. `progress` is called now and then with
-        the cycle count. Parameters that are left out take their defaults.
+        `timeout` is in seconds: by default `self.timeout`, and None sets no limit. `progress` is
+        called now and then with the cycle count. Parameters that are left out take their defaults.
         """
+        if timeout is ...:
+            timeout = self.timeout
         if timeout is not None and not (isinstance(timeout, float | int | Real) and timeout > 0):
             raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
         with self._turn:
-            session = self._open_session()
+            session = self.session
             instructions = self._instructions_for(parameters)
             self._check_count(len(arrays))
             host = HostBuffers(arrays, self.buffer_uses)
@@ -92,7 +111,7 @@ class Runner:
     def reset(self) -> None:
         """Reload the design, forgetting all that earlier runs left in the array."""
         with self._turn:
-            self._open_session().reset()
+            self.session.reset()
 
     def close(self) -> None:
         with self._turn:
@@ -105,11 +124,6 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _open_session(self) -> Session:
-        if self._session is None:
-            raise UsageError("the runner is closed")
-        return self._session
 
     def _instructions_for(self, given: Mapping[str, object]) -> Instructions:
         values = resolve_parameters(self.design.parameters, given)

@@ -32,7 +32,18 @@ PATH = click.Path(readable=False, path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 kernel_option = click.option("--kernel", metavar="NAME", help="Which of the xclbin's kernels.")
 backend_option = click.option(
-    "--backend", metavar="NAME", help="Where to run.  [default: AIEPLUG_BACKEND, or sim]"
+    "--backend",
+    metavar="NAME",
+    help="Where to run.  [default: AIEPLUG_BACKEND, the settings, an attached board, or sim]",
+)
+checks_option = click.option(
+    "--checks/--no-checks",
+    default=True,
+    show_default=True,
+    help="On the simulator, warn of a kernel's likely mistakes.",
+)
+elfs_option = click.option(
+    "--elf", "elfs", type=PATH, multiple=True, help="A core's ELF file, for its names and strings."
 )
 insts_option = click.option(
     "--insts", type=PATH, help="The instruction stream.  [default: the .seq beside DESIGN]"
@@ -42,6 +53,6 @@ insts_option = click.option(
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="aieplug")
 def main() -> None:
-    """Run AMD AI Engine designs on a bit-exact simulator."""
+    """Run AMD AI Engine designs on a board or on a bit-exact simulator."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")

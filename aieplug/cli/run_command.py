@@ -12,7 +12,7 @@ from aieplug.cli.terminal import cycle_progress, plain, print_json, print_table,
 from aieplug.errors import UsageError
 from aieplug.formats.parameters import resolve_parameters
 from aieplug.profile import Profile
-from aieplug.runner import DEFAULT_TIMEOUT, Runner
+from aieplug.runner import Runner
 
 
 def run_design(
@@ -24,15 +24,17 @@ def run_design(
     runs: int,
     timeout: float | None,
     profile: bool,
+    checks: bool,
+    elfs: Sequence[Path],
     backend: str | None,
     as_json: bool,
 ) -> None:
     given = _parse_parameters(parameters)
-    with Runner(design, insts, kernel=kernel, backend=backend) as runner:
+    with Runner(design, insts, kernel=kernel, elfs=elfs, backend=backend, checks=checks) as runner:
         # Full names cannot be taken for one of `run`'s own options.
         resolved = resolve_parameters(runner.design.parameters, given)
         options: dict[str, Any] = {each.full_name: value for each, value in resolved.items()}
-        options |= {"profile": profile, "timeout": DEFAULT_TIMEOUT if timeout is None else timeout}
+        options |= {"profile": profile, "timeout": ... if timeout is None else timeout}
         opened = open_buffers(buffers, runner.buffer_uses)
         check_targets(opened, runner.design.files)
         warnings: dict[str, None] = {}

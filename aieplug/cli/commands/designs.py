@@ -4,7 +4,16 @@ from typing import Any
 
 import click
 
-from aieplug.cli.group import PATH, backend_option, insts_option, json_option, kernel_option, main
+from aieplug.cli.group import (
+    PATH,
+    backend_option,
+    checks_option,
+    elfs_option,
+    insts_option,
+    json_option,
+    kernel_option,
+    main,
+)
 
 
 @main.command()
@@ -29,6 +38,8 @@ def demo(**options: Any) -> None:
 @click.option("--runs", type=click.IntRange(1), default=1, help="Run this many times in a row.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="The limit for each run.")
 @click.option("--profile", is_flag=True, help="Count cycles, and each core's bundles.")
+@checks_option
+@elfs_option
 @backend_option
 @json_option
 def run(**options: Any) -> None:
