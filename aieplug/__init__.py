@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from aieplug.errors import (
     DesignError,
+    DeviceError,
     Error,
     FormatError,
     Hang,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "DesignError",
+    "DeviceError",
     "Error",
     "FormatError",
     "Hang",

@@ -27,3 +27,7 @@ class Hang(Error):
 
 class Timeout(Error):
     """The design was still running when its time was up."""
+
+
+class DeviceError(Error):
+    """A board or its driver is missing, unusable or failing."""
