@@ -93,7 +93,8 @@ class _Block:
             self.length += 1
             pc += bundle.size
             exits = [each for jump in jumps for each in self._jump_exits(jump, pc)] + loop
-            if exits or self.pipeline.requests or pc in joins or self.length == longest:
+            boundary = pc in joins or pc in self.context.options.stops
+            if exits or self.pipeline.requests or boundary or self.length == longest:
                 return [*exits, _Exit(None, pc)]
 
     def _loop_exits(self, pc: int) -> list[_Exit]:
@@ -140,7 +141,11 @@ class _Block:
         first = exits[0]
         repeats = isinstance(first.target, int) and label_of(first.target, flight) == self.label
         preamble = []
-        if repeats and not self.pipeline.requests:
+        if (
+            repeats
+            and not self.pipeline.requests
+            and first.target not in self.context.options.stops
+        ):
             preamble = self._repeat(in_budget if first.when is None else in_budget & first.when)
         frame.write_back()
         self._post_requests()

@@ -11,11 +11,13 @@ from .dispatch import EntryTable, dispatcher
 from .flight import Flight, flight_id
 from .frame import Hints
 from .layout import AFTER_RESET, Place, latch_place, register_places
+from .probe import Options
 from .program import Program, shared_program
-from .state import PAGES, CoreState
+from .state import PAGES, CoreState, warning_slot
 
 _PAGE_BYTES = 1 << 16
 _ALIGNMENT = 64
+_RESUMING = 1  # the variant of a block that is entered after stopping before it
 
 # Pipelined loops read beyond their buffers on purpose, so a stray access must do no harm.
 _ZEROS = np.zeros(_PAGE_BYTES, np.uint8)
@@ -37,6 +39,8 @@ class Core:
         self.state.store_pages[:] = [_DISCARDED.ctypes.data] * PAGES
         self._places = register_places(isa_name)
         self._code = b""
+        self._options = Options()
+        self._possible_warnings: dict[str, int] = {}
         self._forget_translations()
         self.reset()
 
@@ -47,6 +51,24 @@ class Core:
         if code != self._code:
             self._code = bytes(code)
             self._forget_translations()
+
+    def set_options(self, options: Options) -> None:
+        """Probes must be chosen before the core first runs. Stops may change at any time."""
+        if options != self._options:
+            self._options = options
+            self._forget_entries()
+
+    @property
+    def at_stop(self) -> bool:
+        return not self.state.variant and self.state.pc in self._options.stops
+
+    def take_warnings(self) -> list[tuple[str, int]]:
+        """What instructions have warned of since the last call, with an address of each."""
+        warned, slots = self.state.warned, self._possible_warnings
+        found = [(text, warned[slot] - 1) for text, slot in slots.items() if warned[slot]]
+        for text, _ in found:
+            warned[slots[text]] = 0
+        return found
 
     def reset(self) -> None:
         state = self.state
@@ -71,17 +93,25 @@ class Core:
         """Provide the code for the core's next bundle."""
         state = self.state
         self._program = self._program or shared_program(self.isa_name, self._code)
+        if self.at_stop:
+            state.variant = _RESUMING
         try:
-            region = self._program.region(state.pc, state.flight, state.variant, self._hints)
+            region = self._program.region(
+                state.pc, state.flight, state.variant, self._options, self._hints
+            )
         except Error as error:
             raise type(error)(f"core ({self.column}, {self.row}) {error}") from None
         function = region.library.address("region")
         for number, key in enumerate(region.keys):
             self._entries.add(key, function, number)
         state.entries = self._entries.address
+        self._possible_warnings.update((text, warning_slot(text)) for text in region.warnings)
 
     def _forget_translations(self) -> None:
         self._program = None
+        self._forget_entries()
+
+    def _forget_entries(self) -> None:
         self._entries = EntryTable()
         self.state.entries = self._entries.address
 

@@ -8,12 +8,12 @@ from aieplug.arch.instruction import Access, Instruction, Register
 from aieplug.arch.isa import load_isa
 from aieplug.errors import NotModelled
 
-from ..jit.types import Type, i64, integer, pointer, u32
+from ..jit.types import Type, i64, integer, pointer, u16, u32
 from ..jit.vector import Value, constant
 from .flight import Jump, Running, Store, Write
 from .frame import Frame
 from .layout import STICKY, WORD
-from .state import PAGES, CoreState, Request, Service
+from .state import PAGES, CoreState, Request, Service, warning_slot
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -81,14 +81,17 @@ class Operation:
 
         A register that is not an operand may be named instead, and is read as it is now.
         """
+        operand = self.instruction.operands.get(role)
+        if isinstance(operand, int) and role not in self.running.values:
+            return self.constant(lane.lane, operand)
+        access = self._access(self.instruction.reads, role)
+        for probe in self.pipeline.probes:
+            probe.read(self, role, access)
         if role in self.running.values:
             return self.running.values[role].view(lane)
-        operand = self.instruction.operands.get(role)
-        if isinstance(operand, int):
-            return self.constant(lane.lane, operand)
+        assert not isinstance(operand, int)
         if role in STICKY or (operand is not None and operand.name in STICKY):
             self._check_observed(role if operand is None else operand.name)
-        access = self._access(self.instruction.reads, role)
         if access is None:
             name = role if operand is None else operand.name
             return self._frame.read(self.pipeline.places[name]).view(lane)
@@ -108,6 +111,8 @@ class Operation:
     def keep(self, role: str, value: Value) -> None:
         """Hand a value to a later phase, which reads it as an operand."""
         self.running.values[role] = value
+        for probe in self.pipeline.probes:
+            probe.kept(self, role)
 
     def write(self, role: str, value: Value, *, sticky: bool = False) -> None:
         """Set a result, of the register's width. A narrow scalar is extended as its type says.
@@ -119,9 +124,20 @@ class Operation:
         access = self._access(self.instruction.writes, role)
         due = access.stage - self.running.stage if access else 0
         name, bypass = (access.register.name, access.bypass) if access else (role, None)
-        self.pipeline.pending.append(
+        self._produce(
             Write(due=due, values={"data": value}, register=name, bypass=bypass, sticky=sticky)
         )
+
+    def _produce(self, result: Write | Store | Jump) -> None:
+        self.pipeline.pending.append(result)
+        for probe in self.pipeline.probes:
+            probe.produced(self, result)
+
+    def warn(self, text: str) -> None:
+        """Put a warning in the result of any run that executes this instruction."""
+        self.pipeline.context.warnings.add(text)
+        slot = self._frame.field(CoreState.warned.offset + 2 * warning_slot(text))
+        slot.store(self.constant(u16, self.running.source[0] + 1))
 
     def observed(self, status: str) -> bool:
         """Whether anything reads this status register. If not, spare the work of its flags."""
@@ -134,20 +150,22 @@ class Operation:
 
     def load(self, address: Value, type: Type) -> Value:
         """Read data memory, at an address rounded down to the size. For the issue phase."""
+        for probe in self.pipeline.probes:
+            probe.loaded(self, address, type)
         pages = CoreState.load_pages.offset
         return _host_address(self._frame, pages, address, type.bits // 8).load(type)
 
     def store(self, address: Value, data: Value) -> None:
         due = self.instruction.memory_stages[-1] - _MEMORY_LEAD - self.running.stage
         values = {"address": address, "data": data}
-        self.pipeline.pending.append(Store(due=max(due, 0), values=values, bits=data.type.bits))
+        self._produce(Store(due=max(due, 0), values=values, bits=data.type.bits))
 
     def jump(self, target: Value, kind: str = "branch", when: Value | None = None) -> None:
         values = {} if target.known is not None else {"target": target}
         if when is not None:
             values["when"] = when
         due = load_isa(self.pipeline.context.isa_name).branch_delay + 1 - self.running.stage
-        self.pipeline.pending.append(Jump(due=due, values=values, target=target.known, kind=kind))
+        self._produce(Jump(due=due, values=values, target=target.known, kind=kind))
 
     def return_address(self) -> int:
         """The address after this bundle's delay slots."""
@@ -177,6 +195,8 @@ class Operation:
         )
         if reply:
             self.running.request = position
+        for probe in self.pipeline.probes:
+            probe.requested(self)
 
     def reply(self, type: Type = i64) -> Value:
         """For the reply phase: the fabric's answer, or its data if `type` is a vector."""

@@ -19,6 +19,7 @@ from .flight import Flight, Jump, Pending, Running, Store, Write, describe, iden
 from .frame import Frame, Piece, split
 from .layout import Place, latch_place, register_places
 from .operation import Operation, Posted, store
+from .probe import Options
 from .semantics import Phase, meanings
 from .state import MAX_LATCHES
 
@@ -43,6 +44,8 @@ class Context(NamedTuple):
     isa_name: str
     fetch: Callable[[int], tuple[Bundle, bytes]]
     observed: frozenset[str]  # the status registers that the program ever reads
+    options: Options
+    warnings: set[str]  # gathers what the code may warn of
 
 
 class Pipeline:
@@ -52,6 +55,7 @@ class Pipeline:
         self.places = register_places(context.isa_name)
         self.pending: list[Pending] = []
         self.requests: list[Posted] = []
+        self.probes = [probe(self) for probe in context.options.probes]
         latches = iter(range(MAX_LATCHES))
         for description in flight:
             self.pending.append(rebuild(description))
@@ -72,10 +76,14 @@ class Pipeline:
 
     def read(self, access: Access) -> Value:
         newer: dict[Place, Piece] = {}
-        for each in self.pending if access.bypass else ():
-            if isinstance(each, Write) and each.due == 0 and each.bypass == access.bypass:
-                newer.update(split(self.places[each.register], each.values["data"]))
+        for each in self.bypassed(access):
+            newer.update(split(self.places[each.register], each.values["data"]))
         return self.frame.read(self.places[access.register.name], newer)
+
+    def bypassed(self, access: Access) -> list[Write]:
+        """The writes that have not landed, but that reach this reader."""
+        writes = (each for each in self.pending if access.bypass and isinstance(each, Write))
+        return [each for each in writes if each.due == 0 and each.bypass == access.bypass]
 
     def advance(self, bundle: Bundle, encoded: bytes) -> list[Jump]:
         """Translate one bundle's time, and return the jumps that take effect after it."""
@@ -83,6 +91,8 @@ class Pipeline:
             self._perform(each, Phase.REPLY)
             self._retire(each)
         self._land(before=0)
+        for probe in self.probes:
+            probe.issued(bundle)
 
         for index, instruction in enumerate(bundle.instructions):
             if not instruction.mnemonic.startswith("nop"):
@@ -114,6 +124,8 @@ class Pipeline:
             for access in self._instruction(running).reads:
                 if access.stage == running.stage and access.role not in Operation.AT_ISSUE:
                     running.values[access.role] = self.read(access)
+                    for probe in self.probes:
+                        probe.latched(running, access)
         else:
             self._perform(running, Phase.EXECUTE)
             if running.request is None:
@@ -127,18 +139,25 @@ class Pipeline:
             if not phases:
                 raise NotModelled("this instruction is not modelled")
             if phase in phases:
-                phases[phase](Operation(self, running, instruction))
+                operation = Operation(self, running, instruction)
+                phases[phase](operation)
+                for probe in self.probes:
+                    probe.performed(operation, phases[phase])
         except Error as error:
             raise type(error)(f"at {running.source[0]:#x}, `{running.text}`: {error}") from None
 
     def _land(self, before: int) -> None:
-        waiting = []
+        waiting: list[Pending] = []
+        landing: list[Pending] = []
         for each in self.pending:
-            if each.due >= before or isinstance(each, Running):
-                waiting.append(each)
-            elif isinstance(each, Store):
+            (waiting if each.due >= before or isinstance(each, Running) else landing).append(each)
+        for each in landing:
+            if isinstance(each, Store):
                 store(self.frame, each.values["address"], each.values["data"], each.bits)
             elif isinstance(each, Write):
                 places, value = self.places[each.register], each.values["data"]
                 self.frame.write(places, self.frame.read(places) | value if each.sticky else value)
         self.pending = waiting
+        for probe in self.probes:
+            for each in landing:
+                probe.landed(each)

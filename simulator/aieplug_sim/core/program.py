@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 
 from aieplug.arch.instruction import Bundle
@@ -14,6 +15,7 @@ from .dispatch import entry_key
 from .flight import Flight, flight_id
 from .frame import Hints
 from .pipeline import Context
+from .probe import Options
 from .region import Region, translate_region
 from .survey import survey
 
@@ -30,37 +32,41 @@ class Program:
     def __init__(self, isa_name: str, code: bytes) -> None:
         self._isa_name, self._code = isa_name, code
         self._survey = survey(isa_name, code)
-        self._regions: dict[int, Region] = {}
+        self._regions: defaultdict[Options, dict[int, Region]] = defaultdict(dict)
         self._flights: dict[int, Flight] = {flight_id([]): []}
 
     def region(
-        self, pc: int, flight: int, variant: int, hints: Callable[[Flight], Hints]
+        self, pc: int, flight: int, variant: int, options: Options, hints: Callable[[Flight], Hints]
     ) -> Region:
         """A region with this entry. `hints` is asked only if one has to be translated."""
         key = entry_key(pc, flight, variant)
         with _lock:
-            if key not in self._regions:
+            regions = self._regions[options]
+            if key not in regions:
                 identity = (
                     self._isa_name,
                     key,
                     self._code[pc : pc + 16],
                     sorted(self._survey.observed),
+                    options.identity(),
                 )
                 shelf = f"region-{cache.digest(repr(identity).encode()).hex()}"
                 region = next((each for each in _shelved(shelf) if each.fits(self._code)), None)
                 if region is None:
                     in_flight = self._flights[flight]
-                    region = self._translate(Start(pc, in_flight, hints(in_flight), variant))
+                    region = self._translate(
+                        Start(pc, in_flight, hints(in_flight), variant), options
+                    )
                     _shelved(shelf).append(region)
                     cache.write(shelf, region.to_bytes())
                 self._flights.update((flight_id(each), each) for each in region.flights)
                 for each in region.keys:
-                    self._regions.setdefault(each, region)
-            return self._regions[key]
+                    regions.setdefault(each, region)
+            return regions[key]
 
-    def _translate(self, entry: Start) -> Region:
-        context = Context(self._isa_name, self._fetch, self._survey.observed)
-        return translate_region(context, self._survey, entry, self._regions.__contains__)
+    def _translate(self, entry: Start, options: Options) -> Region:
+        context = Context(self._isa_name, self._fetch, self._survey.observed, options, set())
+        return translate_region(context, self._survey, entry, self._regions[options].__contains__)
 
     def _fetch(self, address: int) -> tuple[Bundle, bytes]:
         if not any(self._code[address : address + 16]):

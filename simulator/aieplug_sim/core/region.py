@@ -27,6 +27,7 @@ class Region:
     keys: list[int]  # one for each entry, in the order of their numbers
     flights: list[Flight]  # every shape of pipeline with which it may return
     code: list[tuple[int, str]]  # the addresses and bytes, in hex, that it was made from
+    warnings: list[str]  # those that it may give
     host_object: bytes
 
     def fits(self, program: bytes) -> bool:
@@ -37,13 +38,14 @@ class Region:
         return Library(self.host_object)
 
     def to_bytes(self) -> bytes:
-        return json.dumps([self.keys, self.flights, self.code]).encode() + b"\n" + self.host_object
+        header = json.dumps([self.keys, self.flights, self.code, self.warnings])
+        return header.encode() + b"\n" + self.host_object
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Region":
         header, _, host_object = data.partition(b"\n")
-        keys, flights, code = json.loads(header)
-        return cls(keys, flights, code, host_object)
+        keys, flights, code, warnings = json.loads(header)
+        return cls(keys, flights, code, warnings, host_object)
 
 
 def _spans(bundles: dict[int, bytes]) -> list[tuple[int, str]]:
@@ -73,6 +75,8 @@ def translate_region(
     flights: dict[int, Flight] = {}
 
     def link(start: Start) -> str | None:
+        if start.pc in context.options.stops:
+            return None
         label = label_of(start.pc, start.flight)
         if label not in starts:
             if translated(entry_key(start.pc, flight_id(start.flight), 0)):
@@ -106,4 +110,5 @@ def translate_region(
     function.lines.insert(0, f"switch i64 %entry, {labels[0]} [{cases}]")
     module.functions.append(function)
     keys = [entry_key(start.pc, flight_id(start.flight), start.variant) for start in entries]
-    return Region(keys, list(flights.values()), _spans(used), compile_object(str(module)))
+    host_object = compile_object(str(module))
+    return Region(keys, list(flights.values()), _spans(used), sorted(context.warnings), host_object)

@@ -1,13 +1,15 @@
 """A core's state, laid out for the translated code and the fabric that share it."""
 
 import ctypes
-from ctypes import c_int64, c_uint8
+import zlib
+from ctypes import c_int64, c_uint8, c_uint16
 from enum import IntEnum
 
 MAX_REQUESTS = 6  # one for each slot of a bundle
 MAX_LATCHES = 128
 LATCH_BYTES = 256
 REGISTER_BYTES = 8192
+WARNING_SLOTS = 1 << 14
 PAGES = 4  # of 64 KB: south, west, north and own. Silicon ignores the address bits above.
 
 
@@ -47,6 +49,10 @@ class Request(ctypes.Structure):
     )
 
 
+def warning_slot(text: str) -> int:
+    return zlib.crc32(text.encode()) % WARNING_SLOTS
+
+
 class CoreState(ctypes.Structure):
     _fields_ = (
         # These two come first, so that they share the structure's 64-byte alignment.
@@ -64,4 +70,5 @@ class CoreState(ctypes.Structure):
         ("requests", Request * MAX_REQUESTS),
         ("load_pages", c_int64 * PAGES),
         ("store_pages", c_int64 * PAGES),
+        ("warned", c_uint16 * WARNING_SLOTS),  # by a text's hash: its bundle's address, plus one
     )

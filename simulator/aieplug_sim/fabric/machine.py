@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from aieplug.arch import registers as regs
 from aieplug.errors import DesignError, Error, NotModelled, UsageError
 
+from ..core.core import Core
 from ..core.state import Service
 from .core_unit import pending_request
-from .diagnosis import describe
+from .diagnosis import describe, explain
 from .engine.cores import LOCKS_PER_SIDE
-from .engine.records import BUFFER_WINDOWS, Channel, Need, Processor, Queue, Wait, Window
+from .engine.records import BUFFER_WINDOWS, Actor, Channel, Need, Processor, Queue, Wait, Window
 from .names import actor_name, lock_name
 from .partition import SIDES, Partition
 from .routing import Router
@@ -72,6 +73,17 @@ class Machine:
         started = (core for core in cores if core.state is not None)
         return dict(sorted(((core.column, core.row), core.state.bundles) for core in started))
 
+    def cores(self) -> list[Core]:
+        """Those that have been enabled."""
+        places = sorted(
+            (a.column, a.row) for a in self.partition.actors if isinstance(a, Processor)
+        )
+        return [core for place in places if (core := self.tiles[place].core_unit.core)]
+
+    def explain(self, headline: str, awaited: Actor | None) -> str:
+        lines = explain(self.partition, awaited) + self.take_warnings()
+        return "\n  ".join([headline, *dict.fromkeys(lines)])
+
     def take_events(self) -> list[Event]:
         """Those logged since the last call."""
         self._empty_event_log()
@@ -86,6 +98,12 @@ class Machine:
         for actor in partition.actors:
             if actor.wait == Wait.HALTED:
                 partition.warn(describe(partition, actor))
+        given: dict[str, str] = {}
+        for core in self.cores():
+            for text, address in core.take_warnings():
+                given.setdefault(text, f"core ({core.column}, {core.row}) at {address:#x}: {text}")
+        for warning in given.values():
+            partition.warn(warning)
         if any(tile.traced for tile in self.tiles.values()):
             partition.warn("the design turns tracing on, but the simulator emits no trace packets")
         warnings, partition.warnings = partition.warnings, {}

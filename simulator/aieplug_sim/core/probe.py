@@ -1,0 +1,63 @@
+"""Translation options. A run pays only for those that it asks for."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from aieplug.arch.instruction import Access, Bundle
+
+from ..jit.types import Type
+from ..jit.vector import Value
+from .flight import Jump, Pending, Running, Store, Write
+
+if TYPE_CHECKING:
+    from .operation import Operation
+    from .pipeline import Pipeline
+
+
+class Probe:
+    """Adds code of its own to a block. Each block has a new one, which is told of all it does.
+
+    What a probe adds to a pending item's `values` travels down the pipeline with that item.
+    Its code may not branch, and it keeps what it counts or finds in `CoreState`.
+    """
+
+    def __init__(self, pipeline: "Pipeline") -> None:
+        self.pipeline, self.frame = pipeline, pipeline.frame
+
+    def issued(self, bundle: Bundle) -> None:
+        """A bundle is about to begin."""
+
+    def performed(self, op: "Operation", meaning: Callable[["Operation"], None]) -> None:
+        """One phase of an instruction has been generated, by `meaning`."""
+
+    def latched(self, running: Running, access: Access) -> None:
+        """An operand was read for a later stage."""
+
+    def read(self, op: "Operation", role: str, access: Access | None) -> None:
+        """The meaning used a register, or a value that was latched or kept."""
+
+    def kept(self, op: "Operation", role: str) -> None:
+        """It handed a value to a later phase."""
+
+    def loaded(self, op: "Operation", address: Value, type: Type) -> None:
+        """It read data memory."""
+
+    def produced(self, op: "Operation", result: Write | Store | Jump) -> None:
+        """It sent a result down the pipeline."""
+
+    def requested(self, op: "Operation") -> None:
+        """It asked the fabric for something."""
+
+    def landed(self, result: Pending) -> None:
+        """A result took effect."""
+
+
+class Options(NamedTuple):
+    """Code is cached apart for each value of this."""
+
+    probes: tuple[type[Probe], ...] = ()
+    stops: frozenset[int] | range = frozenset()  # the core returns to Python before these bundles
+
+    def identity(self) -> str:
+        stops = self.stops if isinstance(self.stops, range) else sorted(self.stops)
+        return repr((self.probes, stops))
