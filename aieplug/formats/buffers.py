@@ -1,17 +1,21 @@
 """What an instruction stream shows about the host buffers that it needs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from aieplug.arch.registers import SHIM, TASK, split_address
 from aieplug.formats.binary import to_words
 from aieplug.formats.commands import (
+    Access,
     BlockWrite,
     Command,
     MaskPoll,
     MaskWrite,
     PatchAddress,
+    PatchEmbedded,
+    WaitAnyTokens,
     WaitTokens,
     Write,
 )
@@ -39,7 +43,7 @@ class _Transfer:
     end: int
 
 
-def buffer_uses(commands: Iterable[Command]) -> tuple[BufferUse, ...]:
+def buffer_uses(commands: Sequence[Command]) -> tuple[BufferUse, ...]:
     """Follow the shim's descriptors, up to the last buffer that the stream names.
 
     A write that nothing waits for, such as a trace's, may stop anywhere, so it demands no size.
@@ -51,11 +55,23 @@ def buffer_uses(commands: Iterable[Command]) -> tuple[BufferUse, ...]:
             if command.row == 0 and not command.to_stream:
                 for column in range(command.column, command.column + command.columns):
                     shims[column].finish(command.channel)
-            continue
-        column, row, offset = split_address(command.address)
-        if row == 0:
-            shims[column].execute(command, offset)
+        elif isinstance(command, WaitAnyTokens):
+            for shim, channel in product(shims.values(), range(SHIM.channels)):
+                shim.finish(channel)
+        elif isinstance(command, Access):
+            column, row, offset = split_address(command.address)
+            if row == 0:
+                shims[column].execute(command, offset)
+    # Descriptors inside control packets are not followed, so they may go either way.
+    embedded = {each.embedded for each in commands if isinstance(each, PatchEmbedded)}
+    for patch in (patch for each in embedded for patch in each.patches):
+        _include(uses, patch.buffer)
+        uses[patch.buffer] = replace(uses[patch.buffer], read=True, written=True)
     return tuple(uses)
+
+
+def _include(uses: list[BufferUse], buffer: int) -> None:
+    uses.extend([BufferUse()] * (buffer + 1 - len(uses)))
 
 
 class _Shim:
@@ -75,7 +91,7 @@ class _Shim:
                 for index, value in enumerate(to_words(data)):
                     self._write(offset + 4 * index, value)
             case PatchAddress(_, buffer, _):
-                self._uses.extend([BufferUse()] * (buffer + 1 - len(self._uses)))
+                _include(self._uses, buffer)
                 self._patches[offset] = command
             case MaskPoll():
                 self.finish(_LOCK)

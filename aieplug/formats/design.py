@@ -1,16 +1,26 @@
 """A design, gathered from its files: all that a backend needs to load and launch it."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from aieplug.arch.devices import NPU1, NPU2, Device, Tile
 from aieplug.arch.registers import split_address
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats import elf, pdi, xclbin
+from aieplug.formats import control_elf, elf, pdi, xclbin
 from aieplug.formats.binary import Source, reading
-from aieplug.formats.commands import Command, PatchAddress, WaitTokens
+from aieplug.formats.commands import (
+    Access,
+    Command,
+    LoadPdi,
+    PatchAddress,
+    WaitTokens,
+    with_configurations,
+)
+from aieplug.formats.control_elf import ControlElf
 from aieplug.formats.elf import Elf
 from aieplug.formats.instructions import SEQUENCE, Instructions, read_instructions
 from aieplug.formats.parameters import Parameter, apply_parameters, read_parameters
@@ -19,7 +29,8 @@ from aieplug.formats.xclbin import Kernel, Xclbin
 
 # The firmware adds this to the addresses of the first five buffers. For later ones it does not,
 # so mlir-aie adds it to their offsets.
-_HOST_MEMORY_BASE, _TRANSLATED_BUFFERS = 0x80000000, 5
+HOST_MEMORY_BASE, TRANSLATED_BUFFERS = 0x80000000, 5
+_MAIN = "main"  # mlir-aie's name for the kernel that calls a full ELF's others
 _PATH = (str, os.PathLike)
 
 
@@ -28,11 +39,11 @@ class Design:
     device: Device
     columns: int  # the partition's width; commands count columns from its west edge
     start_columns: tuple[int, ...]  # where on the device the partition may begin
-    configuration: tuple[Command, ...] = field(repr=False)
+    configuration: tuple[Command, ...] = field(repr=False)  # a full ELF's stream loads its own
     instructions: Instructions | None  # with each parameter at its default
     pdi: bytes = field(repr=False)
-    xclbin: Xclbin | None = None  # None for a bare PDI, as is the kernel
-    kernel: Kernel | None = None
+    xclbin: Xclbin | None = None
+    kernel: Kernel | None = None  # None for a bare PDI
     elfs: tuple[Elf, ...] = ()
     parameters: tuple[Parameter, ...] = ()
     files: tuple[Path, ...] = ()  # those that the design and its stream were read from
@@ -42,7 +53,8 @@ class Design:
         return self.columns < self.device.columns or column >= self.device.first_dma_column
 
     def programs(self) -> dict[Tile, bytes]:
-        return core_programs(self.configuration, self.device)
+        """The first program that each core is given, other than by control packets."""
+        return core_programs(_all_commands(self.configuration, self.instructions), self.device)
 
 
 def load_design(
@@ -52,34 +64,43 @@ def load_design(
     kernel: str | None = None,
     elfs: Iterable[Source] = (),
 ) -> Design:
-    """Read an xclbin or a PDI and its instruction stream, telling formats by their content.
+    """Read a full ELF, or an xclbin or a PDI and its stream, telling formats by their content.
 
     A Riallto application's .seq and .json are found beside its xclbin.
     """
     with reading(design) as data:
-        container, chosen, image = _open_container(data, kernel)
-        configuration = pdi.read_pdi(image)
+        container, chosen, image, columns, instructions = _open_container(data, kernel)
+        configuration = pdi.read_pdi(image) if image else ()
+    if instructions and insts is not None:
+        raise UsageError("a full ELF holds its own instruction streams, so give no other")
 
-    insts = _beside(design, ".seq") if insts is None else insts
-    instructions = None if insts is None else _read_stream(insts)
+    if insts is None and not instructions:
+        insts = _beside(design, ".seq")
+    if insts is not None:
+        instructions = _read_stream(insts)
+        if not container:
+            instructions = _loading(instructions, configuration)
     metadata = None
     parameters: tuple[Parameter, ...] = ()
-    if instructions and instructions.format == SEQUENCE:
+    if instructions and instructions.format == SEQUENCE and not instructions.elf:
         metadata = _beside(design, ".json") or _beside(insts, ".json")
         if metadata:
             instructions, parameters = _with_defaults(instructions, metadata)
 
     stream = instructions.commands if instructions else ()
-    columns = container.columns if container else _width([*configuration, *stream])
+    if columns is None:
+        columns = _width(_all_commands(configuration, instructions))
     starts = container.start_columns if container else ()
     too_wide = max(starts, default=0) + columns > NPU1.columns
-    device = _device(NPU2 if too_wide else device_of_code(configuration), instructions)
+    likely = instructions.device if instructions else NPU1
+    commands = _all_commands(configuration, instructions)
+    device = _device(NPU2 if too_wide else device_of_code(commands, likely), instructions)
     if not 0 < columns <= device.columns:
         raise FormatError(f"the design is {columns} columns wide, which fits no NPU")
     if (reach := _width(stream)) > columns:
         raise UsageError(
             f"the instruction stream is for another design: it uses {reach} columns, "
-            f"and the xclbin has {columns}"
+            f"and the {'xclbin' if container else 'ELF'} has {columns}"
         )
     return Design(
         device,
@@ -101,6 +122,8 @@ def kernel_names(design: Source) -> list[str | None]:
     with reading(design) as data:
         if data.startswith(xclbin.MAGIC):
             return [kernel.name for kernel in xclbin.read_xclbin(data).kernels]
+        if control_elf.is_control_elf(data) and (kernels := ControlElf(data).kernels()):
+            return [kernel.name for kernel in kernels]
     return [None]
 
 
@@ -109,16 +132,42 @@ def start_columns(device: Device, columns: int) -> tuple[int, ...]:
     return tuple(range(device.first_dma_column, device.columns - columns + 1)) or (0,)
 
 
-def _open_container(data: bytes, name: str | None) -> tuple[Xclbin | None, Kernel | None, bytes]:
+class _Contents(NamedTuple):
+    xclbin: Xclbin | None = None
+    kernel: Kernel | None = None
+    pdi: bytes = b""
+    columns: int | None = None
+    instructions: Instructions | None = None
+
+
+def _open_container(data: bytes, name: str | None) -> _Contents:
     if data.startswith(xclbin.MAGIC):
         container = xclbin.read_xclbin(data)
         kernel = container.kernel(name)
-        return container, kernel, kernel.pdi
+        return _Contents(container, kernel, kernel.pdi, container.columns)
     if data.startswith(pdi.MAGIC):
-        return None, None, data
+        return _Contents(pdi=data)
+    if control_elf.is_control_elf(data):
+        return _open_full_elf(ControlElf(data), name)
     if data.startswith(elf.MAGIC):
-        raise FormatError("an ELF file cannot be run; give the design's xclbin or PDI")
-    raise FormatError(f"not an xclbin or a PDI: it begins with {data[:8]!r}")
+        raise FormatError("this ELF file is not a full ELF; give the design's xclbin or PDI")
+    raise FormatError(f"not an xclbin, a PDI or a full ELF: it begins with {data[:8]!r}")
+
+
+def _open_full_elf(file: ControlElf, name: str | None) -> _Contents:
+    kernels = file.kernels()
+    if not kernels:
+        raise FormatError("an instruction ELF is only a stream; give it with the design's xclbin")
+    if name is None and any(each.name.startswith(f"{_MAIN}:") for each in kernels):
+        name = _MAIN
+    kernel = xclbin.choose_kernel(kernels, name, "the ELF file")
+    return _Contents(kernel=kernel, columns=file.columns, instructions=file.instructions(kernel))
+
+
+def _all_commands(
+    configuration: Iterable[Command], instructions: Instructions | None
+) -> Iterable[Command]:
+    return chain(configuration, with_configurations(instructions.commands if instructions else ()))
 
 
 def _beside(source: Source | None, suffix: str) -> Path | None:
@@ -130,19 +179,36 @@ def _beside(source: Source | None, suffix: str) -> Path | None:
 
 def _read_stream(source: Source) -> Instructions:
     with reading(source) as data:
+        if data.startswith(elf.MAGIC):
+            file = ControlElf(data)
+            if file.kernels():
+                raise FormatError("a full ELF is a whole design, not a stream for another")
+            return file.instructions()
         instructions = read_instructions(data)
     if instructions.format == SEQUENCE:
         return instructions
     return replace(instructions, commands=tuple(map(_within_buffer, instructions.commands)))
 
 
+def _loading(instructions: Instructions, configuration: tuple[Command, ...]) -> Instructions:
+    """A stream that loads just one PDI, and comes with just one, means that one."""
+    loads = {each for each in instructions.commands if isinstance(each, LoadPdi)}
+    if len(loads) != 1:
+        return instructions
+    commands = (
+        replace(each, configuration=configuration) if isinstance(each, LoadPdi) else each
+        for each in instructions.commands
+    )
+    return replace(instructions, commands=tuple(commands))
+
+
 def _within_buffer(command: Command) -> Command:
     if (
         isinstance(command, PatchAddress)
-        and command.buffer >= _TRANSLATED_BUFFERS
-        and command.offset >= _HOST_MEMORY_BASE
+        and command.buffer >= TRANSLATED_BUFFERS
+        and command.offset >= HOST_MEMORY_BASE
     ):
-        return replace(command, offset=command.offset - _HOST_MEMORY_BASE)
+        return replace(command, offset=command.offset - HOST_MEMORY_BASE)
     return command
 
 
@@ -154,12 +220,13 @@ def _with_defaults(
     return apply_parameters(instructions, {each: each.default for each in parameters}), parameters
 
 
-def _width(commands: Sequence[Command]) -> int:
+def _width(commands: Iterable[Command]) -> int:
     ends = (
         command.column + command.columns
         if isinstance(command, WaitTokens)
         else split_address(command.address)[0] + 1
         for command in commands
+        if isinstance(command, Access | WaitTokens)
     )
     return max(ends, default=1)
 

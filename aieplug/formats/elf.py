@@ -3,22 +3,27 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from struct import Struct
 from typing import Any
 
 from aieplug.errors import FormatError
-from aieplug.formats.binary import padded, part
+from aieplug.formats import elf_tables
+from aieplug.formats.binary import part
+from aieplug.formats.elf_tables import (
+    ALLOCATE,
+    EXECUTE,
+    HEADER,
+    SYMBOL,
+    WRITE,
+    RawSection,
+    SectionKind,
+    Strings,
+    write_sections,
+)
 
-MAGIC = b"\x7fELF"
+MAGIC = elf_tables.MAGIC
 
 _MACHINE = 264
 _ISAS = {1: "aie1", 2: "aie2", 3: "aie2p"}
-_WRITE, _ALLOCATE, _EXECUTE = 1, 2, 4
-
-_HEADER = Struct("<16sHHIIIIIHHHHHH")
-_SEGMENT = Struct("<8I")
-_SECTION = Struct("<10I")
-_SYMBOL = Struct("<IIIBxH")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +56,7 @@ def read_elf(data: bytes) -> Elf:
 
     if not data.startswith(MAGIC):
         raise FormatError("not an ELF file")
-    *_, machine, _, _, _, _, flags = _HEADER.unpack(part(data, 0, _HEADER.size, "the header"))[:8]
+    *_, machine, _, _, _, _, flags = HEADER.unpack(part(data, 0, HEADER.size, "the header"))[:8]
     if data[4:6] != b"\1\1" or machine not in (0, _MACHINE):
         raise FormatError(f"the ELF file is not for an AI Engine core (machine {machine})")
     try:
@@ -75,45 +80,26 @@ def _sections(file: Any, data: bytes) -> Iterator[Section]:
                 symbols.setdefault(symbol["st_shndx"], []).append(found)
     for index, section in enumerate(file.iter_sections()):
         flags, size = section["sh_flags"], section["sh_size"]
-        if section["sh_type"] == "SHT_PROGBITS" and flags & (_ALLOCATE | _EXECUTE) and size:
+        if section["sh_type"] == "SHT_PROGBITS" and flags & (ALLOCATE | EXECUTE) and size:
             content = part(data, section["sh_offset"], size, f"section {section.name!r}")
             inside = tuple(symbols.get(index, ()))
-            yield Section(section.name, section["sh_addr"], content, bool(flags & _EXECUTE), inside)
+            yield Section(section.name, section["sh_addr"], content, bool(flags & EXECUTE), inside)
 
 
 def write_elf(elf: Elf) -> bytes:
     """Write a linked program, with a loadable segment for each section."""
-    strings = bytearray(1)
-    body = bytearray(_HEADER.size + len(elf.sections) * _SEGMENT.size)
-
-    def string(text: str) -> int:
-        offset = len(strings)
-        strings.extend(text.encode() + b"\0")
-        return offset
-
-    def place(data: bytes) -> tuple[int, int]:
-        offset = len(body)
-        body.extend(padded(data, 4))
-        return offset, len(data)
-
-    segments, headers, symbols = b"", bytes(_SECTION.size), bytes(_SYMBOL.size)
-    for index, section in enumerate(elf.sections, 1):
-        offset, size = place(section.data)
-        address = section.address
-        flags, access = (_EXECUTE, 5) if section.is_code else (_WRITE, 6)
-        segments += _SEGMENT.pack(1, offset, address, address, size, size, access, 1)
-        name = string(section.name)
-        headers += _SECTION.pack(name, 1, _ALLOCATE | flags, address, offset, size, 0, 0, 1, 0)
-        for symbol in section.symbols:
+    sections, names, symbols = [RawSection("", 0)], Strings(), bytearray(SYMBOL.size)
+    for index, each in enumerate(elf.sections, 1):
+        flags = ALLOCATE | (EXECUTE if each.is_code else WRITE)
+        sections.append(
+            RawSection(each.name, SectionKind.DATA, each.data, flags=flags, address=each.address)
+        )
+        for symbol in each.symbols:
             info = 0x12 if symbol.is_function else 0x11  # a global function or object
-            symbols += _SYMBOL.pack(string(symbol.name), symbol.address, symbol.size, info, index)
-    strings_index = len(elf.sections) + 2
-    names = string(".symtab"), string(".strtab")
-    headers += _SECTION.pack(names[0], 2, 0, 0, *place(symbols), strings_index, 1, 4, _SYMBOL.size)
-    headers += _SECTION.pack(names[1], 3, 0, 0, *place(bytes(strings)), 0, 0, 1, 0)
+            symbols += SYMBOL.pack(names.add(symbol.name), symbol.address, symbol.size, info, index)
+    sections += [
+        RawSection(".symtab", SectionKind.SYMBOLS, bytes(symbols), len(sections) + 1, 1),
+        RawSection(".strtab", SectionKind.STRINGS, names.data),
+    ]
     flags = next((flags for flags, isa in _ISAS.items() if isa == elf.isa), 0)
-    front = _HEADER.pack(
-        *(MAGIC + b"\1\1\1", 2, _MACHINE, 1, 0, _HEADER.size, len(body), flags, _HEADER.size),
-        *(_SEGMENT.size, len(elf.sections), _SECTION.size, strings_index + 1, strings_index),
-    )
-    return front + segments + body[len(front + segments) :] + headers
+    return write_sections(sections, machine=_MACHINE, flags=flags)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from aieplug.arch.devices import NPU1, Device
-from aieplug.errors import FormatError
+from aieplug.errors import FormatError, UsageError
 from aieplug.formats import sequence, transaction
 from aieplug.formats.binary import to_bytes, to_words
-from aieplug.formats.commands import Command
+from aieplug.formats.commands import Command, PatchEmbedded
 
 SEQUENCE = "sequence"
 FORMATS = ("txn-0.1", "txn-1.0", SEQUENCE)
@@ -23,14 +23,13 @@ class Instructions:
     format: str
     device: Device
     commands: tuple[Command, ...] = field(repr=False)
+    elf: bytes | None = field(default=None, repr=False)  # if it came in one, a board needs that
 
     def text(self) -> str:
         return "".join(f"{word:08X}\n" for word in to_words(self.data))
 
 
 def read_instructions(data: bytes) -> Instructions:
-    if data.startswith(b"\x7fELF"):
-        raise FormatError("an instruction ELF is not read; give the stream that it was made from")
     # Every format has a zero among its first four bytes, and text has none.
     if b"\0" not in data[:4]:
         data = to_bytes(_parse_text(data))
@@ -65,6 +64,8 @@ def _parse_text(data: bytes) -> list[int]:
 def write_instructions(
     commands: Sequence[Command], format: str = "txn-0.1", *, device: Device = NPU1, columns: int = 1
 ) -> bytes:
+    if any(isinstance(command, PatchEmbedded) for command in commands):
+        raise UsageError("only an ELF file can hold a stream together with its control packets")
     if format == SEQUENCE:
         return to_bytes(sequence.write_sequence(commands))
     return to_bytes(transaction.write_transaction(commands, format, device, columns))

@@ -6,19 +6,26 @@ from aieplug.arch.devices import NPU1, NPU2, Device, Tile
 from aieplug.arch.registers import PROGRAM_MEMORY, split_address
 from aieplug.errors import FormatError
 from aieplug.formats.binary import to_bytes
-from aieplug.formats.commands import BlockWrite, Command, Write
+from aieplug.formats.commands import BlockWrite, Command, LoadPdi, Write
 
-_AIE2_NO_OPS, _AIE2P_NO_OPS = b"\1\0" * 4, b"\0\0" * 4
+_NO_OPS = ((NPU1, b"\1\0" * 4), (NPU2, b"\0\0" * 4))
 
 
 def core_programs(commands: Iterable[Command], device: Device) -> dict[Tile, bytes]:
-    """Return each core's program memory, from address 0 to the last byte written."""
+    """Return each core's program memory, from address 0 to the last byte written.
+
+    Where a later PDI gives a core another program, it is the first that is returned.
+    """
     programs: dict[Tile, bytearray] = {}
+    finished: set[Tile] = set()
     for command in commands:
+        if isinstance(command, LoadPdi):
+            finished.update(programs)
         if not isinstance(command, Write | BlockWrite):
             continue
         column, row, offset = split_address(command.address)
-        if offset in PROGRAM_MEMORY and row > device.memory_tile_rows and column < device.columns:
+        is_core = row > device.memory_tile_rows and column < device.columns
+        if offset in PROGRAM_MEMORY and is_core and (column, row) not in finished:
             start = offset - PROGRAM_MEMORY.start
             data = to_bytes([command.value]) if isinstance(command, Write) else command.data
             program = programs.setdefault((column, row), bytearray())
@@ -27,14 +34,19 @@ def core_programs(commands: Iterable[Command], device: Device) -> dict[Tile, byt
     return {tile: bytes(programs[tile]) for tile in sorted(programs)}
 
 
-def device_of_code(commands: Iterable[Command]) -> Device | None:
-    """Tell the NPUs apart by the no-ops in delay slots, since no field of an xclbin does."""
-    programs = core_programs(commands, NPU2).values()
-    if any(_AIE2_NO_OPS in program for program in programs):
-        return NPU1
-    if any(_AIE2P_NO_OPS in program and not _is_aie2(program) for program in programs):
-        return NPU2
-    return None
+def device_of_code(commands: Iterable[Command], likely: Device = NPU1) -> Device | None:
+    """Tell the NPUs apart by their code, since no field of an xclbin does.
+
+    No-ops are a quick sign. Where they speak against the likely device, the code is decoded.
+    """
+    programs = set(core_programs(commands, NPU2).values())
+    signs = (device for device, no_ops in _NO_OPS if any(no_ops in each for each in programs))
+    sign = next(signs, None)
+    if sign in (None, likely):
+        return sign
+    if all(map(_is_aie2, programs)):
+        return NPU1 if sign is NPU1 else None  # zeros may be mere padding
+    return NPU2
 
 
 def _is_aie2(program: bytes) -> bool:

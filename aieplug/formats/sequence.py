@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 from aieplug.arch.registers import COMPUTE, MEMORY, SHIM, split_address, tile_address
-from aieplug.errors import FormatError, NotModelled, UsageError
+from aieplug.errors import FormatError, UsageError
 from aieplug.formats.binary import WORD, to_bytes, to_words
 from aieplug.formats.commands import (
     BlockWrite,
     Command,
     MaskPoll,
     PatchAddress,
+    Unmodelled,
     WaitTokens,
     Write,
 )
@@ -127,7 +128,7 @@ def _lower(opcode: Opcode, operation: Sequence[int], stream: Sequence[int]) -> I
         case Opcode.NOP | Opcode.DUMP_MEMORY | Opcode.READ | Opcode.RECORD_TIMER:
             pass  # these concern only the firmware's debug output
         case Opcode.MERGED_WAIT:
-            raise NotModelled("operation 17 (merged token wait) is not modelled")
+            yield Unmodelled("operation 17 (merged token wait)")
         case _:
             raise FormatError(f"operation {opcode.value} does not apply to row {row}")
 

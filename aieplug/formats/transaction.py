@@ -1,26 +1,32 @@
 """Instruction streams in aie-rt's transaction format, versions 0.1 and 1.0."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from aieplug.arch.devices import DEVICES, NPU1, NPU2, Device
-from aieplug.errors import FormatError, NotModelled, UsageError
+from aieplug.errors import FormatError, UsageError
 from aieplug.formats.binary import WORD, to_bytes, to_words
 from aieplug.formats.commands import (
     BlockWrite,
     Command,
+    LoadPdi,
     MaskPoll,
     MaskWrite,
     PatchAddress,
+    PatchEmbedded,
+    Unmodelled,
+    WaitAnyTokens,
     WaitTokens,
     Write,
 )
 from aieplug.formats.sequence import decode_wait, encode_wait
 
 _HEADER_WORDS = 4
+_STRIX_STEPPINGS = (8, 9)  # aie-rt counts them as generations
 _WRITE, _BLOCK_WRITE, _MASK_WRITE, _POLL, _NOP, _PREEMPT, _BUSY_POLL = 0, 1, 3, 4, 5, 6, 7
-_WAIT, _PATCH, _READ_REGISTERS, _RECORD_TIMER = 0x80, 0x81, 0x82, 0x83
-_UNMODELLED = {8: "load a PDI", 9: "load program memory", 0x84: "merged token wait"}
+_LOAD_PDI, _PROGRAMS_FOLLOW = 8, 9
+_WAIT, _PATCH, _READ_REGISTERS, _RECORD_TIMER, _MERGED_WAIT = range(0x80, 0x85)
+_SCRATCHPAD_WORDS = {10: 4, 11: 2, 12: 3, 13: 1}  # create; update its table, a register, itself
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +41,11 @@ class _Layout:
 _COMMON = {
     _NOP: _Layout(1),
     _PREEMPT: _Layout(1),
+    _LOAD_PDI: _Layout(4, (0,)),
+    _PROGRAMS_FOLLOW: _Layout(2),
+    **{opcode: _Layout(words) for opcode, words in _SCRATCHPAD_WORDS.items()},
     _WAIT: _Layout(4, (2, 3), size=1),
+    _MERGED_WAIT: _Layout(3, (2,), size=1),
     _READ_REGISTERS: _Layout(2, size=1),
     _RECORD_TIMER: _Layout(2, size=1),
 }
@@ -72,6 +82,8 @@ def transaction_device(words: Sequence[int]) -> Device:
     generation, columns = words[0] >> 16 & 0xFF, words[1] & 0xFF
     if generation == NPU1.generation and columns > NPU1.columns:
         return NPU2  # until March 2025 mlir-aie wrote NPU1's generation for both
+    if generation in _STRIX_STEPPINGS:
+        return NPU2
     for device in DEVICES.values():
         if device.generation == generation:
             return device
@@ -79,25 +91,39 @@ def transaction_device(words: Sequence[int]) -> Device:
 
 
 def read_transaction(words: Sequence[int], format: str) -> tuple[Command, ...]:
+    return tuple(command for _, command in placed_commands(words, format))
+
+
+def placed_commands(words: Sequence[int], format: str) -> Iterator[tuple[int, Command]]:
+    """Yield each command, after the byte at which its operation ends."""
     if len(words) < _HEADER_WORDS:
         raise FormatError("truncated: the stream ends inside its header")
     count, size = words[2:4]
     if size > 4 * len(words):
         raise FormatError(f"truncated: the stream has {4 * len(words)} of its {size} bytes")
-    commands = []
     at = _HEADER_WORDS
     for _ in range(count):
         opcode, layout, operation = _operation(words, at, _LAYOUTS[format])
         fields = [operation[index] for index in layout.fields]
-        if command := _command(opcode, fields, operation[layout.words :]):
-            commands.append(command)
         at += len(operation)
+        if command := _command(opcode, fields, operation[layout.words :]):
+            yield 4 * at, command
     if 4 * at != size or any(words[at:]):
         raise FormatError(
             f"the stream's header promises {count} operations in {size} bytes, "
             f"but they take {4 * at} of {4 * len(words)}"
         )
-    return tuple(commands)
+
+
+def move_patches(words: Sequence[int], offset_of: Callable[[PatchAddress], int]) -> list[int]:
+    """A copy of a valid transaction, with a new offset in each address patch."""
+    moved, format = list(words), transaction_format(words) or ""
+    for end, command in placed_commands(words, format):
+        if isinstance(command, PatchAddress):
+            layout = _LAYOUTS[format][_PATCH]
+            low, high = (end // 4 - layout.words + index for index in layout.fields[2:])
+            moved[high], moved[low] = divmod(offset_of(command), 1 << 32)
+    return moved
 
 
 def _operation(
@@ -107,8 +133,6 @@ def _operation(
         raise FormatError("truncated: the stream has fewer operations than its header says")
     opcode = words[at] & 0xFF
     where = f"operation {opcode:#x} at byte {4 * at}"
-    if opcode in _UNMODELLED:
-        raise NotModelled(f"{where} ({_UNMODELLED[opcode]}) is not modelled")
     if opcode not in layouts:
         raise FormatError(f"{where} is unknown")
     layout = layouts[opcode]
@@ -136,7 +160,13 @@ def _command(opcode: int, fields: list[int], data: Sequence[int]) -> Command | N
     if opcode == _PATCH:
         address, buffer, low, high = fields
         return PatchAddress(address, buffer & 0xFF, high << 32 | low)
-    return None  # the rest concern only the firmware's scheduler and its debug buffer
+    if opcode == _MERGED_WAIT:
+        return WaitAnyTokens(fields[0] & 0xFF, fields[0] >> 8 & 0xFF)
+    if opcode == _LOAD_PDI:
+        return LoadPdi(fields[0] >> 16)
+    if opcode in _SCRATCHPAD_WORDS:
+        return Unmodelled(f"the firmware's scratchpad (operation {opcode})")
+    return None  # the rest concern only the firmware's scheduler, its caches and its debug buffer
 
 
 def write_transaction(
@@ -170,6 +200,14 @@ def _encode(command: Command, layouts: dict[int, _Layout]) -> list[int]:
             opcode, fields = _WAIT, encode_wait(command)
         case PatchAddress(address, buffer, offset):
             opcode, fields = _PATCH, [address, buffer, offset & WORD, offset >> 32]
+        case PatchEmbedded(address, _, offset):  # an ELF's relocation names the data
+            opcode, fields = _PATCH, [address, 0, offset & WORD, offset >> 32]
+        case WaitAnyTokens(count, columns):
+            opcode, fields = _MERGED_WAIT, [columns << 8 | count]
+        case LoadPdi(number):
+            opcode, fields = _LOAD_PDI, [number << 16 | _LOAD_PDI]
+        case Unmodelled(what):
+            raise UsageError(f"{what} cannot be written to a stream")
     layout = layouts[opcode]
     words = [opcode, *[0] * (layout.words - 1), *data]
     for index, value in zip(layout.fields, fields, strict=True):

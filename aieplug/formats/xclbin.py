@@ -1,6 +1,6 @@
 """The xclbin container, as XRT's xclbin.h lays it out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from struct import Struct
@@ -20,12 +20,12 @@ _PDI = Struct("<16sIIII64x")  # UUID; size and offset of the image; count and of
 _CDO_GROUP = Struct("<IB3xQIIII64x")  # name, type, PDI ID; kernel IDs; groups to load before it
 _COLUMN, _ID = Struct("<H"), Struct("<Q")
 _COUNT, _PADDED_COUNT = Struct("<i"), Struct("<i4x")
-_BANK = Struct("<BB6xQQ16s")  # type, used, kilobytes, base address, tag
-_IP = Struct("<IHHq64s")  # type, subtype, kernel ID, base address, name
-_CONNECTION = Struct("<iii")  # argument, IP, bank
+BANK = Struct("<BB6xQQ16s")  # type, used, kilobytes, base address, tag
+IP = Struct("<IHHq64s")  # type, subtype, kernel ID, base address, name
+CONNECTION = Struct("<iii")  # argument, IP, bank
 
 
-class _Kind(IntEnum):
+class SectionKind(IntEnum):
     EMBEDDED_METADATA = 2
     MEM_TOPOLOGY = 6
     CONNECTIVITY = 7
@@ -42,6 +42,7 @@ class Convention(Enum):
     PLAIN = "instructions, count, buffers"  # Riallto and early mlir-aie
     ADDRESSES = "opcode, instructions, count, buffer addresses"  # AMD's DPU kernels
     BUFFERS_FIRST = "opcode, four buffers, instructions, count, a buffer"  # AMD's overlays
+    BUFFERS = "buffers"  # a full ELF's
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +55,8 @@ class Kernel:
     @property
     def buffer_count(self) -> int:
         """The most buffers that a launch can pass."""
-        return len(self.arguments) - (2 if self.convention is Convention.PLAIN else 3)
+        others = {Convention.BUFFERS: 0, Convention.PLAIN: 2}.get(self.convention, 3)
+        return len(self.arguments) - others
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,35 +68,44 @@ class Xclbin:
     kernels: tuple[Kernel, ...]  # those that run on the array: no dummies
 
     def kernel(self, name: str | None = None) -> Kernel:
-        """Return the kernel of that name, or the only one."""
-        found = [kernel for kernel in self.kernels if name in (None, kernel.name)]
-        if len(found) == 1:
-            return found[0]
-        problem = "name a kernel" if name is None else f"there is no kernel {name!r}"
-        names = ", ".join(repr(kernel.name) for kernel in self.kernels)
-        raise UsageError(f"{problem}; the xclbin has {names}")
+        return choose_kernel(self.kernels, name, "the xclbin")
 
 
-def read_xclbin(data: bytes) -> Xclbin:
+def choose_kernel(kernels: Sequence[Kernel], name: str | None, container: str) -> Kernel:
+    """Return the kernel of that name, or the only one. "a" will do for a lone "a:b"."""
+    found = [each for each in kernels if name in (None, each.name, each.name.partition(":")[0])]
+    if len(found) == 1:
+        return found[0]
+    problem = "name a kernel" if name is None or found else f"there is no kernel {name!r}"
+    names = ", ".join(repr(kernel.name) for kernel in kernels) or "none"
+    raise UsageError(f"{problem}; {container} has {names}")
+
+
+def read_sections(data: bytes) -> tuple[bytes, dict[int, tuple[int, int]]]:
+    """Return the UUID, and the offset and size of each kind of section."""
     if not data.startswith(MAGIC):
         raise FormatError("not an xclbin")
     _, _, _, length, *_, uuid, count = unpack(_HEADER, data, 0, "the xclbin's header")
     part(data, 0, length, "the xclbin")
     table = _array(_SECTION, data, count, _HEADER.size, "the xclbin's section table")
-    places = {kind: (offset, size) for kind, _, offset, size in table}
+    return uuid, {kind: (offset, size) for kind, _, offset, size in table}
 
-    def section(kind: _Kind) -> bytes:
+
+def read_xclbin(data: bytes) -> Xclbin:
+    uuid, places = read_sections(data)
+
+    def section(kind: SectionKind) -> bytes:
         if kind not in places:
             raise FormatError(f"the xclbin has no {kind.name} section, so it is not for an NPU")
         return part(data, *places[kind], f"section {kind.name}")
 
-    partition = section(_Kind.AIE_PARTITION)
+    partition = section(SectionKind.AIE_PARTITION)
     header = unpack(_PARTITION, partition, 0, "the partition's header")
     *_, columns, starts, starts_at, pdis, pdis_at = header
     listed = _array(_COLUMN, partition, starts, starts_at, "the list of start columns")
     start_columns = tuple(column for (column,) in listed)
     images = _read_images(partition, pdis, pdis_at)
-    kernels = tuple(_read_kernels(section(_Kind.EMBEDDED_METADATA), images))
+    kernels = tuple(_read_kernels(section(SectionKind.EMBEDDED_METADATA), images))
     if not kernels:
         raise FormatError("the xclbin has no kernel with an image for the array")
     return Xclbin(data, uuid, columns, start_columns, kernels)
@@ -168,20 +179,20 @@ def write_xclbin(
     if len(name) >= 64:
         raise UsageError(f"the kernel name {kernel!r} is too long for an xclbin")
     banks = _PADDED_COUNT.pack(2) + b"".join(
-        _BANK.pack(2, 1, kilobytes, 0x4000000, tag)
+        BANK.pack(2, 1, kilobytes, 0x4000000, tag)
         for kilobytes, tag in ((0x10000, b"HOST"), (0xC000, b"SRAM"))
     )
-    connections = _CONNECTION.pack(1, 0, 1) + b"".join(
-        _CONNECTION.pack(3 + index, 0, 0) for index in range(buffers)
+    connections = CONNECTION.pack(1, 0, 1) + b"".join(
+        CONNECTION.pack(3 + index, 0, 0) for index in range(buffers)
     )
     sections = {
-        _Kind.MEM_TOPOLOGY: banks,
-        _Kind.AIE_PARTITION: _partition(pdi, digest[16:], kernel_id, columns, start_columns),
-        _Kind.EMBEDDED_METADATA: _metadata(kernel, instance, kernel_id, buffers),
-        _Kind.IP_LAYOUT: _PADDED_COUNT.pack(1) + _IP.pack(7, 1, kernel_id, -1, name),
-        _Kind.CONNECTIVITY: _COUNT.pack(1 + buffers) + connections,
-        _Kind.GROUP_CONNECTIVITY: _COUNT.pack(2 * (1 + buffers)) + 2 * connections,
-        _Kind.GROUP_TOPOLOGY: banks,
+        SectionKind.MEM_TOPOLOGY: banks,
+        SectionKind.AIE_PARTITION: _partition(pdi, digest[16:], kernel_id, columns, start_columns),
+        SectionKind.EMBEDDED_METADATA: _metadata(kernel, instance, kernel_id, buffers),
+        SectionKind.IP_LAYOUT: _PADDED_COUNT.pack(1) + IP.pack(7, 1, kernel_id, -1, name),
+        SectionKind.CONNECTIVITY: _COUNT.pack(1 + buffers) + connections,
+        SectionKind.GROUP_CONNECTIVITY: _COUNT.pack(2 * (1 + buffers)) + 2 * connections,
+        SectionKind.GROUP_TOPOLOGY: banks,
     }
     body_at = _HEADER.size + len(sections) * _SECTION.size
     table = body = b""

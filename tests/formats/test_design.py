@@ -68,7 +68,7 @@ def test_unreadable_files_are_named(tmp_path):
         ("absent", UsageError, "cannot read .*absent"),
         ("", UsageError, "cannot read"),
         ("empty", FormatError, "empty: the file is empty"),
-        ("notes", FormatError, "notes: not an xclbin or a PDI"),
+        ("notes", FormatError, "notes: not an xclbin, a PDI or a full ELF"),
     ]:
         with pytest.raises(error, match=complaint):
             load_design(tmp_path / name)

@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aieplug import FormatError, NotModelled, UsageError
+from aieplug import FormatError, UsageError
 from aieplug.formats.commands import (
     BlockWrite,
     MaskPoll,
     MaskWrite,
     PatchAddress,
+    Unmodelled,
     WaitTokens,
     Write,
 )
@@ -182,10 +183,11 @@ def test_bad_streams_name_the_cause(data, complaint):
         read_instructions(data)
 
 
-@pytest.mark.parametrize("data", [transaction(0x06030100, (8, 0, 0, 0)), pack(1, 0x11000001)])
-def test_operations_without_a_model_are_refused(data):
-    with pytest.raises(NotModelled, match="not modelled"):
-        read_instructions(data)
+@pytest.mark.parametrize("data", [transaction(0x06030100, (12, 0, 0)), pack(1, 0x11000001)])
+def test_operations_without_a_model_are_kept_for_a_board(data):
+    stream = read_instructions(data)
+    assert [type(command) for command in stream.commands] == [Unmodelled]
+    assert stream.data == data
 
 
 @pytest.mark.parametrize("name", FORMATS)

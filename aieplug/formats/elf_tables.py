@@ -1,0 +1,117 @@
+"""The tables of a 32-bit little-endian ELF file, whatever its sections mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from struct import Struct
+
+from aieplug.errors import FormatError
+from aieplug.formats.binary import padded, part, unpack
+
+MAGIC = b"\x7fELF"
+
+HEADER = Struct("<16sHHIIIIIHHHHHH")
+SEGMENT = Struct("<8I")
+SECTION = Struct("<10I")
+SYMBOL = Struct("<IIIBxH")  # name, value, size, kind, section
+RELOCATION = Struct("<III")  # offset, symbol << 8 | type, addend
+
+WRITE, ALLOCATE, EXECUTE = 1, 2, 4
+_LONGEST_NAME = 4096
+
+
+class SectionKind(IntEnum):
+    DATA = 1
+    SYMBOLS = 2
+    STRINGS = 3
+    RELOCATIONS = 4
+    NOTE = 7
+    NO_DATA = 8
+    DYNAMIC_SYMBOLS = 11
+    GROUP = 17
+
+
+_ENTRY_SIZES: dict[int, int] = {
+    SectionKind.SYMBOLS: SYMBOL.size,
+    SectionKind.DYNAMIC_SYMBOLS: SYMBOL.size,
+    SectionKind.RELOCATIONS: RELOCATION.size,
+    SectionKind.GROUP: 4,
+}
+
+
+@dataclass(slots=True)
+class RawSection:
+    name: str
+    kind: int
+    data: bytes = b""
+    link: int = 0
+    info: int = 0
+    flags: int = 0  # one that is to be allocated gets a segment of its own
+    address: int = 0
+
+
+class Strings:
+    """A string table being made."""
+
+    def __init__(self) -> None:
+        self._data = bytearray(1)
+
+    def add(self, text: str) -> int:
+        offset = len(self._data)
+        self._data += text.encode() + b"\0"
+        return offset
+
+    @property
+    def data(self) -> bytes:
+        return bytes(self._data)
+
+
+def string_at(table: bytes, offset: int) -> str:
+    return table[offset : offset + _LONGEST_NAME].partition(b"\0")[0].decode(errors="replace")
+
+
+def read_sections(data: bytes) -> list[RawSection]:
+    header = unpack(HEADER, data, 0, "the ELF header")
+    at, (count, names_index) = header[6], header[-2:]
+    if data[4:6] != b"\1\1" or names_index >= count:
+        raise FormatError("the ELF file's header is damaged")
+    table = list(SECTION.iter_unpack(part(data, at, count * SECTION.size, "the section table")))
+    offset, size = table[names_index][4:6]
+    names = part(data, offset, size, "the sections' names")
+    sections, unclaimed = [], len(data)
+    for name, kind, flags, address, offset, size, link, info, _, _ in table:
+        content = b"" if kind == SectionKind.NO_DATA else part(data, offset, size, "a section")
+        unclaimed -= len(content)
+        if unclaimed < 0:
+            raise FormatError("the ELF file's sections overlap")
+        name = string_at(names, name)
+        sections.append(RawSection(name, kind, content, link, info, flags, address))
+    return sections
+
+
+def write_sections(
+    sections: Sequence[RawSection], abi: bytes = b"", *, machine: int, flags: int = 0
+) -> bytes:
+    """An executable file. `sections` begin with the null one; a table of their names is added."""
+    names = Strings()
+    offsets = [names.add(name) for name in (*(each.name for each in sections[1:]), ".shstrtab")]
+    listed = [*sections[1:], RawSection(".shstrtab", SectionKind.STRINGS, names.data)]
+    loaded = sum(bool(section.flags & ALLOCATE) for section in listed)
+    start = HEADER.size + loaded * SEGMENT.size
+    segments, body, table = bytearray(), bytearray(), bytearray(SECTION.size)
+    for name, each in zip(offsets, listed, strict=True):
+        offset, size, address = start + len(body), len(each.data), each.address
+        body += padded(each.data, 4)
+        if each.flags & ALLOCATE:
+            access = 5 if each.flags & EXECUTE else 6
+            segments += SEGMENT.pack(1, offset, address, address, size, size, access, 1)
+        entry = _ENTRY_SIZES.get(each.kind, 0)
+        table += SECTION.pack(
+            *(name, each.kind, each.flags, address, offset, size),
+            *(each.link, each.info, 4 if entry else 1, entry),
+        )
+    header = HEADER.pack(
+        *(MAGIC + b"\1\1\1" + abi, 2, machine, 1, 0, HEADER.size * bool(loaded), start + len(body)),
+        *(flags, HEADER.size, SEGMENT.size, loaded, SECTION.size, len(listed) + 1, len(listed)),
+    )
+    return header + segments + body + table
