@@ -11,11 +11,13 @@ from aieplug.errors import (
     Hang,
     NotModelled,
     Timeout,
+    Unfinished,
     UsageError,
 )
 
 if TYPE_CHECKING:
-    from aieplug.runner import Result, Runner
+    from aieplug.result import Result
+    from aieplug.runner import Runner
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,11 +30,12 @@ __all__ = [
     "Result",
     "Runner",
     "Timeout",
+    "Unfinished",
     "UsageError",
 ]
 
 # Imported on first use, so that the command line starts without NumPy.
-_HOMES = {"Result": "aieplug.runner", "Runner": "aieplug.runner"}
+_HOMES = {"Result": "aieplug.result", "Runner": "aieplug.runner"}
 
 
 def __getattr__(name: str) -> object:

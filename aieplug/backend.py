@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from aieplug.arch.devices import Tile
     from aieplug.formats.design import Design
     from aieplug.formats.instructions import Instructions
     from aieplug.profile import Profile
@@ -70,6 +71,10 @@ class Session(ABC):
         """What runs the design, for the record: such as the device, driver and firmware."""
         return {}
 
+    def memories(self) -> Mapping[Tile, bytes | NDArray[np.uint8]]:
+        """Each tile's data memory after a run that failed, if the backend can see it."""
+        return {}
+
     @abstractmethod
     def reset(self) -> None:
         """Return to the state just after loading."""
@@ -88,6 +93,10 @@ class Backend(ABC):
         """Whether there is hardware for this backend, usable or not. It must be quick."""
         return False
 
+    def devices(self, options: Options) -> tuple[str, ...]:
+        """What designs can be built for, to run here. Raises if the board is missing."""
+        return ("npu1", "npu2")
+
     @abstractmethod
     def open(self, design: Design, options: Options) -> Session:
         """Load a design, or raise an `aieplug.Error` that says why it cannot run here."""
@@ -97,6 +106,10 @@ def default_backend(settings: Settings | None = None) -> str:
     """AIEPLUG_BACKEND, else the project's setting, else an attached board, else the simulator."""
     named = os.environ.get("AIEPLUG_BACKEND") or (settings or load_settings()).backend
     return named or next(attached_boards(), SIMULATOR)
+
+
+def backend_names() -> list[str]:
+    return sorted(_installed().names)
 
 
 def attached_boards() -> Iterator[str]:
@@ -115,7 +128,7 @@ def load_backend(name: str) -> Backend:
     """Import the installed backend of that name, and no other."""
     installed = _installed()
     if name not in installed.names:
-        choices = ", ".join(sorted(installed.names)) or "none"
+        choices = ", ".join(backend_names()) or "none"
         raise UsageError(f"there is no backend {name!r}; installed: {choices}")
     try:
         backend: Backend = installed[name].load()()

@@ -1,5 +1,8 @@
 """Every error that aieplug raises on purpose."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 
 class Error(Exception):
     """The base of all aieplug errors."""
@@ -21,11 +24,26 @@ class NotModelled(Error):
     """The design needs behaviour that the simulator does not have."""
 
 
-class Hang(Error):
+class Unfinished(Error):
+    """A run did not end."""
+
+    log: Sequence[Any] = ()  # the records so far, if the run was given `log=`
+    replay: Callable[..., str] | None = None  # on a board: asks the simulator for the cause
+
+    @property
+    def reason(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        offer = "\nTo learn why, `print(error.replay())` runs the same launch on the simulator."
+        return self.reason + (offer if self.replay else "")
+
+
+class Hang(Unfinished):
     """The instruction stream can never finish."""
 
 
-class Timeout(Error):
+class Timeout(Unfinished):
     """The design was still running when its time was up."""
 
 

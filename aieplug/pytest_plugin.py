@@ -1,29 +1,185 @@
 """Choose where tests run. Turn it on with `pytest_plugins = ["aieplug.pytest_plugin"]`."""
 
+from __future__ import annotations
+
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import TYPE_CHECKING, Any
+
 import pytest
 
-from aieplug.backend import default_backend, load_backend
-from aieplug.errors import Error
+import aieplug
+from aieplug.backend import SIMULATOR, Options, backend_names, default_backend, load_backend
+from aieplug.errors import Error, Unfinished
+from aieplug.result import Result, observers
+from aieplug.settings import cache_folder, load_settings
+
+if TYPE_CHECKING:
+    from aieplug.runner import Runner
+
+_BACKENDS = pytest.StashKey[list[str]]()
+_OPTIONS = pytest.StashKey[Options]()
+_RESULTS = pytest.StashKey[deque[Result]]()
+_RUNS_SHOWN, _RECORDS_SHOWN = 8, 200  # the last of each
+
+
+class KernelWarning(UserWarning):
+    """One of `Result.warnings`, from a test that uses `open_runner`."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("aieplug").addoption(
+    group = parser.getgroup("aieplug")
+    group.addoption(
         "--backend",
-        default=default_backend(),
-        help="where designs run (default: AIEPLUG_BACKEND, or sim)",
+        metavar="NAME",
+        help="where designs run: sim, xrt, several with commas, or all "
+        "(default: AIEPLUG_BACKEND, the settings, an attached board, or sim)",
+    )
+    group.addoption(
+        "--no-kernel-checks",
+        action="store_true",
+        help="open_runner leaves the simulator's checks off",
     )
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "aie(board=False, device=None): the test needs a board, or a device such as 'npu2'",
+    )
+    try:
+        settings = load_settings()
+        given = config.getoption("backend") or default_backend(settings)
+        names = backend_names() if given == "all" else [name.strip() for name in given.split(",")]
+        for name in names:
+            load_backend(name)
+    except Error as error:
+        raise pytest.UsageError(str(error)) from None
+    config.stash[_BACKENDS] = list(dict.fromkeys(names))
+    config.stash[_OPTIONS] = Options(settings.device_index)
+    config.stash[_RESULTS] = deque(maxlen=_RUNS_SHOWN)
+
+
 def pytest_report_header(config: pytest.Config) -> str:
-    return f"aieplug backend: {config.getoption('backend')}"
+    return f"aieplug backend: {', '.join(config.stash[_BACKENDS])}"
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    names = metafunc.config.stash[_BACKENDS]
+    marks = metafunc.definition.iter_markers("parametrize")
+    chooses_its_own = any("backend" in _argument_names(*mark.args, **mark.kwargs) for mark in marks)
+    if len(names) > 1 and "backend" in metafunc.fixturenames and not chooses_its_own:
+        metafunc.parametrize("backend", names, indirect=True, scope="session")
+
+
+def _argument_names(argnames: str | list[str], *_: object, **__: object) -> list[str]:
+    return argnames.replace(",", " ").split() if isinstance(argnames, str) else argnames
+
+
+def _backends_of(item: pytest.Item) -> list[str]:
+    callspec = getattr(item, "callspec", None)
+    named = callspec and callspec.params.get("backend")
+    return [named] if named in backend_names() else item.config.stash[_BACKENDS]
+
+
+def _devices(name: str, config: pytest.Config) -> tuple[str, ...]:
+    """A board that is missing fails the test: a skip would pass for a run on hardware."""
+    try:
+        return load_backend(name).devices(config.stash[_OPTIONS])
+    except Error as error:
+        problem = f"backend {name!r} cannot run tests: {error}"
+    pytest.fail(problem, pytrace=False)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    for mark in item.iter_markers("aie"):
+        _require(item, *mark.args, **mark.kwargs)
+
+
+def _require(item: pytest.Item, *, board: bool = False, device: str | None = None) -> None:
+    from aieplug.arch.devices import NPU1, NPU2
+
+    known = (NPU1.name, NPU2.name, "versal")
+    if device not in (None, *known):
+        pytest.fail(f"there is no device {device!r}; choose {', '.join(known)}", pytrace=False)
+    names = [name for name in _backends_of(item) if not (board and name == SIMULATOR)]
+    if not names:
+        pytest.skip("needs a board, and the backend is the simulator")
+    devices = sorted({each for name in names for each in _devices(name, item.config)})
+    if device and device not in devices:
+        pytest.skip(f"needs {device}, and backend {names[0]} has {', '.join(devices)}")
+
+
+def _turn_on_board(item: pytest.Item) -> AbstractContextManager[object]:
+    """Workers, and other pytest runs with the same cache folder, take a board one at a time."""
+    uses_one = "backend" in getattr(item, "fixturenames", ()) or item.get_closest_marker("aie")
+    if not uses_one or _backends_of(item) == [SIMULATOR]:
+        return nullcontext()
+    from filelock import FileLock
+
+    return FileLock(cache_folder() / f"board-{item.config.stash[_OPTIONS].device_index}.lock")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    results = item.config.stash[_RESULTS]
+    results.clear()
+    observers.append(results.append)
+    try:
+        with _turn_on_board(item):
+            return (yield)
+    finally:
+        observers.remove(results.append)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed:
+        results = item.config.stash[_RESULTS]
+        logs = [result.log for result in results]
+        if call.excinfo and isinstance(call.excinfo.value, Unfinished):
+            logs.append(call.excinfo.value.log)
+        sections = {
+            "Kernel log": [line for log in logs for line in _last_lines(log)],
+            "Kernel warnings": [each for result in results for each in result.warnings],
+        }
+        report.sections += [(title, "\n".join(lines)) for title, lines in sections.items() if lines]
+    return report
+
+
+def _last_lines(log: Any) -> list[str]:
+    left_out = max(len(log) - _RECORDS_SHOWN, 0)
+    lines = [str(log[index]) for index in range(left_out, len(log))]
+    return [f"({left_out:,} earlier records)", *lines] if left_out else lines
 
 
 @pytest.fixture(scope="session")
-def backend(pytestconfig: pytest.Config) -> str:
+def backend(request: pytest.FixtureRequest) -> str:
     """The name to give `Runner` as its backend."""
-    name: str = pytestconfig.getoption("backend")
-    try:
-        load_backend(name)
-    except Error as error:
-        pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+    name: str = getattr(request, "param", request.config.stash[_BACKENDS][0])
+    _devices(name, request.config)
     return name
+
+
+@pytest.fixture
+def open_runner(backend: str, pytestconfig: pytest.Config) -> Iterator[Callable[..., Runner]]:
+    """`Runner` on the chosen backend, with checks on. Each is closed when the test ends."""
+    checks = not pytestconfig.getoption("no_kernel_checks")
+    defaults: dict[str, Any] = {"backend": backend, "checks": checks}
+
+    def warn(result: Result) -> None:
+        for warning in result.warnings:
+            warnings.warn(warning, KernelWarning, stacklevel=4)  # at the test's call to `run`
+
+    with ExitStack() as stack:
+        observers.append(warn)
+        stack.callback(observers.remove, warn)
+        yield lambda *files, **options: stack.enter_context(
+            aieplug.Runner(*files, **defaults | options)
+        )

@@ -1,7 +1,6 @@
 """Loads a design on a backend, and runs it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Real
 from threading import Lock
 from types import EllipsisType
@@ -10,22 +9,24 @@ from typing import Any
 from numpy.typing import DTypeLike, NDArray
 
 from aieplug.arrays import HostBuffers, allocate_array
-from aieplug.backend import Backend, Launch, Options, Session, default_backend, load_backend
-from aieplug.errors import UsageError
+from aieplug.backend import (
+    SIMULATOR,
+    Backend,
+    Launch,
+    Options,
+    Session,
+    default_backend,
+    load_backend,
+)
+from aieplug.errors import Unfinished, UsageError
 from aieplug.formats.binary import Source
 from aieplug.formats.buffers import buffer_uses
 from aieplug.formats.design import Design, load_design
 from aieplug.formats.instructions import Instructions
 from aieplug.formats.parameters import Parameter, apply_parameters, resolve_parameters
-from aieplug.profile import Profile
+from aieplug.replay import Replay
+from aieplug.result import Result, announced
 from aieplug.settings import load_settings
-
-
-@dataclass(frozen=True, slots=True)
-class Result:
-    backend: str
-    warnings: list[str]
-    profile: Profile | None
 
 
 class Runner:
@@ -63,6 +64,7 @@ class Runner:
             backend = load_backend(backend or default_backend(settings))
         self.backend = backend.name
         self._turn = Lock()  # sessions are not thread-safe
+        self._runs = 0  # since the design was loaded
         options = Options(settings.device_index, checks)
         self._session: Session | None = backend.open(self.design, options)
 
@@ -102,16 +104,23 @@ class Runner:
             self._check_count(len(arrays))
             host = HostBuffers(arrays, self.buffer_uses)
             launch = Launch(host.buffers, instructions, profile, timeout, progress)
+            self._runs += 1
             try:
                 outcome = session.run(launch)
+            except Unfinished as error:
+                if self.backend != SIMULATOR:
+                    error.replay = Replay(self.design, launch, self.buffer_uses, self._runs)
+                self._runs = 0  # the next run loads the design again
+                raise
             finally:
                 host.copy_back()
-        return Result(self.backend, list(outcome.warnings), outcome.profile)
+        return announced(Result(self.backend, list(outcome.warnings), outcome.profile))
 
     def reset(self) -> None:
         """Reload the design, forgetting all that earlier runs left in the array."""
         with self._turn:
             self.session.reset()
+            self._runs = 0
 
     def close(self) -> None:
         with self._turn:

@@ -1,7 +1,10 @@
 """A project's settings: `[tool.aieplug]` in its pyproject.toml."""
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from aieplug.errors import UsageError
 
@@ -14,7 +17,7 @@ class Settings:
     timeout: float = 600.0
 
 
-_RULES = {
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "backend": ("a backend's name", lambda value: type(value) is str and value != ""),
     "device_index": ("an integer from 0 up", lambda value: type(value) is int and value >= 0),
     "timeout": (
@@ -22,6 +25,12 @@ _RULES = {
         lambda value: type(value) in (int, float) and 0 < value < float("inf"),
     ),
 }
+
+
+def cache_folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("AIEPLUG_CACHE") or platformdirs.user_cache_dir("aieplug"))
 
 
 def load_settings(folder: Path | None = None) -> Settings:

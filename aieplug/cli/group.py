@@ -3,6 +3,7 @@
 import errno
 import io
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,25 @@ elfs_option = click.option(
 insts_option = click.option(
     "--insts", type=PATH, help="The instruction stream.  [default: the .seq beside DESIGN]"
 )
+
+
+def launch_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--timeout", type=float, metavar="SECONDS", help="The limit for each run."),
+        click.option(
+            "--runs", type=click.IntRange(1), default=1, help="Run this many times in a row."
+        ),
+        click.option(
+            "-p",
+            "--parameter",
+            "parameters",
+            multiple=True,
+            metavar="NAME=VALUE",
+            help="Set a parameter.",
+        ),
+    ):
+        command = option(command)
+    return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

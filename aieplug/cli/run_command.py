@@ -29,11 +29,8 @@ def run_design(
     backend: str | None,
     as_json: bool,
 ) -> None:
-    given = _parse_parameters(parameters)
     with Runner(design, insts, kernel=kernel, elfs=elfs, backend=backend, checks=checks) as runner:
-        # Full names cannot be taken for one of `run`'s own options.
-        resolved = resolve_parameters(runner.design.parameters, given)
-        options: dict[str, Any] = {each.full_name: value for each, value in resolved.items()}
+        options: dict[str, Any] = parse_parameters(parameters, runner)
         options |= {"profile": profile, "timeout": ... if timeout is None else timeout}
         opened = open_buffers(buffers, runner.buffer_uses)
         check_targets(opened, runner.design.files)
@@ -66,7 +63,8 @@ def run_design(
         _print_profile(result.profile, runner.design.device.clock_hz)
 
 
-def _parse_parameters(settings: Sequence[str]) -> dict[str, int]:
+def parse_parameters(settings: Sequence[str], runner: Runner) -> dict[str, int]:
+    """Values by full name, which cannot be taken for one of `run`'s own options."""
     values = {}
     for setting in settings:
         name, _, value = (part.strip() for part in setting.rpartition("="))
@@ -76,7 +74,8 @@ def _parse_parameters(settings: Sequence[str]) -> dict[str, int]:
             values[name] = int(value, 16 if "0x" in value.lower() else 10)
         except ValueError:
             raise UsageError(f"a parameter is set as NAME=INTEGER, not {setting!r}") from None
-    return values
+    resolved = resolve_parameters(runner.design.parameters, values)
+    return {each.full_name: value for each, value in resolved.items()}
 
 
 def _profile_report(profile: Profile) -> dict[str, object]:

@@ -6,16 +6,20 @@ from contextlib import contextmanager
 
 import click
 
-from aieplug.errors import Hang, Timeout
+from aieplug.errors import Unfinished
 
 
 def plain(text: object) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
 
 
+def plain_lines(text: object) -> str:
+    return "\n".join(map(plain, str(text).split("\n")))
+
+
 def error_text(error: BaseException) -> str:
-    if isinstance(error, Hang | Timeout):  # these list what each tile waits for
-        return "\n".join(map(plain, str(error).split("\n")))
+    if isinstance(error, Unfinished):  # these list what each tile waits for
+        return plain_lines(error.reason)
     return plain(error) or "out of memory"
 
 

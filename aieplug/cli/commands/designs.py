@@ -12,6 +12,7 @@ from aieplug.cli.group import (
     insts_option,
     json_option,
     kernel_option,
+    launch_options,
     main,
 )
 
@@ -32,11 +33,7 @@ def demo(**options: Any) -> None:
 @click.argument("buffers", nargs=-1)
 @insts_option
 @kernel_option
-@click.option(
-    "-p", "--parameter", "parameters", multiple=True, metavar="NAME=VALUE", help="Set a parameter."
-)
-@click.option("--runs", type=click.IntRange(1), default=1, help="Run this many times in a row.")
-@click.option("--timeout", type=float, metavar="SECONDS", help="The limit for each run.")
+@launch_options
 @click.option("--profile", is_flag=True, help="Count cycles, and each core's bundles.")
 @checks_option
 @elfs_option

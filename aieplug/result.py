@@ -1,0 +1,28 @@
+"""What a run gives back, on every backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from aieplug.profile import Profile
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    backend: str
+    warnings: list[str]
+    profile: Profile | None = None
+    log: Sequence[Any] = ()
+
+
+# Each is told of every result. The pytest plugin listens, to show a failed test's logs.
+observers: list[Callable[[Result], None]] = []
+
+
+def announced(result: Result) -> Result:
+    for observer in observers:
+        observer(result)
+    return result
