@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from aieplug.arch.encoding import Pattern
 from aieplug.arch.isa import Isa
 from aieplug.arch.statement import SYMBOL, Statement, evaluate, parse_statement
 from aieplug.arch.table import BundleFormat
@@ -123,6 +124,8 @@ def _run_directive(line: _Line, address: int, isa: Isa) -> list[_Packing]:
     name, argument = line.directive
     if name in _IGNORED_DIRECTIVES:
         return []
+    if name == ".short":
+        return [_Packing(BundleFormat(2, Pattern(f"{_count(argument, 0xFFFF):016b}"), {}), {})]
     if name == ".p2align":
         boundary = 1 << _count(argument, _ADDRESS_LIMIT.bit_length() - 1)
     elif name == ".align":

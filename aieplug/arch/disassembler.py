@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from aieplug.arch.instruction import Bundle
 from aieplug.arch.isa import Isa
+from aieplug.errors import FormatError
+
+_ALIGNMENT = 16  # of functions and jump targets
+_FILLER_BYTES = 2
 
 
 class Line(NamedTuple):
@@ -13,13 +17,42 @@ class Line(NamedTuple):
     text: str
 
 
+def _is_filler(code: bytes, address: int, isa: Isa) -> bool:
+    """Whether unreachable bytes only fill up a word: they start no bundle that fits their gap."""
+    boundary = address + -address % _ALIGNMENT
+    if address % 4 != _FILLER_BYTES or any(code[address + _FILLER_BYTES : boundary]):
+        return False
+    try:
+        isa.decode(code[:boundary], address)
+    except FormatError:
+        return True
+    return False
+
+
+def _walk(code: bytes, isa: Isa, address: int) -> Iterator[Bundle | Line]:
+    """Loaders write whole words, so two stray bytes may follow the end of a function."""
+    to_end: int | None = None  # bundles until nothing can fall through
+    while address < len(code):
+        if to_end == 0 and _is_filler(code, address, isa):
+            data = code[address : address + _FILLER_BYTES]
+            yield Line(address, data, f".short {int.from_bytes(data, 'little'):#06x}")
+            address += _FILLER_BYTES
+            continue
+        bundle = isa.decode(code, address)
+        yield bundle
+        address += bundle.size
+        mnemonics = {each.mnemonic for each in bundle.instructions}
+        if mnemonics & {"j", "ret"}:
+            to_end = isa.branch_delay
+        elif to_end:
+            to_end -= 1
+        elif mnemonics != {"nop"}:
+            to_end = None
+
+
 def bundles(code: bytes, isa: Isa, start: int = 0, end: int | None = None) -> Iterator[Bundle]:
     """Decodes `code[start:end]` in order. Addresses are offsets into `code`."""
-    code = code[:end]
-    while start < len(code):
-        bundle = isa.decode(code, start)
-        yield bundle
-        start += bundle.size
+    return (each for each in _walk(code[:end], isa, start) if isinstance(each, Bundle))
 
 
 def bundle_text(bundle: Bundle) -> str:
@@ -27,7 +60,10 @@ def bundle_text(bundle: Bundle) -> str:
 
 
 def disassemble(code: bytes, isa: Isa, start: int = 0, end: int | None = None) -> Iterator[Line]:
-    """A line for each bundle of `code[start:end]`, up to one that raises `FormatError`."""
-    for bundle in bundles(code, isa, start, end):
-        data = code[bundle.address : bundle.address + bundle.size]
-        yield Line(bundle.address, data, bundle_text(bundle))
+    """Lines that cover `code[start:end]`, up to a bundle that raises `FormatError`."""
+    for each in _walk(code[:end], isa, start):
+        if isinstance(each, Bundle):
+            data = code[each.address : each.address + each.size]
+            yield Line(each.address, data, bundle_text(each))
+        else:
+            yield each

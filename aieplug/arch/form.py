@@ -10,7 +10,8 @@ from aieplug.arch.instruction import Access, Instruction, Register
 from aieplug.errors import FormatError
 
 PLACEHOLDER = re.compile(r"<(\w+)([:=])([^>]+)>")
-_ACCESS = re.compile(r"(\w+)(?:@(\d+))?(?:\+(\w+))?")
+_SUFFIX = re.compile(r"[^\s,\[\]]*")
+_ACCESS = re.compile(r"(\w+)(?:=(\w+))?(?:@(\d+))?(?:\+(\w+))?")
 
 Values = Mapping[str, Register | int]
 
@@ -37,6 +38,7 @@ class Operand:
     role: str
     kind: RegisterClass | Immediate
     field: Field
+    suffix: str  # text that clings to it, such as the `++` of `r31++`
 
 
 class Form:
@@ -59,17 +61,19 @@ class Form:
         names = self._vocabulary
         operands: dict[str, Operand] = {}
         encoded = set()
-        for role, relation, name in PLACEHOLDER.findall(self.syntax):
+        for match in PLACEHOLDER.finditer(self.syntax):
+            role, relation, name = match.groups()
             if relation == ":":
                 letter = names.role_letters[role]
-                encoded.add(letter)
                 kind = names.classes.get(name) or Immediate.parse(name)
-                operands[role] = Operand(role, kind, self.pattern.field(letter))
+                place = self.pattern.field(letter)
+                encoded.update(letter if kind.width else "")
             elif name in operands:
-                operands[role] = Operand(role, operands[name].kind, operands[name].field)
+                kind, place = operands[name].kind, operands[name].field
             else:
-                fixed = RegisterClass(0, {0: names.registers[name]})
-                operands[role] = Operand(role, fixed, Field(()))
+                kind, place = RegisterClass(0, {0: names.registers[name]}), Field(())
+            suffix = _SUFFIX.findall(self.syntax, match.end())[0]
+            operands[role] = Operand(role, kind, place, suffix)
         if encoded != set(self.pattern.letters) or any(
             operand.kind.width != operand.field.width for operand in operands.values()
         ):
@@ -95,7 +99,7 @@ class Form:
         return Instruction(
             mnemonic=self.mnemonic,
             slot=self.slot,
-            text=f"{self.mnemonic} {shown}".rstrip(),
+            text=f"{self.mnemonic} {shown}".rstrip().replace("[#", "["),  # as in `bmll0[1]`
             operands=values,
             reads=reads,
             writes=writes,
@@ -105,8 +109,8 @@ class Form:
 
     def _accesses(self, column: str, values: Values) -> tuple[Access, ...]:
         accesses = []
-        for role, stage, bypass in _ACCESS.findall(column):
-            register = values[role] if role in values else self._vocabulary.registers[role]
+        for role, name, stage, bypass in _ACCESS.findall(column):
+            register = values[role] if role in values else self._vocabulary.registers[name or role]
             assert isinstance(register, Register)
             accesses.append(Access(role, register, int(stage or 1), bypass or None))
         return tuple(accesses)

@@ -15,6 +15,7 @@ from aieplug.errors import FormatError
 SYMBOL = r"[A-Za-z_.$][\w.$]*"
 _WORD_BITS = 32
 _OPERAND = re.compile(r"[^\s,\[\]][^,\[\]]*")
+_SUBSCRIPT = re.compile(r"\[\s*(?=\d)")  # the one immediate that has no #
 _TERM = re.compile(rf"\s*([+-]?)\s*(?:({SYMBOL})|(0x[0-9a-f]+|0b[01]+|\d{{1,20}})\b)\s*", re.I)
 
 
@@ -77,7 +78,7 @@ def parse_statement(text: str, isa: Isa) -> Statement:
         near = difflib.get_close_matches(mnemonic.lower(), isa.forms_by_mnemonic, n=1)
         hint = f"; did you mean {near[0]}?" if near else ""
         raise FormatError(f"{mnemonic!r} is not an {isa.name} instruction{hint}")
-    words = [word.strip() for word in _OPERAND.findall(rest)]
+    words = [word.strip() for word in _OPERAND.findall(_SUBSCRIPT.sub("[#", rest))]
     shape = _shape(rest)
     candidates = [form for form in forms if _shape(form.syntax) == shape]
     if not candidates:
@@ -101,7 +102,9 @@ def parse_statement(text: str, isa: Isa) -> Statement:
 def _read(word: str, operand: Operand, isa: Isa) -> Register | str | None:
     if isinstance(operand.kind, Immediate):
         return word[1:] if word.startswith("#") else None
-    return _spellings(operand.kind, isa).get(word.lower())
+    if not word.lower().endswith(operand.suffix):
+        return None
+    return _spellings(operand.kind, isa).get(word.lower().removesuffix(operand.suffix))
 
 
 @cache
@@ -125,6 +128,7 @@ def _choices(operands: Sequence[Operand], isa: Isa) -> str:
     for operand in operands:
         kind = operand.kind
         for name in ["#immediate"] if isinstance(kind, Immediate) else map(isa.spell, kind):
-            files.setdefault(re.sub(r"\d+", "0", name), set()).add(name)
+            written = name + operand.suffix
+            files.setdefault(re.sub(r"\d+", "0", written), set()).add(written)
     ordered = (sorted(names, key=lambda name: (len(name), name)) for names in files.values())
     return ", ".join(" to ".join(dict.fromkeys((names[0], names[-1]))) for names in ordered)

@@ -12,11 +12,17 @@ WORD = 0xFFFF_FFFF
 
 # Status that accumulates. It is worked out only for a program that reads it.
 STICKY = frozenset(
-    ["srSRS_of", "srUPS_of", "srFPFlags", "srF2IFlags", "srF2FFlags", "srCompr_uf", "srSparse_of"]
+    [
+        *("srSRS_of", "srUPS_of", "srCompr_uf", "srSparse_of", "srFifo_of", "srFifo_uf"),
+        *("srFPFlags", "srF2IFlags", "srF2FFlags", "srF2BFlags"),
+        *("srFPNlf", "srFPCnvFx2Fl", "srFPCnvFl2Fx"),
+    ]
 )
 
 # The registers that a reset does not clear.
-AFTER_RESET = {"aie2": {"le": 0xFFFFF, "crSCDEn": 1, "crMCDEn": 1}}
+_SET_IN_BOTH = {"le": 0xFFFFF, "crSCDEn": 1, "crMCDEn": 1}
+_SIGNED = {f"{unit}Sign1": 1 for unit in ("vadd", "pack", "unpack", "srs", "ups")}
+AFTER_RESET = {"aie2": _SET_IN_BOTH, "aie2p": _SET_IN_BOTH | _SIGNED}
 
 # State that no instruction names.
 NEXT_RECORD = "next_record"  # `dp`, as it will be once the loads in flight have landed
@@ -41,7 +47,8 @@ def register_places(isa_name: str) -> dict[str, tuple[Place, ...]]:
     registers = [*load_isa(isa_name).registers.values(), *HIDDEN.values()]
     homes: dict[str, Place] = {}
     offset = CoreState.registers.offset
-    for register in sorted(registers, key=lambda register: -register.bits):
+    # Plain vectors come first, or exponents and masks would come between their halves.
+    for register in sorted(registers, key=lambda each: (each.bits.bit_count() > 1, -each.bits)):
         for part in register.parts or (register,):
             if part.name not in homes:
                 words = -(-part.bits // 32)

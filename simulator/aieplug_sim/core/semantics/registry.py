@@ -4,7 +4,7 @@
     def add(op: Operation, bits: int) -> None: ...
 
 A pattern's groups become arguments, as numbers where they are digits. Mnemonics are matched
-without `.2d` or `.3d`, and with the port appended if one is an operand, as in "vmov scd".
+without `.2d` or `.3d`, and with any port or converter appended: "vmov scd", "inv flt2fx fx2flt".
 Fused loads and stores (`vlda.ups.s32.s8`, `vst.srs.s8.s32`) reach the register form
 (`vups.s32.s8`, `vsrs.s8.s32`), with memory in the role of `a` or `dst`.
 """
@@ -30,6 +30,7 @@ Generator = Callable[[Operation], None]
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
 _PORTS = ("ss", "ms", "scd", "mcd", "cntr")
+_CONVERTERS = ("flt2fx", "fx2flt")
 _bindings: list[tuple[re.Pattern[str], Phase, Callable[..., None]]] = []
 
 
@@ -62,4 +63,6 @@ def meanings(instruction: Instruction) -> dict[Phase, Generator]:
         for operand in instruction.operands.values()
         if isinstance(operand, Register) and operand.name in _PORTS
     ]
-    return lookup(" ".join([instruction.mnemonic.replace(".2d", "").replace(".3d", ""), *ports]))
+    converters = [role for role in _CONVERTERS if role in instruction.operands]
+    mnemonic = instruction.mnemonic.replace(".2d", "").replace(".3d", "")
+    return lookup(" ".join([mnemonic, *ports, *converters]))
