@@ -1,12 +1,11 @@
 import json
-import math
-from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from aieplug.errors import NotModelled
+from tests.core.floats import ROUNDINGS, aligned_sum, bfloats, scattered
 from tests.core.harness import BASE, Machine, run
 from tests.core.multiplies import (
     SIGNS,
@@ -24,47 +23,6 @@ from tests.core.multiplies import (
 MATRIX, ELEMENTWISE, SPARSE = (configuration(2, 3, variant) for variant in range(3))
 MNEMONICS = [name for name in SIGNS if name not in ("vnegmac", "vnegmsc", "vsubmac", "vsubmsc")]
 WAIT = "nop\n" * 7
-
-
-def to_nearest(tie):
-    return lambda x: np.where(x % 1 == 0.5, tie(x), np.rint(x))
-
-
-def away_from_zero(x):
-    return np.copysign(np.ceil(abs(x)), x)
-
-
-ROUNDINGS = {
-    0: np.floor,
-    1: np.ceil,
-    2: np.trunc,
-    3: away_from_zero,
-    8: to_nearest(np.floor),
-    9: to_nearest(np.ceil),
-    10: to_nearest(np.trunc),
-    11: to_nearest(away_from_zero),
-    12: np.rint,
-    13: to_nearest(lambda x: 2 * x - np.rint(x)),
-}
-
-
-def bfloats(numbers):
-    return np.asarray(numbers).astype(ml_dtypes.bfloat16)
-
-
-def scattered(rng, size, spread=6):
-    numbers = rng.normal(size=size) * 2.0 ** rng.integers(-spread, spread, size)
-    return numbers * (rng.random(size) > 0.1)
-
-
-def aligned_sum(terms):
-    """AM020's adder, in exact arithmetic. A term is the tuple of its finite, normal factors."""
-    terms = [[float(factor) for factor in term] for term in terms if all(term)]
-    if not terms:
-        return 0
-    largest = max(sum(math.frexp(factor)[1] - 1 for factor in term) for term in terms)
-    unit = Fraction(2) ** (largest - 23)
-    return np.float32(sum(round(Fraction(math.prod(term)) / unit) for term in terms) * unit)
 
 
 def one_lane(products, acc=0.0):
@@ -226,3 +184,24 @@ def test_every_value_recorded_on_silicon(corpus, name):
             machine[register] = np.array(recording[key][step * count :][:count], dtype)
         results += machine.run().vector(*output).tolist()
     assert results == recording["silicon"]
+
+
+@pytest.mark.parametrize(("x", "y", "lanes"), [("x0", "x2", 32), ("y0", "y1", 64)])
+def test_aie2p_multiplies_element_by_element(x, y, lanes):
+    rng = np.random.default_rng(lanes)
+    machine = Machine(f"vaddmsc.f dm0, dm0, dm1, {x}, {y}, r0", "aie2p")
+    for _ in range(5):
+        a, b = bfloats(scattered(rng, (2, 64)))
+        acc, acc2 = scattered(rng, (2, 64)).astype(np.float32)
+        machine.run(y0=a, y1=b, dm0=acc, dm1=acc2, r0=ELEMENTWISE)
+        a[lanes:] = 0
+        terms = zip(-a, b, acc, acc2, strict=True)
+        expected = [aligned_sum([(p, q), (r,), (s,)]) for p, q, r, s in terms]
+        assert (machine.vector("dm0", np.float32) == expected).all()
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_aie2p_floors_either_half_of_an_accumulator(half):
+    numbers = bfloats(np.arange(32) - 9.5)
+    machine = Machine(f"vfloor.s32.bf16 x0, bmll0[{half}], s0", "aie2p").run(bmll0=numbers)
+    assert list(machine.vector("x0", np.int32)) == [n - 10 + 16 * half for n in range(16)]

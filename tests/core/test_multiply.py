@@ -61,6 +61,27 @@ SHAPES = {
     (1, 3, 3): (16, 16, convolution(16, 4)),
 }
 
+AIE2P_SHAPES = {
+    (0, 1, 0): (8, 8, matrix(8, 8, 8)),
+    (0, 1, 1): (8, 8, elementwise(2)),
+    (0, 1, 2): (8, 8, convolution(8, 8, 8)),
+    (0, 1, 4): (8, 8, convolution(64, 8)),
+    (0, 1, 6): (8, 8, matrix(4, 8, 16)),
+    (0, 2, 0): (16, 8, matrix(8, 4, 8)),
+    (0, 2, 1): (16, 8, matrix(4, 4, 4, 4)),
+    (0, 3, 0): (16, 16, matrix(8, 2, 8)),
+    (0, 3, 1): (16, 16, elementwise(1)),
+    (1, 0, 0): (32, 16, matrix(4, 2, 8)),
+    (1, 2, 0): (16, 8, matrix(4, 8, 8)),
+    (1, 3, 0): (16, 16, matrix(4, 4, 8)),
+    (1, 3, 1): (16, 16, convolution(4, 4, 8)),
+    (1, 3, 2): (16, 16, elementwise(2)),
+    (1, 3, 3): (16, 16, convolution(32, 4)),
+}
+
+# The result, the operands and the bytes in each operand.
+WIDEST = {"aie2": ("cm0", "x0", "x1", 64), "aie2p": ("dm0", "y0", "y1", 128)}
+
 
 def random_bytes(rng, count):
     return rng.integers(0, 256, count, np.uint8)
@@ -77,17 +98,30 @@ def lane_type(mode):
     return np.int64 if mode[0] == 1 else np.int32
 
 
-@pytest.mark.parametrize("mode", SHAPES, ids=str)
-def test_every_dense_shape_and_signedness(mode):
+@pytest.mark.parametrize(
+    ("isa", "mode"),
+    [*(("aie2", mode) for mode in SHAPES), *(("aie2p", mode) for mode in AIE2P_SHAPES)],
+    ids=str,
+)
+def test_every_dense_shape_and_signedness(isa, mode):
     rng = np.random.default_rng(mode)
-    a_bits, b_bits, multiply = SHAPES[mode]
-    machine = Machine("vmul cm0, x0, x1, r0")
-    extremes = [np.tile(np.uint8(each), 32) for each in ([0, 128], [128, 128], [255, 255])]
-    inputs = [(random_bytes(rng, 64), random_bytes(rng, 64)), *zip(extremes, extremes, strict=True)]
+    a_bits, b_bits, multiply = (SHAPES if isa == "aie2" else AIE2P_SHAPES)[mode]
+    dst, x, y, size = WIDEST[isa]
+    machine = Machine(f"vmul {dst}, {x}, {y}, r0", isa)
+    extremes = [np.resize(np.uint8(each), size) for each in ([0, 128], [128], [255])]
+    inputs = [random_bytes(rng, (2, size)), *zip(extremes, extremes, strict=True)]
     for (a_signed, b_signed), (a, b) in itertools.product(np.ndindex(2, 2), inputs):
-        machine.run(x0=a, x1=b, r0=configuration(*mode, a_signed, b_signed))
+        machine.run(**{x: a, y: b}, r0=configuration(*mode, a_signed, b_signed))
         expected = multiply(elements(a, a_bits, a_signed), elements(b, b_bits, b_signed))
-        assert (machine.vector("cm0", lane_type(mode)) == expected.astype(lane_type(mode))).all()
+        assert (machine.vector(dst, lane_type(mode)) == expected.astype(lane_type(mode))).all()
+
+
+def test_a_narrow_operand_ends_in_zeros():
+    """aie_api gets 32 plain products from the shape that adds two."""
+    a, b = np.random.default_rng(0).integers(-999, 999, (2, 64), np.int16)
+    machine = Machine("vmul dm0, x0, x2, r0", "aie2p")
+    machine.run(y0=a, y1=b, r0=configuration(1, 3, 2, 1, 1))
+    assert (machine.vector("dm0", np.int64) == a[:32].astype(int) * b[:32]).all()
 
 
 @pytest.mark.parametrize("mnemonic", SIGNS)
@@ -109,21 +143,24 @@ def test_every_mnemonic_with_zeroing_shifting_and_negation(mnemonic):
         assert (machine.vector("cm0", acc.dtype) == expected).all()
 
 
+@pytest.mark.parametrize("isa", WIDEST)
 @pytest.mark.parametrize(("mode", "a_type"), [((1, 3, 4), np.int16), ((1, 0, 1), np.int32)])
-def test_complex_products_and_conjugates(mode, a_type):
+def test_complex_products_and_conjugates(isa, mode, a_type):
     rng = np.random.default_rng(mode)
-    a, b = random_bytes(rng, 64).view(a_type), random_bytes(rng, 64).view(np.int16)
-    x, y = (each.astype(float).view(complex).reshape(-1, 8) for each in (a, b))
+    dst, left, right, size = WIDEST[isa]
+    a, b = random_bytes(rng, size).view(a_type), random_bytes(rng, size).view(np.int16)
+    x, y = (each.astype(float).view(complex).reshape(-1, size // 8) for each in (a, b))
     y = y[: len(x)]
-    machine = Machine("vmul cm0, x0, x1, r0")
+    machine = Machine(f"vmul {dst}, {left}, {right}, r0", isa)
     for mask, products in {
         0x0A: x * y,
         0xA0: x.conj() * y,
         0x50: x * y.conj(),
         0xFA: (x * y).conj(),
     }.items():
-        machine.run(x0=a, x1=b, r0=configuration(*mode, 1, 1, mask))
-        assert (machine.vector("cm0", np.int64) == products.sum(axis=0).view(float)).all()
+        machine.run(**{left: a, right: b}, r0=configuration(*mode, 1, 1, mask))
+        assert (machine.vector(dst, np.int64) == products.sum(axis=0).view(float)).all()
+        assert bool(machine.core.take_warnings()) == (isa == "aie2p")
 
 
 @pytest.mark.parametrize(
@@ -144,6 +181,59 @@ def test_sparse_matrices(mode, a_type, b_type, rows, inner):
         machine.run(x4=a, x1=data, q1=mask, r0=configuration(*mode, 1, 1))
         expected = a[: rows * inner].reshape(rows, inner).astype(np.int64) @ b
         assert (machine.vector("cm0", lane_type(mode)) == expected.ravel()).all()
+
+
+@pytest.mark.parametrize(
+    ("mode", "a_type", "b_type", "rows", "inner"),
+    [
+        ((0, 1, 5), np.int8, np.int8, 8, 16),
+        ((1, 2, 2), np.int16, np.int8, 4, 16),
+        ((1, 3, 5), np.int16, np.int16, 4, 8),
+    ],
+)
+def test_aie2p_takes_sparse_matrices_by_column_and_warns(mode, a_type, b_type, rows, inner):
+    rng = np.random.default_rng(mode)
+    a = random_bytes(rng, 128).view(a_type)
+    b = thinned(rng, random_bytes(rng, 128).view(b_type).reshape(inner, 8))
+    data, mask = compressed(b)
+    machine = Machine("vmul dm0, y2, qx1, r0", "aie2p")
+    machine.run(y2=a, x1=data.T, q1=mask, r0=configuration(*mode, 1, 1))
+    expected = a[: rows * inner].reshape(rows, inner).astype(np.int64) @ b
+    assert (machine.vector("dm0", lane_type(mode)) == expected.ravel()).all()
+    [(warning, _)] = machine.core.take_warnings()
+    assert "unpublished" in warning
+
+
+def test_a_float_shape_in_an_integer_multiply_keeps_14_bits_of_low_byte_products():
+    """Four lanes that a Phoenix recorded, of which the low 16 bits were stored."""
+    a = np.zeros((2, 16), np.uint16)
+    a[:, :4] = [[0x9ED7, 0x2FAE, 0x73F9, 0xE855], [0x7905, 0x10A7, 0x91F4, 0x7D46]]
+    machine = run("vmul cm0, x0, x0, r0", x0=a, r0=configuration(2, 2, 1, mask=0x96))
+    assert list(machine.vector("cm0", np.int16)[:8:2]) == [-2952, -2387, 2465, -2325]
+    assert machine["bmh0"] == 0
+    assert machine.core.take_warnings()
+
+
+def test_an_integer_shape_in_a_float_multiply_adds_no_product():
+    ones = np.full(32, 0x3F81, np.uint16)
+    machine = run("vmul.f bml0, x0, x0, r0", x0=ones, bml0=1, r0=configuration(0, 3, 0))
+    assert machine["bml0"] == 0
+    assert machine.core.take_warnings()
+
+
+@pytest.mark.parametrize(
+    ("program", "mode"),
+    [
+        ("vmul dm0, x0, x1, r0", (0, 0, 0)),
+        ("vmul dm0, x0, x1, r0", (0, 1, 5)),
+        ("vmul dm0, x0, qx1, r0", (0, 1, 0)),
+        ("vmul.f dm0, x0, x1, r0", (2, 3, 0)),
+        ("vmul.f dm0, ex0, qey1, r0", (2, 1, 0)),
+    ],
+)
+def test_aie2p_refuses_what_no_intrinsic_builds(program, mode):
+    with pytest.raises(NotModelled, match="amode"):
+        Machine(program, "aie2p").run(r0=configuration(*mode))
 
 
 def test_a_sparse_group_with_more_than_two_elements_counts_as_zero():
@@ -173,8 +263,8 @@ def test_vclr_clears_only_its_register():
 @pytest.mark.parametrize(
     ("program", "word", "message"),
     [
-        ("vmul cm0, x0, x1, r0", configuration(2, 3, 0), "amode 2, bmode 3 and variant 0"),
-        ("vmul.f bml0, x0, x1, r0", configuration(0, 1, 0), "amode 0, bmode 1 and variant 0"),
+        ("vmac.f bml0, bml0, x0, x1, r0", configuration(0, 1, 0), "amode 0, bmode 1 and variant 0"),
+        ("vneg.f bml0, bml0, r0", configuration(1, 3, 7) | SHIFT16, "shifting floats"),
         ("vmul cm0, y2, qx1, r0", configuration(0, 0, 1), "amode 0, bmode 0 and variant 1"),
         ("vmul cm0, x0, x1, r0", configuration(0, 1, 4, mask=1), "negation mask 0x01"),
     ],

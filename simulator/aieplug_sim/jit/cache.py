@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 import llvmlite
-import platformdirs
 from llvmlite import binding as llvm
 
 import aieplug.arch
+from aieplug.settings import cache_folder
 
 _DIGEST_BYTES = 16
 
@@ -35,8 +35,7 @@ def _version() -> str:
 
 
 def _folder(shelf: str) -> Path:
-    root = Path(os.environ.get("AIEPLUG_CACHE") or platformdirs.user_cache_dir("aieplug"))
-    return root / f"code-{_version()}" / shelf
+    return cache_folder() / f"code-{_version()}" / shelf
 
 
 def _private(folder: Path) -> bool:

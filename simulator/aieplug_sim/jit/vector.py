@@ -95,6 +95,10 @@ class Value:
     def __mul__(self, other: "Operand") -> "Value":
         return self._binary("mul", other)
 
+    def __truediv__(self, other: "Operand") -> "Value":
+        """For floats only."""
+        return self._binary("div", other)
+
     def __and__(self, other: "Operand") -> "Value":
         return self._binary("and", other)
 
@@ -229,6 +233,8 @@ Operand = Value | int | float
 
 def _literal(lane: Type, number: float) -> str:
     if lane.kind == "f":
+        if lane.lane_bits == 32:  # LLVM takes a double's digits, but only those a float can hold
+            [number] = struct.unpack("f", struct.pack("f", number))
         return f"0x{struct.pack('>d', number).hex()}"
     return str(integer(lane.lane_bits, lane.lane_bits > 1).wrap(int(number)))
 

@@ -1,8 +1,10 @@
 """What instructions do: one short function each, shared by the instruction sets that agree."""
 
 from . import (  # noqa: F401
+    blocks,
     control,
     conversion,
+    elementary,
     lanes,
     lookup,
     memory,

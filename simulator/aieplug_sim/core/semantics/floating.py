@@ -7,18 +7,20 @@ import functools
 import operator
 from typing import NamedTuple
 
-from ...jit.types import f32, i32, u16, u32
+from ...jit.types import f32, i32, u8, u16, u32
 from ...jit.vector import Value, intrinsic, outlined, return_if, where
 from .products import total
-from .shapes import Shape
+from .shapes import Shape, padded
 
 SIGN = -(1 << 31)
-_FRACTION_BITS = 23
+FRACTION_BITS = 23
 _BIAS = 127
-_TOP_EXPONENT = 255
-INFINITY = _TOP_EXPONENT << _FRACTION_BITS
-_FRACTION = (1 << _FRACTION_BITS) - 1
-_ONE = _BIAS << _FRACTION_BITS
+TOP_EXPONENT = 255
+INFINITY = TOP_EXPONENT << FRACTION_BITS
+FRACTION = (1 << FRACTION_BITS) - 1
+ONE = _BIAS << FRACTION_BITS
+BLOCK_LENGTH = 8
+_BLOCK_FRACTION_BITS = 6
 _LIVE = 512  # lifts a non-zero factor's exponent, so that a zero never sets the alignment
 
 
@@ -31,22 +33,22 @@ def widened(bfloats: Value) -> Value:
     return (bfloats.view(u16).astype(u32) << 16).view(i32)
 
 
-def _exponent(bits: Value) -> Value:
-    return bits >> _FRACTION_BITS & _TOP_EXPONENT
+def exponent_of(bits: Value) -> Value:
+    return bits >> FRACTION_BITS & TOP_EXPONENT
 
 
 def _factor(bits: Value, scale: int) -> _Term:
     """Denormals count as zero. Infinities and NaNs go through the adder as large numbers."""
-    exponent = _exponent(bits)
-    mantissa = bits & (SIGN | _FRACTION) | _ONE + (scale << _FRACTION_BITS)
+    exponent = exponent_of(bits)
+    mantissa = bits & (SIGN | FRACTION) | ONE + (scale << FRACTION_BITS)
     zero = exponent == 0
     return _Term(where(zero, 0, mantissa).view(f32), where(zero, 0, exponent + _LIVE))
 
 
 def _accumulated(bits: Value) -> _Term:
     """A denormal keeps its value. The exponent is on a product's scale: two lifts, two biases."""
-    exponent = _exponent(bits)
-    magnitude = bits & _FRACTION | exponent.minimum(1) << _FRACTION_BITS
+    exponent = exponent_of(bits)
+    magnitude = bits & FRACTION | exponent.minimum(1) << FRACTION_BITS
     mantissa = magnitude.astype(f32).view(i32) | bits & SIGN
     return _Term(mantissa.view(f32), exponent.maximum(1) + (2 * _LIVE + _BIAS))
 
@@ -56,13 +58,13 @@ def _add(terms: list[_Term]) -> Value:
     largest = functools.reduce(Value.maximum, [term.exponent for term in terms])
     aligned = []
     for mantissa, exponent in terms:
-        scale = (exponent - (largest - _BIAS)).maximum(0) << _FRACTION_BITS
+        scale = (exponent - (largest - _BIAS)).maximum(0) << FRACTION_BITS
         aligned.append(intrinsic("rint", mantissa * scale.view(f32)).astype(i32))
     exact = total(aligned)
     rounded = exact.astype(f32).view(i32)
-    exponent = _exponent(rounded) + largest - (2 * (_LIVE + _BIAS) + _FRACTION_BITS)
-    magnitude = exponent << _FRACTION_BITS | rounded & _FRACTION
-    magnitude = where(exponent >= _TOP_EXPONENT, INFINITY, magnitude)
+    exponent = exponent_of(rounded) + largest - (2 * (_LIVE + _BIAS) + FRACTION_BITS)
+    magnitude = exponent << FRACTION_BITS | rounded & FRACTION
+    magnitude = where(exponent >= TOP_EXPONENT, INFINITY, magnitude)
     return where((exponent <= 0) | (exact == 0), 0, magnitude) | rounded & SIGN
 
 
@@ -77,7 +79,7 @@ def _return_unless_special(number: Value, *inputs: Value) -> None:
 
 def _kind(bits: Value) -> Value:
     """The float zero, or one, infinity or NaN with the sign of `bits`."""
-    finite = where(_exponent(bits) == 0, 0, bits & SIGN | _ONE)
+    finite = where(exponent_of(bits) == 0, 0, bits & SIGN | ONE)
     return where(_is_special(bits), bits, finite).view(f32)
 
 
@@ -110,10 +112,29 @@ def float_sum_of_products(
         terms = [left * right for left, right in shape.factors(x, y, sparsity)]
         return shape.with_signs(terms, negation_mask)
 
-    a, b = widened(a), widened(b)
-    x, y = _factor(a, _FRACTION_BITS), _factor(b, 0)
+    a, b = shape.padded(widened(a), widened(b))
+    x, y = _factor(a, FRACTION_BITS), _factor(b, 0)
     exponents = [left + right for left, right in shape.factors(x.exponent, y.exponent, sparsity)]
     terms = map(_Term, products(x.mantissa, y.mantissa), exponents)
     number = _add([*terms, *map(_accumulated, accumulators)])
     _return_unless_special(number, a, b, *accumulators)
     return _with_specials(number, [*products(_kind(a), _kind(b)), *map(_kind, accumulators)])
+
+
+@outlined
+def float_sum_of_blocks(
+    shape: Shape, sums: Value, a_exponents: Value, b_exponents: Value, *accumulators: Value
+) -> Value:
+    """Each lane's exact sum of mantissa products is one term, with both its blocks' exponents."""
+    blocks = [[element // BLOCK_LENGTH for element in picks] for picks in shape.picks([0])]
+    x, y = (
+        padded(exponents.view(u8).astype(i32), max(picks))[picks]
+        for exponents, picks in zip((a_exponents, b_exponents), blocks, strict=True)
+    )
+    mantissas = (sums << FRACTION_BITS - 2 * _BLOCK_FRACTION_BITS).astype(f32)
+    product = _Term(mantissas, where(sums == 0, 0, x + y + 2 * _LIVE))
+    number = _add([product, *map(_accumulated, accumulators)])
+    if not accumulators:
+        return number
+    _return_unless_special(number, *accumulators)
+    return _with_specials(number, [_kind(each) for each in accumulators])

@@ -1,18 +1,26 @@
 """The vector slot: multiplies and accumulator arithmetic, as a configuration register directs."""
 
-from collections.abc import Sequence
+from enum import Enum
 from typing import NamedTuple
 
 from aieplug.errors import NotModelled
 
 from ...jit.types import Type, i32, i64
-from ...jit.vector import Value, concatenate, where
+from ...jit.vector import Value, where
 from ..operation import Operation
 from .conversion import refuse_if_read
-from .floating import SIGN, float_sum, float_sum_of_products
-from .products import sum_of_products, total
+from .floating import SIGN, float_sum, float_sum_of_blocks, float_sum_of_products
+from .modes import (
+    AIE2_FLOAT_SHAPES,
+    AIE2_INTEGER_SHAPES,
+    AIE2P_BLOCK_SHAPES,
+    AIE2P_FLOAT_SHAPES,
+    AIE2P_INFERRED_SHAPES,
+    AIE2P_INTEGER_SHAPES,
+)
+from .products import sum_of_products, sum_of_raw_mantissas, total
 from .registry import meaning
-from .shapes import AIE2_FLOAT_SHAPES, AIE2_INTEGER_SHAPES, Shape
+from .shapes import Shape
 
 # Whether a mnemonic subtracts its product, its first accumulator and its second.
 _SUBTRACTS = {
@@ -38,6 +46,12 @@ _NAMES = "|".join(_SUBTRACTS)
 _ZERO_ACCUMULATOR = 1
 _SPECIALISED_BITS = 0xFF3FFE
 _WHOLE_MASK = 0xFF
+
+_CROSSED = (
+    "a multiply's configuration mixes integers and floats; "
+    "silicon's result is known only in the low 16 bits of each lane"
+)
+_INFERRED = "AIE2P's sparse and complex multiplies are unpublished, and modelled after AIE2's"
 
 
 class Configuration(NamedTuple):
@@ -72,64 +86,136 @@ class Configuration(NamedTuple):
         )
 
     @property
+    def mode(self) -> tuple[int, int, int]:
+        return self.amode, self.bmode, self.variant
+
+    @property
     def floating(self) -> bool:
         return self.amode >= 2
 
     @property
-    def shapes(self) -> Sequence[Shape | None]:
-        return AIE2_FLOAT_SHAPES if self.floating else AIE2_INTEGER_SHAPES[self.amode, self.bmode]
+    def lane(self) -> Type:
+        return i64 if self.amode == 1 else i32
+
+    @property
+    def signs_mask(self) -> int:
+        """The negation mask, inverted if the whole product is subtracted."""
+        return self.negation_mask ^ _WHOLE_MASK * self.subtract_product
+
+    def unknown(self) -> NotModelled:
+        return NotModelled(
+            f"this multiply is not modelled with amode {self.amode}, bmode {self.bmode} "
+            f"and variant {self.variant}"
+        )
+
+
+def _aie2_shape(op: Operation, conf: Configuration, *, floating: bool) -> Shape | None:
+    shapes = AIE2_FLOAT_SHAPES if conf.floating else AIE2_INTEGER_SHAPES[conf.amode, conf.bmode]
+    if conf.variant >= len(shapes):
+        return None
+    shape = shapes[conf.variant]
+    if (shape is None or shape.layout.sparse_columns) and not _has_sparsity(op):
+        return None
+    if floating and not conf.floating:
+        if _adds_first_accumulator(op):  # whose low bits silicon then garbles
+            raise conf.unknown()
+        op.warn(_CROSSED)
+        return None
+    if shape is None:
+        raise conf.unknown()
+    if conf.floating and not floating:
+        op.warn(_CROSSED)
+    return shape
+
+
+def _aie2p_shape(op: Operation, conf: Configuration, *, floating: bool) -> Shape:
+    if floating:
+        shapes = AIE2P_BLOCK_SHAPES if _has_blocks(op) else AIE2P_FLOAT_SHAPES
+    elif conf.mode in AIE2P_INFERRED_SHAPES:
+        op.warn(_INFERRED)
+        shapes = AIE2P_INFERRED_SHAPES
+    else:
+        shapes = AIE2P_INTEGER_SHAPES
+    shape = shapes.get(conf.mode)
+    if shape is None or bool(shape.layout.sparse_columns) != _has_sparsity(op):
+        raise conf.unknown()
+    return shape
 
 
 def _shape(op: Operation, conf: Configuration, *, floating: bool) -> Shape | None:
     """None if the instruction adds no product."""
-    if not op.has("a") or conf.variant >= len(conf.shapes):
+    if not op.has("a"):
         return None
-    shape = conf.shapes[conf.variant]
-    if (shape is None or shape.layout.sparse_columns) and not _has_sparsity(op):
-        return None
-    if shape is None or conf.floating != floating:
-        raise NotModelled(
-            f"this multiply is not modelled with amode {conf.amode}, bmode {conf.bmode} "
-            f"and variant {conf.variant}"
-        )
-    return shape
+    choose = _aie2_shape if op.pipeline.context.isa_name == "aie2" else _aie2p_shape
+    return choose(op, conf, floating=floating)
+
+
+class _Field(Enum):
+    """What a part of an operand's register holds, by the first letter of its name."""
+
+    ELEMENTS = "w"
+    EXPONENTS = "e"
+    SPARSITY = "q"
+
+
+def _words(op: Operation, role: str, field: _Field) -> list[int]:
+    parts = op.register(role).parts
+    letters = [part.name[0] for part in parts for _ in range(part.bits // 32)]
+    return [word for word, letter in enumerate(letters) if letter == field.value]
+
+
+def _read(op: Operation, role: str, field: _Field) -> Value:
+    return op.read(role)[_words(op, role, field)]
 
 
 def _has_sparsity(op: Operation) -> bool:
-    """A sparse operand is a vector, and then a mask with two bits for each of its bytes."""
-    return op.bits("b").bit_count() == 2
+    return bool(_words(op, "b", _Field.SPARSITY))
+
+
+def _has_blocks(op: Operation) -> bool:
+    return bool(_words(op, "b", _Field.EXPONENTS))
 
 
 def _operands(op: Operation, shape: Shape) -> tuple[Value, Value, Value | None]:
-    """A, B and the sparsity mask, cut or padded to what the shape uses."""
-    a, b = op.read("a"), op.read("b")
-    words = len(b) * 4 // 5 if _has_sparsity(op) else len(b)
-    if not shape.layout.sparse_columns:
-        return a[:words], b[:words], None
-    if len(a) == words:
-        a = concatenate([a, a.like(0)])
-    return a, b[:words], b[words:]
+    """The elements of A and of B, and the sparsity mask if the shape uses one."""
+    sparsity = _read(op, "b", _Field.SPARSITY) if shape.layout.sparse_columns else None
+    return _read(op, "a", _Field.ELEMENTS), _read(op, "b", _Field.ELEMENTS), sparsity
 
 
-def _first_accumulator(op: Operation, conf: Configuration, lane: Type) -> Value:
-    acc = where((op.read("conf") & _ZERO_ACCUMULATOR) != 0, 0, op.read("acc", lane))
+def _integer_product(op: Operation, conf: Configuration, shape: Shape) -> Value:
+    if conf.floating and not _has_blocks(op):
+        return sum_of_raw_mantissas(shape, *_operands(op, shape), conf.signs_mask)
+    signs = conf.a_signed, conf.b_signed, conf.negation_mask
+    product = sum_of_products(shape, *_operands(op, shape), *signs, conf.lane)
+    return -product if conf.subtract_product else product
+
+
+def _float_sum(op: Operation, conf: Configuration, shape: Shape, *accumulators: Value) -> Value:
+    if not _has_blocks(op):
+        return float_sum_of_products(shape, *_operands(op, shape), conf.signs_mask, *accumulators)
+    exponents = [_read(op, role, _Field.EXPONENTS) for role in "ab"]
+    return float_sum_of_blocks(shape, _integer_product(op, conf, shape), *exponents, *accumulators)
+
+
+def _adds_first_accumulator(op: Operation) -> bool:
+    return op.has("acc") and not op.mode("conf", _ZERO_ACCUMULATOR)
+
+
+def _first_accumulator(op: Operation, conf: Configuration) -> Value:
+    acc = where((op.read("conf") & _ZERO_ACCUMULATOR) != 0, 0, op.read("acc", conf.lane))
     return acc << 16 if conf.shift16 else acc
 
 
 @meaning(f"v({_NAMES})")
 def accumulate_integers(op: Operation, name: str) -> None:
     conf = Configuration.of(op, name)
-    lane = i64 if conf.amode == 1 else i32
-    terms = [(op.constant(lane.filling(op.bits("dst")), 0), False)]
+    terms = [(op.constant(conf.lane.filling(op.bits("dst")), 0), False)]
     if op.has("acc"):
-        terms.append((_first_accumulator(op, conf, lane), conf.subtract_acc))
+        terms.append((_first_accumulator(op, conf), conf.subtract_acc))
     if op.has("acc2"):
-        terms.append((op.read("acc2", lane), conf.subtract_acc2))
+        terms.append((op.read("acc2", conf.lane), conf.subtract_acc2))
     if shape := _shape(op, conf, floating=False):
-        product = sum_of_products(
-            shape, *_operands(op, shape), conf.a_signed, conf.b_signed, conf.negation_mask, lane
-        )
-        terms.append((product, conf.subtract_product))
+        terms.append((_integer_product(op, conf, shape), False))
     op.write("dst", total([-term if subtract else term for term, subtract in terms]))
 
 
@@ -137,16 +223,15 @@ def accumulate_integers(op: Operation, name: str) -> None:
 def accumulate_floats(op: Operation, name: str) -> None:
     refuse_if_read(op, "srFPFlags")
     conf = Configuration.of(op, name)
+    if conf.shift16 and conf.lane == i64 and _adds_first_accumulator(op):
+        raise NotModelled("shifting floats in 64-bit accumulator lanes is not modelled")
     accumulators = []
     if op.has("acc"):
-        if conf.shift16 and conf.amode == 1 and not op.mode("conf", _ZERO_ACCUMULATOR):
-            raise NotModelled("shifting floats in 64-bit accumulator lanes is not modelled")
-        accumulators.append(_first_accumulator(op, conf, i32) ^ SIGN * conf.subtract_acc)
+        accumulators.append(_first_accumulator(op, conf).view(i32) ^ SIGN * conf.subtract_acc)
     if op.has("acc2"):
         accumulators.append(op.read("acc2", i32) ^ SIGN * conf.subtract_acc2)
     if shape := _shape(op, conf, floating=True):
-        mask = conf.negation_mask ^ _WHOLE_MASK * conf.subtract_product
-        op.write("dst", float_sum_of_products(shape, *_operands(op, shape), mask, *accumulators))
+        op.write("dst", _float_sum(op, conf, shape, *accumulators))
     elif accumulators:
         op.write("dst", float_sum(*accumulators))
     else:

@@ -3,8 +3,8 @@
 import functools
 import operator
 
-from ...jit.types import Type, i16, i32, i64, integer
-from ...jit.vector import Value, outlined
+from ...jit.types import Type, i16, i32, i64, integer, u16
+from ...jit.vector import Value, concatenate, outlined
 from .shapes import Shape, nibbles
 
 
@@ -20,7 +20,7 @@ def sum_of_products(
     result: Type,
 ) -> Value:
     a_type, b_type = integer(shape.a_bits, a_signed), integer(shape.b_bits, b_signed)
-    a, b = _elements(a, a_type), _elements(b, b_type)
+    a, b = shape.padded(_elements(a, a_type), _elements(b, b_type))
     if sparsity is None and not negation_mask and _pairs_up(shape, a_type, b_type):
         return _sum_in_pairs(shape, a.astype(i16), b.astype(i16), a_type, b_type, result)
     product_type = i64 if shape.a_bits > 16 else integer(32, a_signed or b_signed)
@@ -29,6 +29,20 @@ def sum_of_products(
         for x, y in shape.factors(a, b, sparsity)
     ]
     return total(shape.with_signs(products, negation_mask))
+
+
+@outlined
+def sum_of_raw_mantissas(
+    shape: Shape, a: Value, b: Value, sparsity: Value | None, negation_mask: int
+) -> Value:
+    """What AIE2 makes of a float shape in an integer instruction, in twice the shape's lanes.
+
+    It multiplies the low byte of each bfloat16, and keeps 14 bits of each product.
+    """
+    a, b = shape.padded(*(each.view(u16).astype(i32) & 0xFF for each in (a, b)))
+    products = shape.with_signs([x * y for x, y in shape.factors(a, b, sparsity)], negation_mask)
+    sums = total([product << 18 >> 18 for product in products])
+    return concatenate([sums, sums.like(0)])
 
 
 def total(values: list[Value]) -> Value:

@@ -1,8 +1,4 @@
-"""The shapes of a vector multiply: which elements meet in each accumulator lane.
-
-Mode numbers are from llvm-aie's aiev2_vmult.h. Layouts are from Xilinx/aie_api, AMD's intrinsics
-guide (UG1583) and recordings of a Phoenix NPU; docs/arithmetic.md says which were recorded.
-"""
+"""The shapes of a vector multiply: which elements meet in each accumulator lane."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -10,7 +6,7 @@ from typing import NamedTuple
 from aieplug.errors import NotModelled
 
 from ...jit.types import boolean, integer, u8, u16, u32
-from ...jit.vector import Value, constant, where
+from ...jit.vector import Value, concatenate, constant, where
 
 
 class Layout(NamedTuple):
@@ -20,6 +16,14 @@ class Layout(NamedTuple):
     terms: int
     pick: Callable[[int, int], tuple[int, int]]  # (lane, term) to an element of A and one of B
     sparse_columns: int = 0
+
+    def transposed(self, columns: int) -> "Layout":
+        """This product of matrices, with B stored column after column."""
+
+        def pick(lane: int, term: int) -> tuple[int, int]:
+            return self.pick(lane, term)[0], lane % columns * self.terms + term
+
+        return self._replace(pick=pick)
 
 
 def matrix(rows: int, inner: int, columns: int, channels: int = 1) -> Layout:
@@ -70,40 +74,17 @@ def _only_all_or_none(lane: int, term: int) -> int:
     return 0xFF
 
 
-def _by_term(lane: int, term: int) -> int:
-    return 1 << lane % 2 * 4 + term % 4
-
-
-def _by_term_pair(lane: int, term: int) -> int:
-    return _by_term(lane, term // 2)
-
-
-def _by_alternate_terms(lane: int, term: int) -> int:
-    return _by_term(lane, term // 4 + term % 2 * 2)
-
-
-def _by_lane_parity(lane: int, term: int) -> int:
-    return _by_term(lane, 0)
-
-
-def _by_lane_and_term(lane: int, term: int) -> int:
-    return 1 << lane % 4 * 2 + term
-
-
-def _by_lane_and_term_pair(lane: int, term: int) -> int:
-    return _by_lane_and_term(lane, term // 2)
-
-
-def _by_term_twice(lane: int, term: int) -> int:
-    return _by_term(lane, term) | _by_term(lane, term + 2)
-
-
 class Shape(NamedTuple):
     a_bits: int
     b_bits: int
     layout: Layout
     # The bits of the negation mask that govern a term. Only their agreement has a known meaning.
     negators: Callable[[int, int], int] = _only_all_or_none
+
+    def padded(self, a: Value, b: Value) -> tuple[Value, Value]:
+        """Elements of A and B, with zeros past the end of a register too narrow for the shape."""
+        from_a, from_b = self.picks(range(self.layout.terms))
+        return padded(a, max(from_a)), padded(b, max(from_b))
 
     def with_signs(self, products: list[Value], mask: int) -> list[Value]:
         """Negate the lanes of each term's products that the negation mask names."""
@@ -145,6 +126,10 @@ class Shape(NamedTuple):
         return kept
 
 
+def padded(elements: Value, last: int) -> Value:
+    return elements if last < len(elements) else concatenate([elements, elements.like(0)])
+
+
 def _group_masks(sparsity: Value, element_bits: int) -> Value:
     """From a bit for each byte of B, a lane of four bits for each group of four elements."""
     if element_bits == 8:
@@ -167,49 +152,3 @@ _KEPT_ROWS = (
     {0: (0b0001, 0b0011, 0b0101, 0b1001), 1: (0b0010, 0b0110, 0b1010), 2: (0b1100,)},
     {1: (0b0011,), 2: (0b0100, 0b0101, 0b0110), 3: (0b1000, 0b1001, 0b1010, 0b1100)},
 )
-
-_INT16_INTO_64 = [
-    Shape(16, 16, matrix(2, 4, 8), _by_term),
-    Shape(16, 16, matrix(4, 4, 4), _by_term),
-    Shape(16, 16, elementwise(16, 2), _by_term),
-    Shape(16, 16, convolution(16, 4), _by_term),
-    Shape(16, 16, complex_elementwise(8, 2), _by_term),
-    Shape(16, 16, sparse(2, 8, 8), _by_term),
-]
-
-# By (amode, bmode), then by variant. None is a shape that exists but whose layout is unpublished.
-# With a variant past the end of its list, the multiplier contributes nothing.
-AIE2_INTEGER_SHAPES: dict[tuple[int, int], Sequence[Shape | None]] = {
-    (0, 0): [Shape(8, 4, matrix(4, 16, 8)), None],
-    (0, 1): [
-        Shape(8, 8, matrix(4, 8, 8), _by_alternate_terms),
-        Shape(8, 8, elementwise(32, 2), _by_lane_parity),
-        Shape(8, 8, convolution(4, 4, channels=8)),
-        Shape(8, 8, convolution(8, 8, channels=4), _by_alternate_terms),
-        Shape(8, 8, convolution(32, 8)),
-        Shape(8, 8, sparse(4, 16, 8)),
-    ],
-    (0, 2): [
-        Shape(16, 8, matrix(4, 4, 8), _by_lane_and_term_pair),
-        Shape(16, 8, matrix(4, 4, 4, channels=2), _by_lane_and_term_pair),
-    ],
-    (0, 3): [Shape(16, 16, matrix(4, 2, 8), _by_lane_and_term), Shape(16, 16, elementwise(32, 1))],
-    (1, 0): [
-        Shape(32, 16, matrix(4, 2, 4)),
-        Shape(32, 16, complex_elementwise(8, 1), _by_term_twice),
-    ],
-    (1, 1): _INT16_INTO_64,
-    (1, 2): [
-        Shape(16, 8, matrix(2, 8, 8)),
-        Shape(16, 8, matrix(4, 8, 4)),
-        Shape(16, 8, sparse(2, 16, 8), _by_term_pair),
-    ],
-    (1, 3): _INT16_INTO_64,
-}
-
-# By variant, when amode is 2 or 3. These ignore bmode.
-AIE2_FLOAT_SHAPES = [
-    Shape(16, 16, matrix(4, 8, 4), _by_term),
-    Shape(16, 16, elementwise(16, 2), _by_term),
-    Shape(16, 16, sparse(4, 16, 4), _by_term),
-]
