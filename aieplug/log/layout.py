@@ -26,10 +26,11 @@ MARK, MARK_MASK = 0x60000000, 0xE0000000
 COUNT_SHIFT, MAX_ARGUMENT_WORDS = 24, 31
 ADDRESS_MASK = (1 << COUNT_SHIFT) - 1
 
-# The C functions that printf.h defines, and those that it leaves to the compiler or the linker.
+# The C names that printf.h defines, then the two that it leaves to the compiler or the linker.
 START_FUNCTION = "aieplug_log_start"  # void (void *buffer, uint32_t bytes)
 STOP_FUNCTION = "aieplug_log_stop"  # void (void)
 APPEND_FUNCTION = "aieplug_log_append"  # void (const uint32_t *record, uint32_t argument_words)
+STATE_VARIABLE = "aieplug_log_state"  # the open buffer's address or 0, and the next sequence number
 CORE_ID_FUNCTION = "aieplug_core_id"  # uint32_t (void)
 CYCLES_FUNCTION = "aieplug_cycles"  # uint64_t (void)
 
