@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from aieplug.arch.devices import Tile, TileKind
 from aieplug.arch.registers import split_address
 from aieplug.formats.binary import to_bytes
-from aieplug.formats.commands import BlockWrite, Write
+from aieplug.formats.commands import BlockWrite, Command, LoadPdi, Write
 from aieplug.formats.design import Design
 from aieplug.formats.elf import Elf
 
@@ -65,11 +66,18 @@ def _agrees(one: tuple[int, bytes], other: tuple[int, bytes]) -> bool:
     return late.startswith(shared)
 
 
+def _loading_commands(design: Design) -> list[Command]:
+    """Ordered so that the first configuration, whose programs are the design's, prevails."""
+    stream = design.instructions.commands if design.instructions else ()
+    loads = [each.configuration or () for each in stream if isinstance(each, LoadPdi)]
+    return list(chain(stream, *reversed(loads), design.configuration))
+
+
 def _loaded_data(design: Design) -> dict[Tile, list[tuple[int, bytes]]]:
     """What the configuration writes to each compute tile's data memory, adjacent writes joined."""
     device, size = design.device, design.device.data_memory_size
     memories: dict[Tile, tuple[bytearray, bytearray]] = {}
-    for command in design.configuration:
+    for command in _loading_commands(design):
         if isinstance(command, Write | BlockWrite):
             column, row, offset = split_address(command.address)
             if offset < size and device.tile_kind(row) is TileKind.CORE:
