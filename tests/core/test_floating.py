@@ -205,3 +205,21 @@ def test_aie2p_floors_either_half_of_an_accumulator(half):
     numbers = bfloats(np.arange(32) - 9.5)
     machine = Machine(f"vfloor.s32.bf16 x0, bmll0[{half}], s0", "aie2p").run(bmll0=numbers)
     assert list(machine.vector("x0", np.int32)) == [n - 10 + 16 * half for n in range(16)]
+
+
+@pytest.mark.parametrize(
+    ("operands", "word"), [("y0, y1", ELEMENTWISE), ("ex0, ex2", configuration(2, 1, 0, 1, 1))]
+)
+def test_one_extreme_lane_does_not_change_the_others(operands, word):
+    """It sends the whole vector the long way round."""
+    rng = np.random.default_rng(0)
+    machine = Machine(f"vaddmac.f dm0, dm0, dm1, {operands}, r0", "aie2p")
+    for spread in (3, 12, 28):
+        a, b = bfloats(scattered(rng, (2, 64), spread))
+        acc, acc2 = scattered(rng, (2, 64), 2 * spread).astype(np.float32)
+        e0, e2 = rng.integers(127 - spread, 127 + spread, (2, 8), np.uint8)
+        results = []
+        for acc[0] in (1, np.inf):
+            machine.run(y0=a, y1=b, e0=e0, e2=e2, dm0=acc, dm1=acc2, r0=word)
+            results.append(machine.vector("dm0", np.uint32)[1:].tolist())
+        assert results[0] == results[1]

@@ -5,6 +5,7 @@ Floats come and go as their bits, in int32 lanes.
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...jit.types import f32, i32, u8, u16, u32
@@ -21,6 +22,7 @@ FRACTION = (1 << FRACTION_BITS) - 1
 ONE = _BIAS << FRACTION_BITS
 BLOCK_LENGTH = 8
 _BLOCK_FRACTION_BITS = 6
+_MODERATE = 80  # the largest exponent, of either sign, that takes the short way
 _LIVE = 512  # lifts a non-zero factor's exponent, so that a zero never sets the alignment
 
 
@@ -68,6 +70,34 @@ def _add(terms: list[_Term]) -> Value:
     return where((exponent <= 0) | (exact == 0), 0, magnitude) | rounded & SIGN
 
 
+def _power_of_two(exponent: int) -> int:
+    return exponent + _BIAS << FRACTION_BITS
+
+
+def _is_tiny(magnitudes: Value, limit: int) -> Value:
+    """Whether any lane is below the limit without being zero. The lanes must be unsigned."""
+    return (magnitudes - 1 < limit - 1).any()
+
+
+def _return_if_moderate(
+    products: list[tuple[Value, Value]], accumulators: Sequence[Value], *doubts: Value
+) -> None:
+    """`_add` in a third of the steps, for when no lane is near either end of the range.
+
+    Each product is a host float, and a float that has its exponent or is zero.
+    """
+    terms = [*products, *((each.view(f32), each & ~SIGN) for each in accumulators)]
+    largest = functools.reduce(Value.maximum, [size.view(u32) for _, size in terms])
+    least, most = _power_of_two(-_MODERATE), _power_of_two(_MODERATE)
+    unit = (largest & INFINITY).maximum(least) - (FRACTION_BITS << FRACTION_BITS)
+    per_unit = (2 * ONE - unit).view(f32)
+    exact = total([intrinsic("rint", value * per_unit).astype(i32) for value, _ in terms])
+    extreme = functools.reduce(
+        operator.or_, [_is_tiny(largest, least), (largest > most).any(), *doubts]
+    )
+    return_if(~extreme, (exact.astype(f32) * unit.view(f32)).view(i32))
+
+
 def _is_special(bits: Value) -> Value:
     return (bits & INFINITY) == INFINITY
 
@@ -92,6 +122,7 @@ def _with_specials(number: Value, kinds: list[Value]) -> Value:
 
 @outlined
 def float_sum(*accumulators: Value) -> Value:
+    _return_if_moderate([], accumulators)
     number = _add([_accumulated(each) for each in accumulators])
     _return_unless_special(number, *accumulators)
     return _with_specials(number, [_kind(each) for each in accumulators])
@@ -112,7 +143,14 @@ def float_sum_of_products(
         terms = [left * right for left, right in shape.factors(x, y, sparsity)]
         return shape.with_signs(terms, negation_mask)
 
+    # Factors above this make no product that the host would treat as denormal.
+    least = _power_of_two(-(_BIAS // 2)) >> 16
+    doubts = [_is_tiny(each.view(u16) & 0x7FFF, least) for each in (a, b)]
     a, b = shape.padded(widened(a), widened(b))
+    powers = shape.factors((a & INFINITY).view(f32), (b & INFINITY).view(f32), sparsity)
+    sized = zip(products(a.view(f32), b.view(f32)), [x * y for x, y in powers], strict=True)
+    _return_if_moderate(list(sized), accumulators, *doubts)
+
     x, y = _factor(a, FRACTION_BITS), _factor(b, 0)
     exponents = [left + right for left, right in shape.factors(x.exponent, y.exponent, sparsity)]
     terms = map(_Term, products(x.mantissa, y.mantissa), exponents)
@@ -131,6 +169,11 @@ def float_sum_of_blocks(
         padded(exponents.view(u8).astype(i32), max(picks))[picks]
         for exponents, picks in zip((a_exponents, b_exponents), blocks, strict=True)
     )
+    power = (x + y - _BIAS).maximum(1).minimum(TOP_EXPONENT) << FRACTION_BITS
+    size = where(sums == 0, 0, power).view(f32)
+    value = sums.astype(f32) * 4.0**-_BLOCK_FRACTION_BITS * size
+    _return_if_moderate([(value, size)], accumulators)
+
     mantissas = (sums << FRACTION_BITS - 2 * _BLOCK_FRACTION_BITS).astype(f32)
     product = _Term(mantissas, where(sums == 0, 0, x + y + 2 * _LIVE))
     number = _add([product, *map(_accumulated, accumulators)])
