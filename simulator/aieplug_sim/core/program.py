@@ -20,6 +20,7 @@ from .region import Region, translate_region
 from .survey import survey
 
 _lock = threading.Lock()
+_TRAILING_ZEROS = 32  # the most that a last bundle and its delay slots can end in
 
 
 @functools.lru_cache(maxsize=1024)
@@ -32,6 +33,8 @@ class Program:
     def __init__(self, isa_name: str, code: bytes) -> None:
         self._isa_name, self._code = isa_name, code
         self._survey = survey(isa_name, code)
+        # AIE2P's no-op is zeros, so there they mean empty memory only beyond the program's end.
+        self._empty_from = 0 if isa_name == "aie2" else len(code.rstrip(b"\0")) + _TRAILING_ZEROS
         self._regions: defaultdict[Options, dict[int, Region]] = defaultdict(dict)
         self._flights: dict[int, Flight] = {flight_id([]): []}
 
@@ -69,7 +72,7 @@ class Program:
         return translate_region(context, self._survey, entry, self._regions[options].__contains__)
 
     def _fetch(self, address: int) -> tuple[Bundle, bytes]:
-        if not any(self._code[address : address + 16]):
+        if address >= self._empty_from and not any(self._code[address : address + 16]):
             raise DesignError(f"reached {address:#x}, where no program was loaded")
         try:
             bundle = load_isa(self._isa_name).decode(self._code, address)
