@@ -20,6 +20,7 @@ class Device:
     columns: int
     clock_hz: int
     first_dma_column: int = 0  # shim tiles west of it have no DMA
+    stream_words: int = 1  # side by side in a stream switch
     rows: int = 6
     memory_tile_rows: int = 1
     program_memory_size: int = 16 << 10
@@ -33,5 +34,5 @@ class Device:
 
 
 NPU1 = Device("npu1", "aie2", generation=3, columns=5, clock_hz=1_028_000_000, first_dma_column=1)
-NPU2 = Device("npu2", "aie2p", generation=4, columns=8, clock_hz=1_800_000_000)
+NPU2 = Device("npu2", "aie2p", generation=4, columns=8, clock_hz=1_800_000_000, stream_words=2)
 DEVICES = {device.name: device for device in (NPU1, NPU2)}

@@ -1,8 +1,8 @@
-"""The memory-mapped registers of AIE2 shim, memory and compute tiles.
+"""The memory-mapped registers of AIE2 and AIE2P shim, memory and compute tiles.
 
 Offsets and bit positions are facts from AMD's AM025 register reference, as listed in mlir-aie
-(`aie_registers_aie2.json`) and aie-rt; the names and the notation are ours. Offsets are bytes
-within a tile. DMA addresses, lengths and steps count 32-bit words.
+(`aie_registers_aie2.json`) and aie-rt, which also has AIE2P's; the names and the notation are
+ours. Offsets are bytes within a tile. DMA addresses, lengths and steps count 32-bit words.
 
     words = COMPUTE.descriptor.pack(address=256, length=64, valid=1)
     offset = COMPUTE.descriptors[3]
@@ -93,8 +93,8 @@ class Layout:
 # The same in every kind of tile.
 TASK = Layout("descriptor:0-5 repeats:16-23+ token:31")
 CHANNEL_STATUS = Layout(
-    "state:0-1 stalled_acquire:2 stalled_stream:4 overflowed:18 running:19 queued:20-22"
-    " descriptor:24-29"
+    "state:0-1 stalled_acquire:2 stalled_stream:4 stalled_counts:5 overflowed:18 running:19"
+    " queued:20-22 descriptor:24-29"
 )
 LOCK_VALUE = Layout("value:0-5")
 LOCK_REQUEST = Layout("value:2-8s acquire:9 lock:10-15")  # of the offset; reading makes the request
@@ -103,27 +103,51 @@ PACKET_MASTER = Layout("arbiter:0-2 selects:3-6 drop_header:7 packets:30 enable:
 SLAVE = Layout("packets:30 enable:31")
 SLOT = Layout("arbiter:0-2 select:4-5 enable:8 mask:16-20 id:24-28")
 PACKET_HEADER = Layout("id:0-4 type:12-14 row:16-20 column:21-27 odd_parity:31")
+CONTROL_HEADER = Layout("address:0-19 words:20-21+ operation:22-23 answer_id:24-28 odd_parity:31")
+FINISHED_COUNT = Layout("words:0-17 descriptor:24-29 last_in_task:30 valid:31")
+MERGE = Layout(  # of an arbiter: how many packets it takes from each slave in turn
+    "slave0:0-4 packets0:8-13 slave1:16-20 packets1:24-29",
+    "slave2:0-4 packets2:8-13 slave3:16-20 packets3:24-29",
+    "enable:0",
+)
 TIMER_CONTROL = Layout("reset_event:8-15 reset:31")
 TRACE_CONTROL = Layout("mode:0-1 start_event:16-23 stop_event:24-31")
 MEMORY_CONTROL = Layout("zero:0")
 SLOTS_PER_SLAVE = 4
 TASK_QUEUE_DEPTH = 4
+BROADCASTS = 16
+
+
+def packet_header(packet_id: int, packet_type: int, column: int, row: int) -> int:
+    return with_parity(PACKET_HEADER.word(id=packet_id, type=packet_type, column=column, row=row))
+
+
+def with_parity(header: int) -> int:
+    return header | PACKET_HEADER.word(odd_parity=1 - header.bit_count() % 2)
+
 
 # Offsets within a module's block of event registers (`TileRegisters.event_blocks`).
 TIMER_CONTROL_OFFSET = 0x000
+GENERATE_OFFSET = 0x008
+BROADCAST_OFFSET = 0x010  # the event that drives the first broadcast
 TRACE_CONTROL_OFFSET = 0x0D0
 TIMER_LOW_OFFSET = 0x0F8
 TIMER_HIGH_OFFSET = 0x0FC
 
+# From each of `TileRegisters.broadcast_blocks`, where writing blocks broadcasts.
+UNBLOCK_OFFSET, BLOCKED_OFFSET = 4, 8
+
 # Compute tiles only.
 PROGRAM_MEMORY = range(0x20000, 0x24000)
-CORE_PC_OFFSET = 0x31100
+CORE_PC_OFFSETS = {"aie2": 0x31100, "aie2p": 0x30E00}
 CORE_CONTROL_OFFSET = 0x32000
 CORE_STATUS_OFFSET = 0x32004
+CORE_EVENT_OFFSETS = (0x32008, 0x3200C)
 PROCESSOR_BUS_OFFSET = 0x32038
 CASCADE_OFFSET = 0x36060
 PROGRAM_MEMORY_CONTROL_OFFSET = 0x36070
 CORE_CONTROL = Layout("enable:0 reset:1")
+CORE_EVENTS = Layout("enable:0-6 disable:8-14", "reset:0-6")
 CORE_STATUS = Layout(
     "enable:0 reset:1 lock_stall:6-9 stream_in_stall:10 stream_out_stall:12 cascade_in_stall:14"
     " cascade_out_stall:15 done:20"
@@ -131,6 +155,9 @@ CORE_STATUS = Layout(
 PROCESSOR_BUS = Layout("enable:0")
 PROCESSOR_BUS_WINDOW = range(0x80000, 0x100000)  # where a core sees its own tile's registers
 CASCADE = Layout("from_west:0 to_east:1")  # otherwise from the north, and to the south
+
+# Memory tiles only: the word that each MM2S channel pads with.
+PAD_VALUE_OFFSETS = {"aie2": range(0), "aie2p": range(0xA06E0, 0xA06F8, 4)}
 
 # Shim tiles only. Their DMA channels reach the switch through south ports, by way of a multiplexer.
 SHIM_MUX_OFFSET = 0x1F000
@@ -159,6 +186,7 @@ class TileRegisters:
     channel_controls: range  # each followed by its task queue
     channel_statuses: Sequence[int]
     write_counts: range  # of the S2MM channels
+    finished_counts: range  # likewise; reading takes one from the channel's FIFO
     locks: range
     lock_overflows: range  # a bit for each lock
     lock_underflows: range
@@ -167,8 +195,12 @@ class TileRegisters:
     masters: tuple[str, ...]  # ports out of the switch
     slaves: tuple[str, ...]  # ports into it; a circuit master names one by its index here
     event_blocks: tuple[int, ...]  # the core module's comes first
+    broadcast_blocks: Sequence[int]  # south, west, north and east, of each of two event switches
+    first_broadcast: int  # among the numbers of events
+    first_user_event: int
+    isolation: dict[str, int]  # by ISA
     memory_controls: tuple[int, ...]  # of the data memory
-    # Registers that bear on no data: events, counters, interrupts, ECC, clocks, isolation.
+    # Registers that bear on no data: events, counters, interrupts, ECC, clocks.
     passive: tuple[range, ...]
     # Registers whose features are off while they hold zero.
     features: dict[str, Sequence[int]]
@@ -190,6 +222,11 @@ class TileRegisters:
 
     def slave(self, port: str) -> int:
         return self.switch + 0x100 + 4 * self.slaves.index(port)
+
+    @property
+    def merges(self) -> range:
+        """Of the arbiters that can merge deterministically."""
+        return _series(self.switch + 0x800, 2, 0x10)
 
     def slot(self, port: str, number: int) -> int:
         return self.switch + 0x200 + 4 * (SLOTS_PER_SLAVE * self.slaves.index(port) + number)
@@ -234,6 +271,7 @@ COMPUTE = TileRegisters(
     channel_controls=_series(0x1DE00, 4, 8),
     channel_statuses=(0x1DF00, 0x1DF04, 0x1DF10, 0x1DF14),
     write_counts=_series(0x1DF18, 2),
+    finished_counts=_series(0x1DF20, 2),
     locks=_series(0x1F000, 16, 0x10),
     lock_overflows=_series(0x1F120, 1),
     lock_underflows=_series(0x1F128, 1),
@@ -242,6 +280,10 @@ COMPUTE = TileRegisters(
     masters=_ports(core=1, dma=2, control=1, fifo=1, south=4, west=4, north=6, east=4),
     slaves=_ports(core=1, dma=2, control=1, fifo=1, south=6, west=4, north=4, east=4, trace=2),
     event_blocks=(0x34000, 0x14000),
+    broadcast_blocks=(*_series(0x34050, 4, 0x10), *_series(0x14050, 4, 0x10)),
+    first_broadcast=107,
+    first_user_event=124,
+    isolation={"aie2": 0x36030, "aie2p": 0x60020},
     memory_controls=(0x16010,),
     passive=(
         *_event_registers(0x34000),
@@ -252,14 +294,10 @@ COMPUTE = TileRegisters(
         range(0x31500, 0x31590),
         range(0x32020, 0x32038),
         range(0x32100, 0x32124),
-        range(0x36030, 0x36034),
-        range(0x3F800, 0x3F818),
         range(0x3FF00, 0x3FF3C),
         range(0x60000, 0x60004),
     ),
     features={
-        "deterministic merging": (0x3F808, 0x3F818),
-        "core control by events": (0x32008, 0x3200C),
         "debug halting": _series(0x32010, 3),
         "module reset": (0x60010,),
     },
@@ -286,6 +324,7 @@ MEMORY = TileRegisters(
     channel_controls=_series(0xA0600, 12, 8),
     channel_statuses=(*_series(0xA0660, 6), *_series(0xA0680, 6)),
     write_counts=_series(0xA06B0, 6),
+    finished_counts=_series(0xA06C8, 6),
     locks=_series(0xC0000, 64, 0x10),
     lock_overflows=_series(0xC0420, 2),
     lock_underflows=_series(0xC0428, 2),
@@ -294,19 +333,21 @@ MEMORY = TileRegisters(
     masters=_ports(dma=6, control=1, south=4, north=6),
     slaves=_ports(dma=6, control=1, south=6, north=4, trace=1),
     event_blocks=(0x94000,),
+    broadcast_blocks=_series(0x94050, 8, 0x10),
+    first_broadcast=142,
+    first_user_event=159,
+    isolation={"aie2": 0x96030, "aie2p": 0xFFF20},
     memory_controls=(0x96048,),
     passive=(
         *_event_registers(0x94000),
         range(0x91000, 0x91090),
         range(0x92110, 0x92124),
-        range(0x96030, 0x96034),
         range(0xA06A0, 0xA06A4),
-        range(0xB0800, 0xB0818),
         range(0xB0F00, 0xB0F3C),
         range(0xC0400, 0xC0420),
         range(0xFFF00, 0xFFF04),
     ),
-    features={"deterministic merging": (0xB0808, 0xB0818), "module reset": (0xFFF10,)},
+    features={"module reset": (0xFFF10,)},
 )
 NEIGHBOUR_CHANNELS = 4  # a memory tile's lower channels also reach the tiles west and east of it
 
@@ -330,6 +371,7 @@ SHIM = TileRegisters(
     channel_controls=_series(0x1D200, 4, 8),
     channel_statuses=_series(0x1D220, 4),
     write_counts=_series(0x1D230, 2),
+    finished_counts=_series(0x1D238, 2),
     locks=_series(0x14000, 16, 0x10),
     lock_overflows=_series(0x14120, 1),
     lock_underflows=_series(0x14128, 1),
@@ -338,6 +380,10 @@ SHIM = TileRegisters(
     masters=_ports(control=1, fifo=1, south=6, west=4, north=6, east=4),
     slaves=_ports(control=1, fifo=1, south=8, west=4, north=4, east=4, trace=1),
     event_blocks=(0x34000,),
+    broadcast_blocks=_series(0x34050, 8, 0x10),
+    first_broadcast=110,
+    first_user_event=126,
+    isolation={"aie2": 0x36030, "aie2p": 0xFFF40},
     memory_controls=(),
     passive=(
         *_event_registers(0x34000),
@@ -347,14 +393,11 @@ SHIM = TileRegisters(
         range(0x31000, 0x31088),
         range(0x33000, 0x33010),
         range(0x35000, 0x35054),
-        range(0x36030, 0x36034),
-        range(0x3F800, 0x3F818),
         range(0x3FF00, 0x3FF3C),
         range(0xFFF00, 0xFFF08),
         range(0xFFF20, 0xFFF24),
     ),
     features={
-        "deterministic merging": (0x3F808, 0x3F818),
         "module reset": (0xFFF10, 0xFFF14),
         "column reset": (0xFFF28,),
     },

@@ -10,25 +10,27 @@ Descriptor fields are those of `aieplug.arch.registers`, so addresses and length
     Runner(image.xclbin(), image.instructions()).run(source, copy)
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from aieplug.arch import registers
 from aieplug.arch.assembler import assemble
-from aieplug.arch.devices import NPU1, Tile, TileKind
+from aieplug.arch.devices import NPU1, Device, Tile, TileKind
 from aieplug.arch.isa import load_isa
 from aieplug.arch.registers import COMPUTE, MEMORY, SHIM, Layout, TileRegisters
 from aieplug.errors import DesignError
-from aieplug.formats.binary import padded, to_bytes
+from aieplug.formats.binary import padded, to_bytes, to_words
 from aieplug.formats.cdo import write_cdo
 from aieplug.formats.commands import (
     BlockWrite,
     Command,
+    LoadPdi,
     MaskWrite,
     PatchAddress,
     WaitTokens,
     Write,
 )
+from aieplug.formats.control_elf import write_full_elf, write_instruction_elf
 from aieplug.formats.design import start_columns
 from aieplug.formats.instructions import SEQUENCE, write_instructions
 from aieplug.formats.pdi import write_pdi
@@ -38,6 +40,7 @@ S2MM, MM2S = False, True  # values of `to_stream`
 
 _REGISTERS = {TileKind.SHIM: SHIM, TileKind.MEMORY: MEMORY, TileKind.CORE: COMPUTE}
 _SIDES = {(0, 1): "north", (0, -1): "south", (1, 0): "east", (-1, 0): "west"}
+_PACKET_WORDS = 4  # the most that one control packet writes
 _LANES = 4  # every side of every switch has at least this many
 # The packet ID, and its way through the switch, by which mlir-aie sends tokens to the firmware.
 _CONTROLLER, _TOKEN_ARBITER, _TOKEN_SELECT = 15, 5, 3
@@ -109,6 +112,23 @@ class Script:
         task = registers.TASK.word(descriptor=descriptor, repeats=repeats, token=token)
         self.write(tile, kind.task_queue(to_stream, channel), task)
 
+    def control_packets(self, packet_ids: Mapping[Tile, int]) -> bytes:
+        """These writes as requests to the tiles' control ports, with the ID that leads to each."""
+        words = []
+        for command in self.commands:
+            if not isinstance(command, Write | BlockWrite):
+                raise DesignError(f"a control packet cannot carry a {type(command).__name__}")
+            column, row, offset = registers.split_address(command.address)
+            if (column, row) not in packet_ids:
+                raise DesignError(f"no packet ID leads to tile {column, row}")
+            data = [command.value] if isinstance(command, Write) else to_words(command.data)
+            for at in range(0, len(data), _PACKET_WORDS):
+                some = data[at : at + _PACKET_WORDS]
+                header = registers.CONTROL_HEADER.word(address=offset + 4 * at, words=len(some))
+                route = registers.packet_header(packet_ids[column, row], 0, 0, 0)
+                words += [route, registers.with_parity(header), *some]
+        return to_bytes(words)
+
     def host_descriptor(
         self, column: int, number: int, buffer: int, offset: int = 0, **fields: int
     ) -> None:
@@ -140,10 +160,13 @@ class Script:
 
 
 class Image(Script):
-    """A design for NPU1. Its own commands load it, and those of `stream` make a run."""
+    """A design. Its own commands load it, and those of `stream` make a run."""
 
-    def __init__(self, columns: int = 1) -> None:
+    def __init__(self, columns: int = 1, device: Device = NPU1) -> None:
+        if not 0 < columns <= device.columns:
+            raise DesignError(f"{device.name} has {device.columns} columns, not {columns}")
         super().__init__(columns)
+        self.device = device
         self.stream = Script(columns)
         self._programs: dict[Tile, bytes] = {}
         self._slaves: dict[tuple[Tile, str], str] = {}  # of each master port in use
@@ -151,10 +174,10 @@ class Image(Script):
     def program(self, tile: Tile, program: str | bytes) -> None:
         """Give a core assembly text or machine code. It starts when loading ends."""
         if isinstance(program, str):  # padded with no-ops, since zeros would begin a long bundle
-            program = assemble(f"{program}\n.align 16", load_isa(NPU1.isa)).code
+            program = assemble(f"{program}\n.align 16", load_isa(self.device.isa)).code
         if registers_of(tile) is not COMPUTE:
             raise DesignError(f"tile {tile} has no core")
-        if len(program) > NPU1.program_memory_size:
+        if len(program) > self.device.program_memory_size:
             raise DesignError(f"a program of {len(program)} bytes does not fit in tile {tile}")
         self._programs[tile] = program
 
@@ -198,12 +221,15 @@ class Image(Script):
             after.update(tile, registers.CORE_CONTROL_OFFSET, registers.CORE_CONTROL, enable=1)
         return before.commands + self.commands + after.commands
 
+    def pdi(self) -> bytes:
+        return write_pdi(write_cdo(self.configuration()))
+
     def xclbin(self) -> bytes:
         patches = [each for each in self.stream.commands if isinstance(each, PatchAddress)]
         return write_xclbin(
-            write_pdi(write_cdo(self.configuration())),
+            self.pdi(),
             columns=self.columns,
-            start_columns=start_columns(NPU1, self.columns),
+            start_columns=start_columns(self.device, self.columns),
             buffers=max([5, *(patch.buffer + 1 for patch in patches)]),
         )
 
@@ -211,7 +237,18 @@ class Image(Script):
         commands = self.stream.commands
         if format == SEQUENCE:  # its streams never name the controller, and cannot
             commands = [each for each in commands if not _names_controller(each)]
-        return write_instructions(commands, format, columns=self.columns)
+        return write_instructions(commands, format, device=self.device, columns=self.columns)
+
+    def instruction_elf(self) -> bytes:
+        return write_instruction_elf(self.stream.commands, device=self.device, columns=self.columns)
+
+    def load(self, number: int = 1) -> LoadPdi:
+        """The command with which a stream loads this design, as the PDI of that number."""
+        return LoadPdi(number, tuple(self.configuration()))
+
+    def full_elf(self) -> bytes:
+        streams = {"main:sequence": [self.load(), *self.stream.commands]}
+        return write_full_elf(streams, device=self.device, columns=self.columns)
 
 
 def _names_controller(command: Command) -> bool:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from aieplug.errors import FormatError
@@ -23,6 +24,7 @@ from aieplug.formats.elf_tables import (
 MAGIC = elf_tables.MAGIC
 
 _MACHINE = 264
+_ABSOLUTE = 0xFFF1  # in place of a symbol's section
 _ISAS = {1: "aie1", 2: "aie2", 3: "aie2p"}
 
 
@@ -49,6 +51,15 @@ class Section:
 class Elf:
     isa: str | None  # older Chess does not say
     sections: tuple[Section, ...]
+    # Those of no section above: absolute ones, such as mlir-aie's buffers, and uninitialised data.
+    other_symbols: tuple[Symbol, ...] = ()
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        return (
+            *(each for section in self.sections for each in section.symbols),
+            *self.other_symbols,
+        )
 
 
 def read_elf(data: bytes) -> Elf:
@@ -60,16 +71,19 @@ def read_elf(data: bytes) -> Elf:
     if data[4:6] != b"\1\1" or machine not in (0, _MACHINE):
         raise FormatError(f"the ELF file is not for an AI Engine core (machine {machine})")
     try:
-        sections = tuple(_sections(ELFFile(io.BytesIO(data)), data))
+        file = ELFFile(io.BytesIO(data))
+        symbols = _symbols(file)
+        sections = tuple(_sections(file, data, symbols))
     except FormatError:
         raise
     except Exception as error:  # pyelftools lets many kinds through
         raise FormatError(f"the ELF file is damaged or truncated: {error}") from None
-    return Elf(_ISAS.get(flags) if machine else None, sections)
+    return Elf(_ISAS.get(flags) if machine else None, sections, tuple(chain(*symbols.values())))
 
 
-def _sections(file: Any, data: bytes) -> Iterator[Section]:
-    symbols: dict[int, list[Symbol]] = {}
+def _symbols(file: Any) -> dict[int | str, list[Symbol]]:
+    """The defined ones, by their sections."""
+    symbols: dict[int | str, list[Symbol]] = {}
     for table in file.iter_sections("SHT_SYMTAB"):
         for symbol in table.iter_symbols():
             kind = symbol["st_info"]["type"]
@@ -78,23 +92,34 @@ def _sections(file: Any, data: bytes) -> Iterator[Section]:
                     symbol.name, symbol["st_value"], symbol["st_size"], kind == "STT_FUNC"
                 )
                 symbols.setdefault(symbol["st_shndx"], []).append(found)
+    symbols.pop("SHN_UNDEF", None)
+    return symbols
+
+
+def _sections(file: Any, data: bytes, symbols: dict[int | str, list[Symbol]]) -> Iterator[Section]:
+    """Each takes its own out of `symbols`."""
     for index, section in enumerate(file.iter_sections()):
         flags, size = section["sh_flags"], section["sh_size"]
         if section["sh_type"] == "SHT_PROGBITS" and flags & (ALLOCATE | EXECUTE) and size:
             content = part(data, section["sh_offset"], size, f"section {section.name!r}")
-            inside = tuple(symbols.get(index, ()))
+            inside = tuple(symbols.pop(index, ()))
             yield Section(section.name, section["sh_addr"], content, bool(flags & EXECUTE), inside)
 
 
 def write_elf(elf: Elf) -> bytes:
     """Write a linked program, with a loadable segment for each section."""
     sections, names, symbols = [RawSection("", 0)], Strings(), bytearray(SYMBOL.size)
-    for index, each in enumerate(elf.sections, 1):
+    for each in elf.sections:
         flags = ALLOCATE | (EXECUTE if each.is_code else WRITE)
         sections.append(
             RawSection(each.name, SectionKind.DATA, each.data, flags=flags, address=each.address)
         )
-        for symbol in each.symbols:
+    groups = [
+        *enumerate((each.symbols for each in elf.sections), 1),
+        (_ABSOLUTE, elf.other_symbols),
+    ]
+    for index, group in groups:
+        for symbol in group:
             info = 0x12 if symbol.is_function else 0x11  # a global function or object
             symbols += SYMBOL.pack(names.add(symbol.name), symbol.address, symbol.size, info, index)
     sections += [

@@ -160,13 +160,12 @@ def test_what_is_not_modelled_is_named():
     control(compressed, CORE, MM2S, compress=1)
     compressed.descriptor(CORE, 0, length=4, compress=1)
     compressed.start(CORE, MM2S, 0, 0)
-    controlled.route(SHIM, "dma0", CORE, "control0")
-    feed(controlled, 4)
+    controlled.write(CORE, 0x32008, 33)
     for image, what in (
         (unknown, "writing register 0x12340"),
         (counter, "reading register 0x31520"),
         (compressed, "compression"),
-        (controlled, "control packets"),
+        (controlled, "core control by event 33"),
     ):
         with pytest.raises(aieplug.NotModelled, match=rf"compute tile \(0, 2\).*{what}"):
             launch(image, words(4))

@@ -2,21 +2,30 @@
 
 from collections.abc import Callable, Iterable
 
+import numpy as np
+from numpy.typing import NDArray
+
 from aieplug.arch import registers as regs
-from aieplug.errors import DesignError, Hang, NotModelled, Timeout
+from aieplug.errors import DesignError, Hang, NotModelled, Timeout, UsageError
+from aieplug.formats.binary import padded
 from aieplug.formats.commands import (
+    Access,
     BlockWrite,
     Command,
+    Embedded,
+    LoadPdi,
     MaskPoll,
     MaskWrite,
     PatchAddress,
+    PatchEmbedded,
+    Unmodelled,
+    WaitAnyTokens,
     WaitTokens,
     Write,
 )
 
 from . import timing
-from .diagnosis import explain
-from .engine.records import BUFFER_SHIFT, BUFFER_WINDOWS, Channel, Wait
+from .engine.records import BUFFER_SHIFT, BUFFER_WINDOWS, Channel, Wait, Window
 from .machine import Machine, OutOfTime
 from .names import actor_name
 from .tile import Register, Tile
@@ -31,6 +40,8 @@ class Controller:
         self._last_task: dict[Channel, int] = {}
         self._awaited: Channel | None = None
         self._waiting_for = ""
+        self._loaded_pdi: int | None = None
+        self._embedded: dict[Embedded, tuple[int, NDArray[np.uint32]]] = {}  # buffer number, copy
 
     def configure(self, commands: Iterable[Command]) -> None:
         """Load a design. Nothing runs until all of it is in place, unless it polls."""
@@ -59,9 +70,32 @@ class Controller:
         return cycles
 
     def _apply(self, command: Command) -> None:
-        if isinstance(command, WaitTokens):
-            self._wait_for_tokens(command)
-            return
+        match command:
+            case WaitTokens():
+                self._wait_for_tokens(command)
+            case WaitAnyTokens(count, columns):
+                self._wait_for_any_tokens(count, columns)
+            case LoadPdi():
+                self._load(command)
+            case Unmodelled(what):
+                raise NotModelled(f"the instruction stream uses {what}, which is not modelled")
+            case _:
+                self._access(command)
+
+    def _load(self, command: LoadPdi) -> None:
+        if command.configuration is None:
+            raise UsageError(
+                f"the instruction stream loads PDI {command.number}, which is not among the"
+                " design's files; give the full ELF"
+            )
+        if command.number != self._loaded_pdi:
+            self._loaded_pdi = command.number
+            self._last_task.clear()
+            self._tiles.reset()
+            for each in command.configuration:
+                self._apply(each)
+
+    def _access(self, command: Access) -> None:
         tile, offset = self._tiles.locate(command.address)
         match command:
             case Write(_, value):
@@ -74,6 +108,8 @@ class Controller:
                 self._poll(tile, offset, mask, value)
             case PatchAddress(_, buffer, byte):
                 self._patch(tile, offset, buffer, byte)
+            case PatchEmbedded(_, embedded, byte):
+                self._patch(tile, offset, self._lend(embedded), byte)
 
     # Time
 
@@ -127,6 +163,20 @@ class Controller:
                 index = tile.registers.channel(command.to_stream, command.channel)
                 self._take_token(tile.dma.channel(index))
 
+    def _wait_for_any_tokens(self, count: int, columns: int) -> None:
+        actors = self._machine.partition.actors
+
+        def channels() -> list[Channel]:  # control packets may start more of them meanwhile
+            return [each for each in actors if isinstance(each, Channel) and each.column < columns]
+
+        self._waiting_for = f"{count} tokens from the first {columns} columns"
+        if not self._watch(lambda: sum(channel.tokens for channel in channels()) >= count):
+            raise self._hang()
+        for channel in channels():
+            taken = min(count, channel.tokens)
+            channel.tokens, count = channel.tokens - taken, count - taken
+        self._waiting_for = ""
+
     def _take_token(self, channel: Channel) -> None:
         self._awaited, self._waiting_for = channel, f"a token from {actor_name(channel)}"
         if channel.tokens == 0 and not self._machine.wait_in(channel.watchers, Wait.TOKEN):
@@ -154,8 +204,7 @@ class Controller:
         return Hang(self._explained(headline))
 
     def _explained(self, headline: str) -> str:
-        lines = explain(self._machine.partition, self._awaited) + self._machine.take_warnings()
-        return "\n  ".join([headline, *dict.fromkeys(lines)])
+        return self._machine.explain(headline, self._awaited)
 
     # Host buffers
 
@@ -167,10 +216,29 @@ class Controller:
                 f"{tile.name}: putting a buffer's address in register {offset:#07x} is not"
                 " modelled; only shim descriptors take one"
             )
-        if not (0 <= buffer < BUFFER_WINDOWS - 1 and 0 <= byte // 4 < 1 << BUFFER_SHIFT):
-            raise DesignError(f"{tile.name}: no descriptor reaches byte {byte} of buffer {buffer}")
-        address = buffer + 1 << BUFFER_SHIFT | byte // 4
         words = list(tile.dma.descriptor_words(number))
-        for field, value in (_ADDRESS, address), (_ADDRESS_HIGH, address >> _ADDRESS.width):
-            words[field.word] = field.replace(words[field.word], value)
+        words[word : word + 2] = _pointing(words[word], words[word + 1], buffer, byte)
         tile.dma.write_descriptor(number, 0, words)
+
+    def _lend(self, embedded: Embedded) -> int:
+        """Put data that comes with the stream in a buffer of its own, counting from the last."""
+        if embedded not in self._embedded:
+            buffer = BUFFER_WINDOWS - 2 - len(self._embedded)
+            if buffer < 0 or self._fabric.buffers[buffer + 1].base:
+                raise NotModelled(f"a run has more than {BUFFER_WINDOWS - 1} buffers and sections")
+            words = np.frombuffer(padded(embedded.data, 4), "<u4").astype(np.uint32)
+            for patch in embedded.patches:
+                at = patch.address // 4
+                low, high = words[at : at + 2].tolist()
+                words[at : at + 2] = _pointing(low, high, patch.buffer, patch.offset)
+            self._fabric.buffers[buffer + 1] = Window(words.ctypes.data, 0, len(words), 0)
+            self._embedded[embedded] = buffer, words
+        return self._embedded[embedded][0]
+
+
+def _pointing(low: int, high: int, buffer: int, byte: int) -> list[int]:
+    """The two address words of a shim descriptor, changed to point into a buffer."""
+    if not (0 <= buffer < BUFFER_WINDOWS - 1 and 0 <= byte // 4 < 1 << BUFFER_SHIFT):
+        raise DesignError(f"no descriptor reaches byte {byte} of buffer {buffer}")
+    address = buffer + 1 << BUFFER_SHIFT | byte // 4
+    return [_ADDRESS.replace(low, address), _ADDRESS_HIGH.replace(high, address >> _ADDRESS.width)]

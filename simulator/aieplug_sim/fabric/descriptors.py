@@ -2,7 +2,7 @@
 
 import functools
 
-from aieplug.arch.registers import PACKET_HEADER, TileRegisters
+from aieplug.arch.registers import TileRegisters, packet_header
 
 from .engine.records import DIMENSIONS, DMA_HEADER, ORDER_SHIFT, TLAST, UNBOUNDED, Descriptor
 
@@ -24,18 +24,13 @@ def decode(registers: TileRegisters, words: tuple[int, ...], column: int, row: i
     descriptor.compress = bool(fields.get("compress"))
     descriptor.last_mark = 0 if fields["suppress_tlast"] else TLAST
     if fields["packet"]:
-        descriptor.header = _header(fields["packet_id"], fields["packet_type"], column, row)
+        descriptor.header = packet_header(fields["packet_id"], fields["packet_type"], column, row)
         descriptor.header_mark = DMA_HEADER | fields["order_id"] << ORDER_SHIFT
     for axis, (step, before, size, after) in enumerate(_dimensions(fields)):
         dimension = descriptor.dimensions[axis]
         dimension.step, dimension.first = step, before
         dimension.end, dimension.count = before + size, before + size + after
     return descriptor
-
-
-def _header(packet_id: int, packet_type: int, column: int, row: int) -> int:
-    word = PACKET_HEADER.word(id=packet_id, type=packet_type, column=column, row=row)
-    return word | PACKET_HEADER.word(odd_parity=1 - word.bit_count() % 2)
 
 
 def _dimensions(fields: dict[str, int]) -> list[tuple[int, int, int, int]]:

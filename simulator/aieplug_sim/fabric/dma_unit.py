@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from aieplug.arch import registers as regs
-from aieplug.errors import DesignError, NotModelled
+from aieplug.errors import DesignError
 
 from . import timing
 from .descriptors import decode
@@ -28,16 +28,25 @@ class DmaUnit:
     def __init__(self, partition: Partition, column: int, row: int) -> None:
         self._partition, self._column, self._row = partition, column, row
         self._registers = registers = partition.registers(row)
-        self._table = DescriptorTable()
+        self.table = DescriptorTable()
         self._words = [[0] * registers.descriptor.words for _ in registers.descriptors]
         self._channels: dict[int, Channel] = {}
         self._windows: list[Window] = []
+
+    def reset(self) -> None:
+        for number, words in enumerate(self._words):
+            if any(words):
+                self.write_descriptor(number, 0, [0] * len(words))
+        for index, channel in self._channels.items():
+            self.write_control(index, 0)
+            self._reset_channel(channel)
+            channel.tokens = channel.pad_value = 0
 
     # Descriptors
 
     def descriptor_words(self, number: int) -> list[int]:
         words, counter = self._words[number], self._registers.descriptor.fields["iteration"]
-        iteration = self._table.entries[number].iteration  # the run loop counts there
+        iteration = self.table.entries[number].iteration  # the run loop counts there
         words[counter.word] = counter.replace(words[counter.word], iteration)
         return words
 
@@ -45,7 +54,7 @@ class DmaUnit:
         words = self.descriptor_words(number)
         words[first_word : first_word + len(values)] = values
         column = self._partition.first_column + self._column
-        self._table.entries[number] = decode(self._registers, tuple(words), column, self._row)
+        self.table.entries[number] = decode(self._registers, tuple(words), column, self._row)
 
     # Channels
 
@@ -60,7 +69,7 @@ class DmaUnit:
         number = index % registers.channels
         channel.to_stream = index >= registers.channels
         channel.reaches_host = registers is regs.SHIM
-        channel.table = self._table
+        channel.table = self.table
 
         descriptors, west, east = range(len(registers.descriptors)), False, False
         if registers is regs.MEMORY:
@@ -84,20 +93,22 @@ class DmaUnit:
 
     def write_control(self, index: int, value: int) -> None:
         channel, fields = self.channel(index), self._registers.channel_control.unpack(value)
-        if fields.get("pause"):
-            raise NotModelled(f"{actor_name(channel)}: pausing a channel is not modelled")
+        paused = bool(fields.get("pause"))  # of memory or stream: the FIFO between is not emptied
+        if paused != channel.paused:
+            channel.paused = paused
+            self._partition.wake(channel)
         if not channel.to_stream:
-            if fields["finish_on_tlast"] == _COUNTS_IN_REGISTER:
-                raise NotModelled(
-                    f"{actor_name(channel)}: the FIFO of finish-on-TLAST counts is not modelled"
-                )
             channel.out_of_order = bool(fields["out_of_order"])
             channel.finish_on_tlast = bool(fields["finish_on_tlast"])
+            channel.keeps_counts = fields["finish_on_tlast"] == _COUNTS_IN_REGISTER
         channel.compress = bool(fields.get("compress"))
         if fields.get("reset"):
-            self._partition.stop(channel)
-            channel.phase, channel.halt, channel.overflowed = Phase.IDLE, Halt.NONE, False
-            channel.queued = channel.remaining = 0
+            self._reset_channel(channel)
+
+    def _reset_channel(self, channel: Channel) -> None:
+        self._partition.stop(channel)
+        channel.phase, channel.halt, channel.overflowed = Phase.IDLE, Halt.NONE, False
+        channel.queued = channel.remaining = channel.packed_words = channel.counted = 0
 
     def push_task(self, index: int, value: int) -> None:
         channel, fields = self.channel(index), regs.TASK.unpack(value)
@@ -119,6 +130,23 @@ class DmaUnit:
                 channel.delay = timing.SHIM_READ_START if reads else timing.SHIM_WRITE_START
             partition.wake(channel)
 
+    def take_count(self, index: int) -> int:
+        """The oldest entry in the FIFO of finish-on-TLAST counts."""
+        channel = self.channel(index)
+        if not (channel.keeps_counts and channel.counted):
+            return 0
+        counts = channel.counts
+        fields = {
+            name: getattr(counts[0], name) for name in ("words", "descriptor", "last_in_task")
+        }
+        fields["words"] %= 1 << regs.FINISHED_COUNT.fields["words"].width
+        channel.counted -= 1
+        for place in range(channel.counted):
+            counts[place] = counts[place + 1]
+        if channel.wait == Wait.COUNTS:
+            self._partition.wake(channel)
+        return regs.FINISHED_COUNT.word(valid=1, **fields)
+
     def read_status(self, index: int) -> int:
         channel = self.channel(index)
         busy = channel.phase != Phase.IDLE
@@ -126,6 +154,7 @@ class DmaUnit:
             state=_RUNNING if channel.phase >= Phase.HEADER else _STARTING * busy,
             stalled_acquire=channel.wait == Wait.LOCK,
             stalled_stream=channel.wait in (Wait.DATA, Wait.ROOM, Wait.ROUTE),
+            stalled_counts=channel.wait == Wait.COUNTS,
             overflowed=channel.overflowed,
             running=busy or channel.queued > 0,
             queued=channel.queued,

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from collections.abc import Callable
 from typing import TypeVar
 
 from aieplug.arch.devices import Device
@@ -28,6 +29,8 @@ class Partition:
         self.actors: list[Actor] = []
         self.warnings: dict[str, None] = {}  # in order, each once
         self.switches_changed = False
+        self.resets = 0  # of the whole array
+        self.on_write: Callable[[int, int, int, int], None] | None = None  # tile, offset, size
         self._routes: list[Route] = []
 
         # Row after row, so that a memory tile's neighbours adjoin it. Untouched pages cost nothing.

@@ -8,6 +8,8 @@ from aieplug.errors import DesignError, NotModelled
 
 from . import timing
 from .engine.records import (
+    MERGE_TURNS,
+    PACKET_IDS,
     PORT_WORDS,
     Actor,
     Arbiter,
@@ -45,11 +47,21 @@ class Router:
         self._relays: dict[tuple[Tile, str], Relay] = {}
         self._arbiters: dict[tuple[Tile, int], Arbiter] = {}
         self._links: dict[Route, list[Link]] = {}  # keeps them alive
+        self._resets = self._partition.resets
 
     def forget_routes(self) -> None:
         """After the switches change. Each sender asks for its route when it next has data."""
         partition = self._partition
         partition.fabric.route_version += 1
+        if self._resets != partition.resets:
+            self._resets = partition.resets
+            self._arbiters.clear()
+            for relay in self._relays.values():
+                relay.wait, relay.in_packet = Wait.DATA, False
+                for packet_id in range(PACKET_IDS):
+                    relay.routes[packet_id].arbiter = None
+        for (tile, number), arbiter in self._arbiters.items():
+            self._set_turns(tile, number, arbiter)
         for actor in list(partition.actors):
             if actor.role == Role.CORE:
                 self._link_cascade(self._tiles[actor.column, actor.row])
@@ -64,6 +76,8 @@ class Router:
             ends = self._from_relay(tile, self._relays[tile, tile.registers.slaves[sender.number]])
         elif sender.role == Role.CORE:
             ends = self._from_slave(tile, "core0", _Path())
+        elif sender.role == Role.CONTROL:
+            ends = self._from_slave(tile, "control0", _Path())
         else:
             ends = self._from_channel(tile, sender.number - tile.registers.channels)
         ports = list(ends)
@@ -92,6 +106,7 @@ class Router:
     def _from_relay(self, tile: Tile, relay: Relay) -> _Ends:
         slot = self._matching_slot(tile, relay)
         arbiter = self._arbiters.setdefault((tile, slot["arbiter"]), Arbiter())
+        self._set_turns(tile, slot["arbiter"], arbiter)
         held = relay.route.arbiter
         if held is not None and held != arbiter and held.owner == relay:
             raise NotModelled(f"{actor_name(relay)}: rerouting a packet under way is not modelled")
@@ -101,6 +116,20 @@ class Router:
             if fields["arbiter"] == slot["arbiter"] and fields["selects"] >> slot["select"] & 1:
                 path = _Path(drops_header=bool(fields["drop_header"]))
                 yield from self._from_master(tile, master, path)
+
+    def _set_turns(self, tile: Tile, number: int, arbiter: Arbiter) -> None:
+        if number >= len(tile.registers.merges):
+            return
+        first = tile.registers.merges[number]
+        fields = regs.MERGE.unpack(*(tile.stored(first + 4 * n) for n in range(regs.MERGE.words)))
+        listed = ((fields[f"slave{n}"], fields[f"packets{n}"]) for n in range(MERGE_TURNS))
+        turns = [(slave, packets) for slave, packets in listed if packets and fields["enable"]]
+        if turns != [(arbiter.slaves[n], arbiter.packets[n]) for n in range(arbiter.turns)]:
+            arbiter.turns, arbiter.turn, arbiter.passed = len(turns), 0, 0
+            for turn, (slave, packets) in enumerate(turns):
+                arbiter.slaves[turn], arbiter.packets[turn] = slave, packets
+            while arbiter.waiters.first is not None:
+                self._partition.wake(arbiter.waiters.first)
 
     def _matching_slot(self, tile: Tile, relay: Relay) -> dict[str, int]:
         slave = tile.registers.slaves[relay.number]
@@ -125,7 +154,7 @@ class Router:
         fields = regs.SLAVE.unpack(tile.stored(tile.registers.slave(slave)))
         path = path.through(timing.PORT_DEPTH, timing.PORT_LATENCY)
         if fields["enable"] and fields["packets"]:
-            yield _arrive(self._relay(tile, slave), path)
+            yield self._arrive(self._relay(tile, slave), path)
             return
         index = tile.registers.slaves.index(slave)
         masters = [
@@ -144,20 +173,26 @@ class Router:
         local = path.through(timing.LOCAL_MASTER_DEPTH, timing.LOCAL_MASTER_LATENCY)
         external = path.through(timing.PORT_DEPTH, timing.PORT_LATENCY)
         if kind == "control":
-            raise NotModelled(f"{tile.name}: control packets are not modelled")
-        if kind == "core":
-            yield _arrive(tile.core_unit.processor, local)
+            yield self._arrive(tile.control_unit.port, local)
+        elif kind == "core":
+            yield self._arrive(tile.core_unit.processor, local)
         elif kind == "dma":
-            yield _arrive(tile.dma.channel(number), local.through(timing.DMA_DEPTH))
+            yield self._arrive(tile.dma.channel(number), local.through(timing.DMA_DEPTH))
         elif kind == "fifo":
             yield from self._from_slave(tile, master, local.through(timing.SWITCH_FIFO_DEPTH))
         elif self._feeds_shim_dma(tile, master):
             channel = tile.dma.channel(regs.SHIM_S2MM_MASTERS.index(master))
-            yield _arrive(channel, external.through(timing.SHIM_DMA_DEPTH))
+            yield self._arrive(channel, external.through(timing.SHIM_DMA_DEPTH))
         elif neighbour := self._neighbour(tile, kind):
             yield from self._from_slave(neighbour, f"{_OPPOSITE[kind]}{number}", external)
         else:
             yield None
+
+    def _arrive(self, consumer: Actor, path: _Path) -> Port:
+        port = consumer.input
+        port.capacity = min(path.depth * self._partition.device.stream_words, PORT_WORDS)
+        port.latency, port.drops_header = path.latency, path.drops_header
+        return port
 
     def _feeds_shim_dma(self, tile: Tile, master: str) -> bool:
         if tile.registers is not regs.SHIM or master not in regs.SHIM_S2MM_MASTERS:
@@ -193,10 +228,3 @@ class Router:
 
 def _cascade_directions(tile: Tile) -> dict[str, int]:
     return regs.CASCADE.unpack(tile.stored(regs.CASCADE_OFFSET))
-
-
-def _arrive(consumer: Actor, path: _Path) -> Port:
-    port = consumer.input
-    port.capacity, port.latency = min(path.depth, PORT_WORDS), path.latency
-    port.drops_header = path.drops_header
-    return port

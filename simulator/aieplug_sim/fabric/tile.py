@@ -7,9 +7,11 @@ from enum import Enum, auto
 from aieplug.arch import registers as regs
 from aieplug.errors import DesignError, NotModelled
 
+from . import events
+from .control_packets import ControlUnit
 from .core_unit import CoreUnit
 from .dma_unit import DmaUnit
-from .engine.records import Lock
+from .engine.records import Lock, Processor
 from .names import tile_name
 from .partition import Partition
 
@@ -30,10 +32,16 @@ class Register(Enum):
     TASK_QUEUE = auto()
     CHANNEL_STATUS = auto()
     WRITE_COUNT = auto()
+    FINISHED_COUNT = auto()
+    PAD_VALUE = auto()
     LOCK = auto()
     LOCK_REQUEST = auto()
     LOCK_OVERFLOW = auto()
     LOCK_UNDERFLOW = auto()
+    GENERATE = auto()
+    EVENT_CHOICE = auto()  # of the event that drives a broadcast, or controls a core
+    BLOCK = auto()
+    UNBLOCK = auto()
     TIMER_CONTROL = auto()
     TIMER_LOW = auto()
     TIMER_HIGH = auto()
@@ -48,20 +56,36 @@ class Register(Enum):
 _LOCK_FLAGS = {Register.LOCK_OVERFLOW: "overflowed", Register.LOCK_UNDERFLOW: "underflowed"}
 _READ_BACK = (
     *(Register.FEATURE, Register.STORED, Register.ROUTING, Register.CHANNEL_CONTROL),
-    *(Register.TIMER_CONTROL, Register.TRACE_CONTROL),
+    *(Register.TIMER_CONTROL, Register.TRACE_CONTROL, Register.EVENT_CHOICE, Register.PAD_VALUE),
     *(Register.MEMORY_CONTROL, Register.PROGRAM_CONTROL),
+)
+_UNREADABLE = (
+    *(Register.PASSIVE, Register.TASK_QUEUE),
+    *(Register.GENERATE, Register.BLOCK, Register.UNBLOCK),
 )
 
 
 @functools.cache
-def _directory(tile: regs.TileRegisters) -> dict[int, tuple[Register, int]]:
+def _directory(tile: regs.TileRegisters, isa: str) -> dict[int, tuple[Register, int]]:
     """For each offset, the kind of register and its index among those of its kind."""
     words = range(tile.descriptor.words)
     slots = range(regs.SLOTS_PER_SLAVE)
     routing = [*map(tile.master, tile.masters), *map(tile.slave, tile.slaves)]
     routing += [tile.slot(port, slot) for port in tile.slaves for slot in slots]
+    routing += [first + 4 * word for first in tile.merges for word in range(regs.MERGE.words)]
+    stored = [tile.isolation[isa], *(each + regs.BLOCKED_OFFSET for each in tile.broadcast_blocks)]
+    choices = [
+        block + regs.BROADCAST_OFFSET + 4 * signal
+        for block in tile.event_blocks
+        for signal in range(regs.BROADCASTS)
+    ]
     offsets = {  # the later take precedence
         Register.PASSIVE: [offset for span in tile.passive for offset in span[::4]],
+        Register.STORED: stored,
+        Register.GENERATE: [block + regs.GENERATE_OFFSET for block in tile.event_blocks],
+        Register.EVENT_CHOICE: choices,
+        Register.BLOCK: tile.broadcast_blocks,
+        Register.UNBLOCK: [each + regs.UNBLOCK_OFFSET for each in tile.broadcast_blocks],
         Register.FEATURE: [offset for group in tile.features.values() for offset in group],
         Register.ROUTING: routing,
         Register.DESCRIPTOR: [first + 4 * word for first in tile.descriptors for word in words],
@@ -69,6 +93,7 @@ def _directory(tile: regs.TileRegisters) -> dict[int, tuple[Register, int]]:
         Register.TASK_QUEUE: [control + 4 for control in tile.channel_controls],
         Register.CHANNEL_STATUS: tile.channel_statuses,
         Register.WRITE_COUNT: tile.write_counts,
+        Register.FINISHED_COUNT: tile.finished_counts,
         Register.LOCK: tile.locks,
         Register.LOCK_OVERFLOW: tile.lock_overflows,
         Register.LOCK_UNDERFLOW: tile.lock_underflows,
@@ -80,13 +105,16 @@ def _directory(tile: regs.TileRegisters) -> dict[int, tuple[Register, int]]:
     }
     if tile is regs.SHIM:
         routing += [regs.SHIM_MUX_OFFSET, regs.SHIM_DEMUX_OFFSET]
+    if tile is regs.MEMORY:
+        offsets[Register.PAD_VALUE] = regs.PAD_VALUE_OFFSETS[isa]
     if tile is regs.COMPUTE:
         routing += [regs.CASCADE_OFFSET]
-        offsets[Register.STORED] = [regs.PROCESSOR_BUS_OFFSET]
+        stored += [regs.PROCESSOR_BUS_OFFSET]
+        choices += regs.CORE_EVENT_OFFSETS
         offsets[Register.PROGRAM_CONTROL] = [regs.PROGRAM_MEMORY_CONTROL_OFFSET]
         offsets[Register.CORE_CONTROL] = [regs.CORE_CONTROL_OFFSET]
         offsets[Register.CORE_STATUS] = [regs.CORE_STATUS_OFFSET]
-        offsets[Register.CORE_PC] = [regs.CORE_PC_OFFSET]
+        offsets[Register.CORE_PC] = [regs.CORE_PC_OFFSETS[isa]]
     return {
         offset: (kind, index)
         for kind, group in offsets.items()
@@ -95,14 +123,15 @@ def _directory(tile: regs.TileRegisters) -> dict[int, tuple[Register, int]]:
 
 
 class Tile:
-    def __init__(self, partition: Partition, column: int, row: int) -> None:
+    def __init__(self, tiles: "Tiles", column: int, row: int) -> None:
+        self._tiles, partition = tiles, tiles.partition
         self.partition, self.column, self.row = partition, column, row
         self.name = tile_name(column, row)
         self.registers = partition.registers(row)
         self.memory = partition.memory(column, row)
         self.dma = DmaUnit(partition, column, row)
         self.traced = False
-        self._directory = _directory(self.registers)
+        self._directory = _directory(self.registers, partition.device.isa)
         self._values: dict[int, int] = {}
         self._timer_zeros = [0] * len(self.registers.event_blocks)
 
@@ -110,6 +139,30 @@ class Tile:
     def core_unit(self) -> CoreUnit:
         self.partition.switches_changed = True  # its cascade may complete a neighbour's
         return CoreUnit(self.partition, self.column, self.row)
+
+    @functools.cached_property
+    def control_unit(self) -> ControlUnit:
+        return ControlUnit(self)
+
+    def reset(self) -> None:
+        """Clear the registers. Data and program memory keep their contents."""
+        self._values.clear()
+        self.traced = False
+        self.dma.reset()
+        for number in range(len(self.registers.locks)):
+            lock = self.lock(number)
+            lock.value, lock.overflowed, lock.underflowed = 0, False, False
+        if "control_unit" in vars(self):
+            self.control_unit.reset()
+        if "core_unit" in vars(self):
+            self.core_unit.write_control(regs.CORE_CONTROL.word(reset=1))
+        for module in range(len(self._timer_zeros)):
+            self.reset_timer(module)
+
+    def reset_timer(self, module: int) -> None:
+        self._timer_zeros[module] = self.partition.fabric.now
+        if self.registers is regs.COMPUTE:
+            self.core_unit.processor.timer_zero = self._timer_zeros[0]
 
     def lock(self, number: int) -> Lock:
         partition = self.partition
@@ -146,7 +199,7 @@ class Tile:
         match self.identify(offset):
             case Register.MEMORY, _:
                 part = data[start : start + len(self.memory) - offset]
-                self.memory[offset : offset + len(part)] = part
+                self._write_memory(offset, part)
             case Register.PROGRAM, index:
                 part = data[start : start + len(regs.PROGRAM_MEMORY) - index]
                 self.core_unit.write_program(index, part)
@@ -161,13 +214,17 @@ class Tile:
                 self._write_register(offset, kind, index, int.from_bytes(part, "little"))
         return len(part)
 
+    def _write_memory(self, offset: int, data: bytes) -> None:
+        self.memory[offset : offset + len(data)] = data
+        if self.partition.on_write:
+            self.partition.on_write(self.column, self.row, offset, len(data))
+
     def write(self, offset: int, value: int) -> None:
         self._write_some(offset, (value & WORD_MASK).to_bytes(4, "little"), 0)
 
     def write_masked(self, offset: int, mask: int, value: int) -> None:
         kind, _ = self.identify(offset)
-        unreadable = kind in (Register.PASSIVE, Register.TASK_QUEUE)
-        old = self.stored(offset) if unreadable else self.read(offset)
+        old = self.stored(offset) if kind in _UNREADABLE else self.read(offset)
         self.write(offset, old & ~mask | value & mask)
 
     def _write_register(self, offset: int, kind: Register, index: int, value: int) -> None:
@@ -183,6 +240,17 @@ class Tile:
                 self.dma.push_task(index, value)
             case Register.CHANNEL_STATUS:
                 self.dma.write_status(index, value)
+            case Register.PAD_VALUE:
+                self.dma.channel(self.registers.channel(True, index)).pad_value = value
+            case Register.GENERATE:
+                events.generate(self._tiles, self, index, value)
+            case Register.EVENT_CHOICE:
+                self._values[offset] = value
+                events.check_listeners(self._tiles)
+            case Register.BLOCK | Register.UNBLOCK:
+                at = self.registers.broadcast_blocks[index] + regs.BLOCKED_OFFSET
+                blocked = self.stored(at)
+                self._values[at] = blocked | value if kind is Register.BLOCK else blocked & ~value
             case Register.LOCK:
                 count = regs.LOCK_VALUE.unpack(value)["value"]
                 partition.engine.set_lock(fabric, self.lock(index), count)
@@ -211,15 +279,13 @@ class Tile:
     def _control_timer(self, module: int, value: int) -> int:
         reset = regs.TIMER_CONTROL.word(reset=1)
         if value & reset:
-            self._timer_zeros[module] = self.partition.fabric.now
-            if self.registers is regs.COMPUTE:
-                self.core_unit.processor.timer_zero = self._timer_zeros[0]
+            self.reset_timer(module)
         return value & ~reset
 
     def _control_memory(self, kind: Register, value: int) -> int:
         zero = regs.MEMORY_CONTROL.word(zero=1)
         if value & zero and kind is Register.MEMORY_CONTROL:
-            self.memory[:] = bytes(len(self.memory))
+            self._write_memory(0, bytes(len(self.memory)))
         elif value & zero:
             self.core_unit.write_program(0, bytes(len(regs.PROGRAM_MEMORY)))
         return value & ~zero
@@ -238,6 +304,8 @@ class Tile:
                 return self.dma.read_status(index)
             case Register.WRITE_COUNT:
                 return self.dma.channel(index).moved
+            case Register.FINISHED_COUNT:
+                return self.dma.take_count(index)
             case Register.LOCK:
                 return self.lock(index).value
             case Register.LOCK_REQUEST:
@@ -288,8 +356,20 @@ class Tiles(dict[tuple[int, int], Tile]):
                 f"there is no tile {place}: the design has columns 0 to {partition.columns - 1}"
                 f" and rows 0 to {partition.rows - 1}"
             )
-        self[place] = Tile(partition, *place)
+        self[place] = Tile(self, *place)
         return self[place]
+
+    def reset(self) -> None:
+        """Stop everything, and empty the streams, as the firmware does before it loads a PDI."""
+        for actor in self.partition.actors:
+            self.partition.stop(actor)
+            actor.input.count = 0
+            if isinstance(actor, Processor):
+                actor.cascade_out.count = 0
+        for tile in self.values():
+            tile.reset()
+        self.partition.resets += 1
+        self.partition.switches_changed = True
 
     def locate(self, address: int) -> tuple[Tile, int]:
         """The tile and the offset within it."""

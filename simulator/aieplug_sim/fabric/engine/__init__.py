@@ -6,7 +6,7 @@ Nothing here runs as Python. The rest of the fabric sets up `records` and calls 
 import functools
 
 from ...native import NativeModule
-from . import locks, loop, queues
+from . import locks, loop, queues, streams
 
 
 class Engine:
@@ -19,6 +19,7 @@ class Engine:
             locks.try_acquire,
             locks.release,
             locks.set_lock,
+            streams.remove,
         )
         self.advance = module.bind(loop.advance)
         self.wake = module.bind(queues.wake)
@@ -26,6 +27,7 @@ class Engine:
         self.try_acquire = module.bind(locks.try_acquire)
         self.release = module.bind(locks.release)
         self.set_lock = module.bind(locks.set_lock)
+        self.remove = module.bind(streams.remove)
 
 
 load_engine = functools.cache(Engine)

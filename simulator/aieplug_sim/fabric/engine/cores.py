@@ -31,6 +31,7 @@ def serve_lock(fabric: Fabric, core: Processor, request: Request) -> bool:
     lock = fabric.locks[base + number % LOCKS_PER_SIDE]
     if request.service == Service.ACQUIRE:
         return acquire(fabric, core, lock, request.second)
+    lock.releaser = core
     release(fabric, lock, request.second)
     return True
 

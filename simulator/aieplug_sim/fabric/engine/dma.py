@@ -2,11 +2,14 @@
 
 from ...native.intrinsics import address_of, copy_bytes, size_of, store_word
 from .. import timing
+from .compression import receive_compressed, send_compressed
 from .locks import acquire, release
 from .patterns import gather
 from .queues import ask, park, wake_all
 from .records import (
+    BLOCK_WORDS,
     BUFFER_SHIFT,
+    COUNT_FIFO_DEPTH,
     DIMENSIONS,
     DMA_HEADER,
     ORDER_SHIFT,
@@ -58,11 +61,13 @@ def load_descriptor(fabric: Fabric, channel: Channel) -> Halt:
         return Halt.LOCK_UNAVAILABLE
     if stored.release_value != 0 and not has_lock(channel, stored.release_lock):
         return Halt.LOCK_UNAVAILABLE
-    if stored.compress and channel.compress:
-        ask(fabric, channel, Need.COMPRESSION, 0)
 
     loaded = channel.descriptor
     copy_bytes(address_of(loaded), address_of(stored), size_of(loaded))
+    loaded.compress = stored.compress and channel.compress
+    if loaded.compress and loaded.length % BLOCK_WORDS != 0:
+        ask(fabric, channel, Need.COMPRESSION, 0)
+        return Halt.NONE
     if channel.reaches_host:
         channel.memory = fabric.buffers[loaded.address >> BUFFER_SHIFT]
         loaded.address &= (1 << BUFFER_SHIFT) - 1
@@ -110,13 +115,32 @@ def send_data(fabric: Fabric, channel: Channel) -> None:
             send(fabric, channel, data, count, mark)
 
 
+def move_data(fabric: Fabric, channel: Channel) -> None:
+    if channel.descriptor.compress:
+        if channel.to_stream:
+            send_compressed(fabric, channel)
+        else:
+            receive_compressed(fabric, channel)
+    elif channel.to_stream:
+        send_data(fabric, channel)
+    else:
+        receive(fabric, channel)
+
+
 def finish_descriptor(fabric: Fabric, channel: Channel) -> None:
     descriptor = channel.descriptor
+    chains = descriptor.chain and not channel.out_of_order
+    if channel.keeps_counts:
+        count = channel.counts[channel.counted]
+        count.words = channel.moved
+        count.descriptor = channel.current
+        count.last_in_task = not chains and channel.task.repeats == 1
+        channel.counted += 1
     if descriptor.release_value != 0:
         lock = fabric.locks[channel.lock_base + descriptor.release_lock]
         release(fabric, lock, descriptor.release_value)
     channel.phase = Phase.LOADING
-    if descriptor.chain and not channel.out_of_order:
+    if chains:
         channel.current = descriptor.next
         return
     channel.task.repeats -= 1
@@ -129,9 +153,19 @@ def finish_descriptor(fabric: Fabric, channel: Channel) -> None:
         wake_all(fabric, channel.watchers)
 
 
+def has_data(channel: Channel) -> bool:
+    return channel.remaining > 0 or channel.packed_words > 0
+
+
 def step_channel(fabric: Fabric, channel: Channel) -> None:
     """Do all that happens at the channel's clock, and start what follows."""
-    if channel.phase == Phase.MOVING and channel.remaining == 0 and not channel.halt:
+    if channel.paused:
+        park(channel, Wait.PAUSED, None)
+        return
+    if channel.phase == Phase.MOVING and not has_data(channel) and not channel.halt:
+        if channel.keeps_counts and channel.counted == COUNT_FIFO_DEPTH:
+            park(channel, Wait.COUNTS, None)
+            return
         finish_descriptor(fabric, channel)
     if channel.phase == Phase.IDLE:
         if channel.queued == 0:
@@ -147,8 +181,5 @@ def step_channel(fabric: Fabric, channel: Channel) -> None:
         begin_descriptor(fabric, channel)
     if channel.phase == Phase.HEADER:
         send_header(fabric, channel)
-    elif channel.phase == Phase.MOVING and channel.remaining > 0:
-        if channel.to_stream:
-            send_data(fabric, channel)
-        else:
-            receive(fabric, channel)
+    elif channel.phase == Phase.MOVING and has_data(channel):
+        move_data(fabric, channel)

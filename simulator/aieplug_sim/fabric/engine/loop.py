@@ -2,10 +2,11 @@
 
 from typing import cast
 
+from .control import step_control
 from .cores import step_core
 from .dma import step_channel
 from .queues import wake, withdraw
-from .records import Channel, Fabric, Need, Processor, Relay, Role, Wait
+from .records import Channel, ControlPort, Fabric, Need, Processor, Relay, Role, Wait
 from .streams import step_relay
 
 STEP_WORK = 8
@@ -29,6 +30,8 @@ def advance(fabric: Fabric) -> Need:
             step_core(fabric, cast(Processor, actor))
         elif actor.role == Role.RELAY:
             step_relay(fabric, cast(Relay, actor))
+        elif actor.role == Role.CONTROL:
+            step_control(fabric, cast(ControlPort, actor))
         else:
             return Need.HOST
         if actor.wait == Wait.NOTHING:

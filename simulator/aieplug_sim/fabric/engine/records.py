@@ -16,6 +16,10 @@ PACKET_IDS = 32
 PORT_WORDS = 512
 CHUNK_WORDS = 4096  # the most that a channel moves in one step
 EVENT_LOG_LENGTH = 1024
+BLOCK_WORDS = 8  # that are compressed together
+ANSWER_WORDS = 5  # the most in a control port's packet
+MERGE_TURNS = 4
+COUNT_FIFO_DEPTH = 4  # of finish-on-TLAST counts; not published, so that of the task queue
 
 # A shim descriptor's address holds the number of a host buffer, plus one, above these bits.
 BUFFER_SHIFT = 38
@@ -33,6 +37,7 @@ class Role(IntEnum):
     CORE = 1
     CHANNEL = 2
     RELAY = 3
+    CONTROL = 4
 
 
 class Wait(IntEnum):
@@ -48,6 +53,8 @@ class Wait(IntEnum):
     TOKEN = 7
     DONE = 8
     HALTED = 9
+    COUNTS = 10  # its FIFO of finish-on-TLAST counts is full
+    PAUSED = 11
 
 
 class Need(IntEnum):
@@ -60,10 +67,11 @@ class Need(IntEnum):
     ROUTE = 4
     TRANSLATION = 5
     REGISTER = 6
-    BAD_ADDRESS = 7  # `detail` is the word
-    BAD_LOCK = 8  # `detail` is the lock
-    COMPRESSION = 9
-    FOREIGN_HEADER = 10
+    CONTROL_PACKET = 7
+    BAD_ADDRESS = 8  # `detail` is the word
+    BAD_LOCK = 9  # `detail` is the lock
+    COMPRESSION = 10  # of a length that is not whole blocks
+    FOREIGN_HEADER = 11
 
 
 class Phase(IntEnum):
@@ -98,6 +106,7 @@ class Lock(Record):
     value: int
     overflowed: bool
     underflowed: bool
+    releaser: Ref["Actor | None"]  # the last core to release it
     waiters: Queue
 
 
@@ -127,6 +136,11 @@ class Link(Record):
 class Arbiter(Record):
     owner: Ref["Actor | None"]
     free: int  # when the last packet was through
+    turns: int  # zero, unless it merges deterministically
+    turn: int
+    passed: int  # packets, in this turn
+    slaves: Annotated[Array[int], MERGE_TURNS]
+    packets: Annotated[Array[int], MERGE_TURNS]
     waiters: Queue
 
 
@@ -160,6 +174,13 @@ class Relay(Actor):
     packet_id: int
     in_packet: bool  # the header has gone on, and TLAST has not
     routes: Annotated[Array[Route], PACKET_IDS]
+
+
+@record
+class ControlPort(Actor):
+    answer: Annotated[Array[Byte], 4 * ANSWER_WORDS]
+    answer_words: int
+    unsent: int
 
 
 @record
@@ -217,6 +238,15 @@ class Task(Record):
 
 
 @record
+class Count(Record):
+    """How a descriptor finished on TLAST."""
+
+    words: int
+    descriptor: int
+    last_in_task: bool
+
+
+@record
 class Channel(Actor):
     # Fixed by its place in the array.
     to_stream: bool
@@ -231,7 +261,10 @@ class Channel(Actor):
     # Set by its registers.
     out_of_order: bool
     finish_on_tlast: bool
+    keeps_counts: bool
     compress: bool
+    paused: bool
+    pad_value: int
     overflowed: bool
     queued: int
     tasks: Annotated[Array[Task], TASK_QUEUE_DEPTH]
@@ -245,6 +278,11 @@ class Channel(Actor):
     position: Annotated[Array[int], DIMENSIONS]
     moved: int
     remaining: int
+    packed: Annotated[Array[Byte], 4 + 4 * BLOCK_WORDS]  # a compressed block under way
+    packed_words: int
+    expanded: Annotated[Array[Byte], 4 * BLOCK_WORDS]
+    counts: Annotated[Array[Count], COUNT_FIFO_DEPTH]
+    counted: int
     tokens: int
     watchers: Queue
 
@@ -282,6 +320,8 @@ class Fabric(Record):
     detail: int
     route_version: int
     saturated: Ref["Lock | None"]  # the last lock released beyond its range
+    shadow: int  # plus twice a core's word's host address, is its shadow's; zero without checks
+    findings: int  # address of the checks' table
     logging: bool
     logged: int
     events: Annotated[Array[Event], EVENT_LOG_LENGTH]

@@ -17,6 +17,7 @@ from .records import (
     PACKET_IDS,
     TLAST,
     Actor,
+    Arbiter,
     Channel,
     Fabric,
     Halt,
@@ -83,7 +84,7 @@ def bypass(fabric: Fabric, port: Port) -> int:
     consumer = port.consumer
     if consumer is None or consumer.wait != Wait.DATA or port.count > 0:
         return 0
-    if consumer.role == Role.CHANNEL:
+    if consumer.role == Role.CHANNEL and not cast(Channel, consumer).descriptor.compress:
         return cast(Channel, consumer).remaining
     if consumer.role == Role.RELAY and cast(Relay, consumer).in_packet:
         return room(fabric, consumer)
@@ -190,15 +191,32 @@ def receive(fabric: Fabric, channel: Channel) -> None:
 
 
 def forward(fabric: Fabric, relay: Relay, data: int, count: int, mark: int) -> None:
-    """Pass on words of a packet, and at its end hand the arbiter to whoever has waited longest."""
+    """Pass on words of a packet, and at its end give up the arbiter."""
     send(fabric, relay, data, count, mark)
     relay.in_packet = not mark & TLAST
     arbiter = relay.route.arbiter
     if arbiter is not None and not relay.in_packet:
         arbiter.free = relay.clock
-        arbiter.owner = arbiter.waiters.first
-        if arbiter.owner is not None:
-            wake(fabric, arbiter.owner, arbiter.free)
+        hand_over(fabric, arbiter)
+
+
+def has_turn(arbiter: Arbiter, relay: Actor) -> bool:
+    return arbiter.turns == 0 or arbiter.slaves[arbiter.turn] == relay.number
+
+
+def hand_over(fabric: Fabric, arbiter: Arbiter) -> None:
+    """Give the arbiter to whoever has waited longest, of those whose turn it is."""
+    if arbiter.turns > 0:
+        arbiter.passed += 1
+        if arbiter.passed == arbiter.packets[arbiter.turn]:
+            arbiter.passed = 0
+            arbiter.turn = (arbiter.turn + 1) % arbiter.turns
+    waiter = arbiter.waiters.first
+    while waiter is not None and not has_turn(arbiter, waiter):
+        waiter = waiter.next
+    arbiter.owner = waiter
+    if waiter is not None:
+        wake(fabric, waiter, arbiter.free)
 
 
 def win_arbiter(fabric: Fabric, relay: Relay) -> bool:
@@ -211,7 +229,7 @@ def win_arbiter(fabric: Fabric, relay: Relay) -> bool:
     if arbiter is None:
         park(relay, Wait.ROUTE, fabric.unrouted)
         return False
-    if arbiter.owner is not None and arbiter.owner != relay:
+    if arbiter.owner != relay and (arbiter.owner is not None or not has_turn(arbiter, relay)):
         park(relay, Wait.ARBITER, arbiter.waiters)
         return False
     arbiter.owner = relay
