@@ -1,4 +1,4 @@
-// unsigned long long aieplug_cycles(), for Peano on AIE2, whose get_cycles() has no definition.
+// unsigned long long aieplug_cycles(), for Peano, whose get_cycles() has no definition.
         .text
         .globl aieplug_cycles
         .type aieplug_cycles,@function

@@ -1,5 +1,6 @@
 """The logs of Riallto's and mlir-aie's IPULogger: no header, and a bare address as each head."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,6 +13,7 @@ from aieplug.log.template import Template, Words
 
 _END = b"~" * 13  # Riallto's last record
 _FULL = b"Log buffer is full -- we have dropped %u messages"
+_NOT_TEXT = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _RESERVED_WORDS = 4  # the logger drops records when no more than these are left
 
 
@@ -47,13 +49,13 @@ def _decode(words: Words, tile: Tile | None, strings: Strings) -> Log:
     for start, stop in frames.gaps(np.array([0]), np.array([end])):
         if count := np.count_nonzero(words[start:stop]):
             frames.remark(
-                start, Origin(tile, f"damaged: {count} words are in no record", "damaged")
+                start, Origin(tile, f"damaged: {4 * count} bytes are in no record", "damaged")
             )
     return frames.log(words, dropped, {})
 
 
 def _template(text: bytes | None, strings: Strings) -> Template | None:
     """Nothing marks a head here, so a pointer to mere data must not pass for one."""
-    if not text or min(text.translate(None, b"\t\n\r\x1b"), default=32) < 32:
+    if not text or _NOT_TEXT.search(text.decode("utf-8", "replace")):
         return None
     return Template(text, strings, cut=True)
