@@ -5,6 +5,7 @@ from . import (  # noqa: F401
     control,
     conversion,
     elementary,
+    fifo,
     lanes,
     lookup,
     memory,
@@ -14,6 +15,6 @@ from . import (  # noqa: F401
     precision,
     scalar,
 )
-from .registry import Phase, meanings
+from .registry import Phase, meanings, why_unmodelled
 
-__all__ = ["Phase", "meanings"]
+__all__ = ["Phase", "meanings", "why_unmodelled"]

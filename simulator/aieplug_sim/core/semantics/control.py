@@ -44,3 +44,8 @@ def done(op: Operation) -> None:
 @meaning("event")
 def event(op: Operation) -> None:
     op.request(Service.EVENT, op.read("a"))
+
+
+@meaning(r"event\.(warning|error)")
+def named_event(op: Operation, name: str) -> None:
+    op.request(Service.EVENT, 2 if name == "warning" else 3)

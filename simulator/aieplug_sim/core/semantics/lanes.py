@@ -10,13 +10,13 @@ from ...jit.vector import Value, where
 from ..operation import Operation
 from .registry import meaning
 
-_LANES = r"\.([sd]|bf)(\d+)"
+_LANES = r"\.([sd]|bf|)(\d+)"
 _BF16_MAGNITUDE, _BF16_INFINITY = 0x7FFF, 0x7F80
 
 
 def lane_type(op: Operation, sign: str, bits: int, control: str = "crVaddSign") -> Type:
-    """Lanes are signed, or for `d` are as a control register says."""
-    return integer(bits, sign != "d" or bool(op.mode(control, 1)))
+    """Lanes are signed for `s`. Else a register says: AIE2's `control`, or AIE2P's operand."""
+    return integer(bits, sign == "s" or bool(op.mode("sign" if op.has("sign") else control, 1)))
 
 
 def _sources(op: Operation, lane: Type) -> tuple[Value, Value]:
@@ -100,7 +100,7 @@ def positive_difference(op: Operation, kind: str, bits: int) -> None:
     _write_mask(op, "cmp", less)
 
 
-@meaning(r"vabs_gtz\.([sd])(\d+)")
+@meaning(r"vabs_gtz\.([sd]?)(\d+)")
 def absolute(op: Operation, sign: str, bits: int) -> None:
     a = op.read("a", lane_type(op, sign, bits))
     op.write("dst", abs(a) if a.type.signed else a)

@@ -11,23 +11,25 @@ from ..layout import NEXT_RECORD
 from ..operation import Operation
 from .registry import Phase, meaning
 
-_BANK_LINE = Type(128, "u")
+_BANK_LINES = {"aie2": Type(128, "u"), "aie2p": Type(256, "u")}
 _FETCH_BYTES = 32
 _ADDRESS_BITS = 20
 
 
 @meaning(r"vldb\.4x(\d+)\.(lo|hi)", Phase.ISSUE)
 def look_up(op: Operation, bits: int, half: str) -> None:
-    """Four loads of 64 bits. A table holds each 16 bytes twice, so its addresses count double.
+    """Four loads of 64 bits. A table holds each bank line twice, so its addresses count double.
 
     Even lanes read the first copy and odd lanes the second. Bytes past the copy's end are zero.
     """
     addresses, first, entries = op.read("a"), 4 if half == "hi" else 0, []
+    line_type = _BANK_LINES[op.pipeline.context.isa_name]
+    copy = line_type.bits // 8
     for lane in range(4):
         address = addresses[first + lane]
-        line = op.load(address & ~16 | lane % 2 * 16, _BANK_LINE)
-        skipped_bits = address << 2 & _BANK_LINE.bits - bits
-        entries.append((line >> skipped_bits.astype(_BANK_LINE)).astype(u64))
+        line = op.load(address & ~copy | lane % 2 * copy, line_type)
+        skipped_bits = address << 2 & line_type.bits - bits
+        entries.append((line >> skipped_bits.astype(line_type)).astype(u64))
     op.write("dst", concatenate(entries))
 
 

@@ -1,5 +1,7 @@
 """Addressing, loads and stores."""
 
+import re
+
 from aieplug.errors import NotModelled
 
 from ...jit.types import integer, u32
@@ -7,8 +9,13 @@ from ...jit.vector import Value, concatenate, where
 from ..operation import Operation
 from .registry import Phase, lookup, meaning
 
-# Such as `ups.s32.s8`: the operation, then the lanes of its result and of its source.
-_FUSED = r"((?:ups|srs|unpack|pack|conv)\.[a-z]+(\d+)\.[a-z]+(\d+))"
+_FUSED = r"((?:ups|srs|unpack|pack|conv)\S*)"
+
+
+def _ratio(conversion: str) -> int:
+    """How many times wider its wide side is: 4 for `ups.s32.s8` or `ups.4x`, and 2 for `pack`."""
+    numbers = [int(number) for number in re.findall(r"\d+", conversion)] or [2]
+    return max(numbers) // min(numbers) if len(numbers) > 1 else numbers[0]
 
 
 def _walk(op: Operation) -> Value:
@@ -28,19 +35,21 @@ def _walk(op: Operation) -> Value:
     return step
 
 
+def stride(op: Operation) -> Value:
+    return op.read("step") if op.has("step") else _walk(op)
+
+
 def address(op: Operation) -> Value:
     """The address to use. The pointer moves on if the addressing mode says so."""
     pointer = op.read("ptr")
     if op.has("offset"):
         return pointer + op.read("offset")
-    if op.has("step"):
-        op.write("ptr", pointer + op.read("step"))
-    elif op.has("walk"):
-        op.write("ptr", pointer + _walk(op))
+    if op.has("step") or op.has("walk"):
+        op.write("ptr", pointer + stride(op))
     return pointer
 
 
-@meaning("padd[abs]", Phase.ISSUE)
+@meaning("padd(?:[abs]|xm)", Phase.ISSUE)
 def move_pointer(op: Operation) -> None:
     address(op)
 
@@ -62,12 +71,12 @@ def load_half_vector(op: Operation) -> None:
 
 
 @meaning(rf"vld[ab]\.{_FUSED}", Phase.ISSUE)
-def load_for_conversion(op: Operation, _: str, result_bits: int, source_bits: int) -> None:
-    op.keep("a", op.load(address(op), u32.filling(op.bits("dst") * source_bits // result_bits)))
+def load_for_conversion(op: Operation, conversion: str) -> None:
+    op.keep("a", op.load(address(op), u32.filling(op.bits("dst") // _ratio(conversion))))
 
 
 @meaning(rf"vld[ab]\.{_FUSED}")
-def convert(op: Operation, conversion: str, *_: int) -> None:
+def convert(op: Operation, conversion: str) -> None:
     phases = lookup(f"v{conversion}")
     if not phases:
         raise NotModelled("this conversion is not modelled")
@@ -94,24 +103,31 @@ def store_half_vector(op: Operation) -> None:
     op.store(op.read("address"), op.read("src")[:4])
 
 
-class _IntoMemory(Operation):
-    """An operation whose `dst` is the memory that its instruction addresses."""
+class _Diverted(Operation):
+    """An operation whose result goes to no register."""
 
-    stored_bits: int
+    result_bits: int
+    result: Value
 
     def bits(self, role: str) -> int:
-        return self.stored_bits if role == "dst" else super().bits(role)
+        return self.result_bits if role == "dst" else super().bits(role)
 
     def write(self, role: str, value: Value, *, sticky: bool = False) -> None:
         if role == "dst":
-            self.store(self.read("address"), value)
+            self.result = value
         else:
             super().write(role, value, sticky=sticky)
 
 
-@meaning(rf"vst\.{_FUSED}")
-def convert_and_store(op: Operation, conversion: str, result_bits: int, source_bits: int) -> None:
+def converted(op: Operation, conversion: str, bits: int) -> Value:
+    """A store's `src` after a conversion, whose result is `bits` wide."""
     op.keep("a", op.read("src"))
-    storing = _IntoMemory(op.pipeline, op.running, op.instruction)
-    storing.stored_bits = op.bits("src") * result_bits // source_bits
-    convert(storing, conversion)
+    diverted = _Diverted(op.pipeline, op.running, op.instruction)
+    diverted.result_bits = bits
+    convert(diverted, conversion)
+    return diverted.result
+
+
+@meaning(rf"vst\.{_FUSED}")
+def convert_and_store(op: Operation, conversion: str) -> None:
+    op.store(op.read("address"), converted(op, conversion, op.bits("src") // _ratio(conversion)))

@@ -4,47 +4,64 @@ import functools
 
 import numpy as np
 
+from aieplug.errors import NotModelled
+
 from ...jit.funnel import funnel
-from ...jit.types import Type, integer, u8
+from ...jit.types import Type, integer, u8, u32
 from ...jit.vector import Value, concatenate, shuffle, where
 from ..operation import Operation
 from .lanes import lane_type
 from .registry import meaning
 
-# The shuffle modes in order, from llvm-aie's aiev2_enums.h. Each transposes a matrix, given as
-# (bits of an element, rows, columns). One that fills both sources takes two modes, for the low and
-# the high half of the result. A smaller one is repeated along the first source.
-_SWAP_NEIGHBOURS = (16, 1, 2)  # the exception: it reverses each row
-_MATRICES = (
+# The shuffle modes in order, from llvm-aie's aiev2_enums.h and aie2p_enums.h. Each transposes a
+# matrix, given as (bits of an element, rows, columns). One that fills both sources takes two modes,
+# for the low and the high half of the result. A smaller one is repeated along the first source.
+_Matrices = tuple[tuple[int, int, int], ...]
+_FLIPS = _FLIP_16, _FLIP_32, _FLIP_8 = (16, 1, 2), (32, 1, 16), (8, 1, 4)  # these reverse a row
+_AIE2_MATRICES = (
     *[(8, 64, 2), (16, 32, 2), (32, 16, 2), (64, 8, 2), (128, 4, 2), (256, 2, 2), (128, 2, 4)],
     *[(64, 2, 8), (32, 2, 16), (16, 2, 32), (8, 2, 64), (512, 1, 2), (16, 16, 4), (16, 4, 16)],
     *[(16, 8, 4), (16, 4, 8), (32, 8, 4), (32, 4, 8), (32, 4, 4), (8, 8, 8), (8, 16, 4)],
-    *[(8, 4, 16), _SWAP_NEIGHBOURS, (16, 4, 4), (16, 4, 2), (16, 2, 4), (16, 8, 2), (16, 2, 8)],
+    *[(8, 4, 16), _FLIP_16, (16, 4, 4), (16, 4, 2), (16, 2, 4), (16, 8, 2), (16, 2, 8)],
     *[(16, 16, 2), (16, 2, 16), (8, 8, 4), (8, 4, 8)],
 )
-_MODE_MASK = 63
+_AIE2P_MATRICES = (
+    *_AIE2_MATRICES,
+    *[(32, 8, 2), (32, 2, 8), (64, 4, 2), (64, 2, 4), (16, 8, 8), _FLIP_32, _FLIP_8],
+)
+_EXPONENT_MATRICES = ((64, 1, 2), (32, 2, 2), (16, 4, 2), (8, 8, 2), (16, 2, 4), (8, 2, 8))
+_MODE_MASK, _EXPONENT_MODE_MASK = 0x3F, 0xF00
+_VECTOR_WORDS = 16
 
 
 @functools.cache
-def _shuffle_modes(vector_bits: int) -> list[tuple[Type, list[int]]]:
+def _shuffle_modes(matrices: _Matrices, vector_bits: int) -> list[tuple[Type, list[int]]]:
     """For each mode, a lane type and which such lanes it picks from the two sources."""
     modes = []
-    for matrix in _MATRICES:
+    for matrix in matrices:
         bits, rows, columns = matrix
-        lane = integer(min(bits, 64), False)
+        lane = integer(min(bits, 64, vector_bits // 2), False)
         sources = np.arange(max(bits * rows * columns, vector_bits) // lane.bits)
         grid = sources.reshape(-1, rows, columns, bits // lane.bits)
-        moved = grid[:, :, ::-1] if matrix == _SWAP_NEIGHBOURS else grid.swapaxes(1, 2)
+        moved = grid[:, :, ::-1] if matrix in _FLIPS else grid.swapaxes(1, 2)
         modes += [(lane, picks) for picks in moved.reshape(-1, vector_bits // lane.bits).tolist()]
     return modes
 
 
+def _transposed(a: Value, b: Value, matrices: _Matrices, mode: int) -> Value:
+    modes = _shuffle_modes(matrices, a.type.bits)
+    if mode < len(modes):
+        lane, picks = modes[mode]
+        return shuffle(a.view(lane), b.view(lane), picks).view(u32)
+    if matrices != _AIE2_MATRICES:
+        raise NotModelled(f"shuffle mode {mode} is not defined")
+    # On a Phoenix, a mode with no name keeps only the first byte.
+    return a.view(u8).like(0).replaced(0, a.view(u8)[0])
+
+
 def _shuffled(op: Operation, a: Value, b: Value) -> Value:
-    modes, mode = _shuffle_modes(a.type.bits), op.mode("mode", _MODE_MASK)
-    if mode >= len(modes):  # on silicon, a mode with no name keeps only the first byte
-        return a.view(u8).like(0).replaced(0, a.view(u8)[0])
-    lane, picks = modes[mode]
-    return shuffle(a.view(lane), b.view(lane), picks)
+    matrices = _AIE2_MATRICES if op.pipeline.context.isa_name == "aie2" else _AIE2P_MATRICES
+    return _transposed(a, b, matrices, op.mode("mode", _MODE_MASK))
 
 
 def _scalar(op: Operation, role: str, bits: int) -> Value:
@@ -65,15 +82,24 @@ def move(op: Operation) -> None:
     op.write("dst", a[:words] if words <= len(a) else concatenate([a, a.like(0)]))
 
 
+@meaning(r"vmov\.d")
+def move_accumulator(op: Operation) -> None:
+    op.write("dst", op.read("acc"))
+
+
 @meaning(r"vbcst\.(\d+)")
 def broadcast(op: Operation, bits: int) -> None:
     op.write("dst", _broadcast(op, _scalar(op, "a", bits)))
 
 
-@meaning(r"vextbcst\.(\d+)")
-def broadcast_lane(op: Operation, bits: int) -> None:
-    a = op.read("a", integer(bits, False))
-    op.write("dst", _broadcast(op, a[_index(op, a)]))
+@meaning(r"vextbcst(shfl)?\.(\d+)")
+def broadcast_lane(op: Operation, shuffles: str | None, bits: int) -> None:
+    a = op.read("a", integer(min(bits, 64), False))
+    width = bits // a.type.lane_bits  # the host has no lanes of 128 bits
+    first = op.read("index") * width & len(a) - 1
+    copies = concatenate([a[first + lane] for lane in range(width)])
+    a = copies.broadcast(len(a)) if width == 1 else copies[[*range(width)] * (len(a) // width)]
+    op.write("dst", _shuffled(op, a, a.like(0)) if shuffles else a)
 
 
 @meaning(r"vbcstshfl\.(\d+)")
@@ -82,7 +108,7 @@ def broadcast_and_shuffle(op: Operation, bits: int) -> None:
     op.write("dst", _shuffled(op, a, a.like(0)))
 
 
-@meaning(r"vextract\.([sd])(\d+)")
+@meaning(r"vextract\.([sd]?)(\d+)")
 def extract(op: Operation, sign: str, bits: int) -> None:
     a = op.read("a", lane_type(op, sign, bits) if bits < 32 else integer(bits, False))
     op.write("dst", a[_index(op, a)])
@@ -108,7 +134,13 @@ def push_high(op: Operation, bits: int) -> None:
 
 @meaning("vshuffle")
 def shuffle_lanes(op: Operation) -> None:
-    op.write("dst", _shuffled(op, op.read("a"), op.read("b")))
+    a, b = op.read("a"), op.read("b")
+    result = _shuffled(op, a[:_VECTOR_WORDS], b[:_VECTOR_WORDS])
+    if len(a) > _VECTOR_WORDS:  # block exponents have a mode of their own
+        mode = op.mode("mode", _EXPONENT_MODE_MASK) >> 8
+        exponents = _transposed(a[_VECTOR_WORDS:], b[_VECTOR_WORDS:], _EXPONENT_MATRICES, mode)
+        result = concatenate([result, exponents])
+    op.write("dst", result)
 
 
 @meaning("vshift")

@@ -1,12 +1,14 @@
 """Instructions that reach outside the core: locks, streams, the cascade, registers, the timer."""
 
 from ...jit.types import i32, u32, u64
-from ...jit.vector import Value, concatenate, intrinsic
+from ...jit.vector import Value, concatenate, intrinsic, where
 from ..operation import Operation
 from ..state import Service
-from .registry import Phase, meaning
+from .memory import address
+from .registry import Phase, lookup, meaning
 
 _CASCADE_WORD = u32.filling(512)
+_ADDRESS_MASK = 0xFFFFF
 
 
 @meaning(r"(acq|rel)(\.cond)?")
@@ -40,9 +42,9 @@ def _packet_header(op: Operation) -> Value:
 
 
 def _control_header(op: Operation) -> Value:
-    address, words, operation, stream = (op.read(role) for role in "abcd")
+    target, words, operation, stream = (op.read(role) for role in "abcd")
     fields = (stream & 0x1F) << 24 | (operation & 3) << 22 | (words & 3) << 20
-    return _with_odd_parity(fields | address & 0xFFFFF)
+    return _with_odd_parity(fields | target & _ADDRESS_MASK)
 
 
 @meaning(r"mov(?:\.(c?ph))?(\.nb)?(\.tlast)? ms")
@@ -54,6 +56,8 @@ def put(op: Operation, header: str | None, non_blocking: str | None, last: str |
     tlast = op.read("tlast") & 1 if op.has("tlast") else int(bool(last))
     service = Service.STREAM_TRY_PUT if non_blocking else Service.STREAM_PUT
     op.request(service, word, tlast, reply=bool(non_blocking))
+    if op.has("srMS0") and not non_blocking:
+        op.write("srMS0", op.constant(u32, 1))
 
 
 @meaning(r"mov(?:\.c?ph)?\.nb(?:\.tlast)? ms", Phase.REPLY)
@@ -61,20 +65,41 @@ def tried_to_put(op: Operation) -> None:
     op.write("srMS0", op.reply().astype(u32))
 
 
-@meaning(r"vmov(?:\.(lo|hi))? scd")
-def get_cascade(op: Operation, half: str | None) -> None:
-    if op.mode("crSCDEn", 1):
-        op.request(Service.CASCADE_GET, reply=True)
+_FROM_CASCADE = r"(\S+) scd"
+_CASCADE_PLACES = {"lo": 0, "hi": 1, "0": 0, "1": 1, "2": 2, "3": 3}
+
+
+def _use_cascade(op: Operation, mnemonic: str, word: Value) -> None:
+    """Put the word in its place among zeros, and move that or hand it to the vector unit."""
+    places = range(op.bits("dst") // word.type.bits)
+    fixed = op.constant(u32, _CASCADE_PLACES.get(mnemonic.partition(".")[2], 0))
+    chosen = op.read("index") & 3 if op.has("index") else fixed
+    wide = concatenate([where(chosen == place, word, 0) for place in places])
+    if op.has("acc2"):
+        op.keep("acc2", wide)
+        lookup(mnemonic)[Phase.EXECUTE](op)
     else:
-        op.write("dst", op.constant(u32.filling(op.bits("dst")), 0))
+        op.write("dst", wide)
 
 
-@meaning(r"vmov(?:\.(lo|hi))? scd", Phase.REPLY)
-def got_cascade(op: Operation, half: str | None) -> None:
-    word = op.reply(_CASCADE_WORD)
-    if half:
-        word = concatenate([word, word.like(0)] if half == "lo" else [word.like(0), word])
-    op.write("dst", word)
+@meaning(r"\S+ scd", Phase.COUNT)
+def count_cascade(op: Operation) -> None:
+    op.write("index", op.read("index") + 1)
+
+
+@meaning(_FROM_CASCADE)
+def get_cascade(op: Operation, mnemonic: str) -> None:
+    if not op.mode("crSCDEn", 1):
+        _use_cascade(op, mnemonic, op.constant(_CASCADE_WORD, 0))
+        return
+    for role in filter(op.has, ("acc", "index")):  # the reply comes a stage too late to read them
+        op.keep(role, op.read(role))
+    op.request(Service.CASCADE_GET, reply=True)
+
+
+@meaning(_FROM_CASCADE, Phase.REPLY)
+def got_cascade(op: Operation, mnemonic: str) -> None:
+    _use_cascade(op, mnemonic, op.reply(_CASCADE_WORD))
 
 
 @meaning("vmov mcd")
@@ -85,12 +110,12 @@ def put_cascade(op: Operation) -> None:
 
 @meaning(r"lda\.tm")
 def read_register(op: Operation) -> None:
-    op.request(Service.READ_REGISTER, op.read("ptr"), reply=True)
+    op.request(Service.READ_REGISTER, address(op) & _ADDRESS_MASK, reply=True)
 
 
 @meaning(r"st\.tm")
 def write_register(op: Operation) -> None:
-    op.request(Service.WRITE_REGISTER, op.read("ptr"), op.read("src"))
+    op.request(Service.WRITE_REGISTER, address(op) & _ADDRESS_MASK, op.read("src"))
 
 
 @meaning("mov cntr")

@@ -1,7 +1,5 @@
 """Changing the width of integer lanes: shift-round-saturate, upshift, pack and unpack."""
 
-from collections.abc import Callable
-
 from aieplug.errors import NotModelled
 
 from ...jit.types import Type, i32, i64, integer, u8, u16
@@ -9,23 +7,13 @@ from ...jit.vector import Value, outlined, where
 from ..operation import Operation
 from .lanes import lane_type
 from .registry import meaning
+from .rounding import rounded_shift, rounding_mode
 
 _Limits = tuple[int, int]
 
 _WRAP, _SATURATE, _SATURATE_SYMMETRICALLY = 0, 1, 3
 _SHIFT_MASK = 63
 _MOST_LEFT_SHIFT = 4  # shift-round-saturate takes 60 to 63 for -4 to -1
-
-# Bits 3 and 0 of crRnd choose between two biases, which are added to the bits shifted out; its
-# bits 2 and 1 say which lanes take the other one, given the quotient rounded down.
-_FLOOR, _UPWARDS, _TO_NEAREST = 0, 1, 8
-_REVERSED: dict[int, Callable[[Value], Value] | None] = {
-    0: None,  # down, or up
-    2: lambda quotient: quotient < 0,  # towards zero, or away from it
-    8: None,  # the same four, for ties alone
-    10: lambda quotient: quotient < 0,
-    12: lambda quotient: quotient & 1 != 0,  # ties to even, or to odd
-}
 
 
 def _limits(op: Operation, lane: Type) -> _Limits | None:
@@ -43,25 +31,11 @@ def _clamped(value: Value, limits: _Limits | None) -> Value:
     return value if limits is None else value.maximum(limits[0]).minimum(limits[1])
 
 
-def _rounded_shift(value: Value, places: Value, mode: int) -> Value:
-    """`value / 2**places`. No sum here can overflow the lanes, so they need not be widened."""
-    quotient = value >> places
-    if mode == _FLOOR:
-        return quotient
-    unsigned = integer(value.type.lane_bits, False)
-    unit = 1 << places.view(unsigned)
-    down, up = ((unit - 1) >> 1, unit >> 1) if mode & _TO_NEAREST else (unit.like(0), unit - 1)
-    bias, other = (up, down) if mode & _UPWARDS else (down, up)
-    if is_reversed := _REVERSED[mode & ~_UPWARDS]:
-        bias = where(is_reversed(quotient), other, bias)
-    return quotient + ((value.view(unsigned) & unit - 1) + bias >> places)
-
-
 @outlined
 def _shifted_far(value: Value, shift: Value, mode: int, limits: _Limits | None) -> Value:
     """For any shift, be it leftwards or longer than a lane. The result has yet to be saturated."""
     places = ((shift.view(i32) + _MOST_LEFT_SHIFT & _SHIFT_MASK) - _MOST_LEFT_SHIFT).astype(i64)
-    quotient = _rounded_shift(value.astype(i64), places.maximum(0), mode)
+    quotient = rounded_shift(value.astype(i64), places.maximum(0), mode)
     # A lane that is out of range must stay so when it is shifted left.
     bounded = _clamped(quotient, limits and (limits[0] - 1, limits[1] + 1))
     return (bounded << (-places).maximum(0)).astype(value.type.lane)
@@ -75,12 +49,10 @@ def _shift_is_below(op: Operation, limit: int) -> bool:
 @meaning(r"vsrsm?\.([sd])(\d+)\.s(\d+)")
 def shift_round_saturate(op: Operation, sign: str, bits: int, accumulator_bits: int) -> None:
     lane, source = lane_type(op, sign, bits, "crSRSSign"), integer(accumulator_bits, True)
-    limits, mode = _limits(op, lane), op.mode("crRnd")
-    if mode & ~_UPWARDS not in _REVERSED:
-        raise NotModelled(f"rounding mode {mode} is not defined")
+    limits, mode = _limits(op, lane), rounding_mode(op)
     a, shift = op.read("a", source), op.read("shift")
     if _shift_is_below(op, 32):
-        shifted = _rounded_shift(a, shift.astype(source), mode)
+        shifted = rounded_shift(a, shift.astype(source), mode)
     else:
         shifted = _shifted_far(a, shift, mode, limits)
     result = _clamped(shifted, limits)
@@ -125,3 +97,30 @@ def unpack(op: Operation, sign: str, bits: int, source_bits: int) -> None:
     pairs = op.read("a", u8).astype(u16)
     nibbles = ((pairs | pairs << 4) & 0x0F0F).view(u8)
     op.write("dst", (nibbles ^ 8) - 8 if lane.signed else nibbles)
+
+
+# AIE2P's mnemonics leave the widths of lanes to control registers.
+
+
+@meaning(r"vsrs\.([24])x")
+def shift_round_saturate_by_mode(op: Operation, ratio: int) -> None:
+    accumulator_bits = 32 << op.mode("crSRSMode")
+    shift_round_saturate(op, "d", accumulator_bits // ratio, accumulator_bits)
+
+
+@meaning(r"vups\.([24])x")
+def upshift_by_mode(op: Operation, ratio: int) -> None:
+    accumulator_bits = 32 << op.mode("crUPSMode")
+    upshift(op, accumulator_bits, "d", accumulator_bits // ratio)
+
+
+@meaning("vpack")
+def pack_by_mode(op: Operation) -> None:
+    bits = 4 << op.mode("crPackSize")
+    pack(op, "d", bits, 2 * bits)
+
+
+@meaning("vunpack")
+def unpack_by_mode(op: Operation) -> None:
+    source_bits = 4 << op.mode("crUnpackSize")
+    unpack(op, "d", 2 * source_bits, source_bits)

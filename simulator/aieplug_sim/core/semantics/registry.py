@@ -23,6 +23,7 @@ from ..operation import Operation
 class Phase(Enum):
     ISSUE = auto()  # in the instruction's own bundle: addresses and loads
     EXECUTE = auto()  # once every operand has been read
+    COUNT = auto()  # in the stage that moves on the index of `scd[r31++]`
     REPLY = auto()  # a bundle after it made a request that has an answer
 
 
@@ -31,6 +32,7 @@ _Function = TypeVar("_Function", bound=Callable[..., None])
 
 _PORTS = ("ss", "ms", "scd", "mcd", "cntr")
 _CONVERTERS = ("flt2fx", "fx2flt")
+_reasons: dict[re.Pattern[str], str] = {}
 _bindings: list[tuple[re.Pattern[str], Phase, Callable[..., None]]] = []
 
 
@@ -40,6 +42,11 @@ def meaning(pattern: str, phase: Phase = Phase.EXECUTE) -> Callable[[_Function],
         return function
 
     return bind
+
+
+def unmodelled(pattern: str, reason: str) -> None:
+    """Declare why these instructions have no meaning. Running one is an error that says so."""
+    _reasons[re.compile(pattern)] = reason
 
 
 def _applied(function: Callable[..., None], groups: tuple[str | None, ...]) -> Generator:
@@ -57,7 +64,7 @@ def lookup(name: str) -> dict[Phase, Generator]:
     return phases
 
 
-def meanings(instruction: Instruction) -> dict[Phase, Generator]:
+def _name(instruction: Instruction) -> str:
     ports = [
         operand.name
         for operand in instruction.operands.values()
@@ -65,4 +72,13 @@ def meanings(instruction: Instruction) -> dict[Phase, Generator]:
     ]
     converters = [role for role in _CONVERTERS if role in instruction.operands]
     mnemonic = instruction.mnemonic.replace(".2d", "").replace(".3d", "")
-    return lookup(" ".join([mnemonic, *ports, *converters]))
+    return " ".join([mnemonic, *ports, *converters])
+
+
+def meanings(instruction: Instruction) -> dict[Phase, Generator]:
+    return lookup(_name(instruction))
+
+
+def why_unmodelled(instruction: Instruction) -> str | None:
+    name = _name(instruction)
+    return next((why for pattern, why in _reasons.items() if pattern.fullmatch(name)), None)

@@ -3,12 +3,12 @@
 import operator
 
 from ...jit.types import i32, integer, u32, u64
-from ...jit.vector import Value, where
+from ...jit.vector import Value, intrinsic, where
 from ..operation import Operation
 from .registry import meaning
 
 
-@meaning(r"mov(?:a|x|xm|\.d\d)?")
+@meaning(r"mov(?:a|s|x|xm|\.d\d)?")
 def move(op: Operation) -> None:
     op.write("dst", op.read("a"))
 
@@ -47,6 +47,12 @@ def combine(op: Operation, name: str) -> None:
     op.write("dst", getattr(operator, f"__{name}__")(op.read("a"), op.read("b")))
 
 
+@meaning("m([as])c")
+def multiply_and_accumulate(op: Operation, kind: str) -> None:
+    product = op.read("a") * op.read("b")
+    op.write("dst", op.read("acc") + product if kind == "a" else op.read("acc") - product)
+
+
 @meaning("(eq|ne|lt|ge)(u?)")
 def compare(op: Operation, relation: str, unsigned: str) -> None:
     lane = u32 if unsigned else i32
@@ -79,6 +85,11 @@ def extend(op: Operation, sign: str, bits: int) -> None:
 @meaning("clz")
 def count_leading_zeros(op: Operation) -> None:
     op.write("dst", op.read("a").leading_zeros())
+
+
+@meaning("popcount")
+def count_ones(op: Operation) -> None:
+    op.write("dst", intrinsic("ctpop", op.read("a")))
 
 
 @meaning("clb")
