@@ -1,5 +1,6 @@
 """The simulator backend."""
 
 from .backend import Simulator
+from .debugger import Debugger
 
-__all__ = ["Simulator"]
+__all__ = ["Debugger", "Simulator"]

@@ -1,16 +1,22 @@
 """The simulator, behind aieplug's backend interface."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import product
+from typing import NoReturn
 
 from aieplug.arch.devices import Tile
 from aieplug.backend import Backend, Launch, Options, Outcome, Session
+from aieplug.errors import DesignError, NotModelled
 from aieplug.formats.design import Design
 from aieplug.profile import Profile, TileProfile
 
 from .fabric.controller import Controller
-from .fabric.machine import Event, Machine
+from .fabric.machine import Breaks, Event, Machine
 from .fabric.partition import Partition
 
+_MOST_FINDINGS = 5
 _LOAD_TIMEOUT = 60.0  # seconds; a configuration that polls could otherwise spin for ever
 
 
@@ -18,20 +24,30 @@ class Simulator(Backend):
     name = "sim"
 
     def open(self, design: Design, options: Options) -> Session:
-        return SimulatedSession(design)
+        return SimulatedSession(design, options)
+
+    def open_versal(self, design: object, options: Options) -> NoReturn:
+        raise NotModelled(
+            "the simulator cannot run a Versal design: it models Ryzen AI NPUs, and has neither "
+            "Versal's array nor the programmable logic that feeds it; use backend 'xrt' on a board"
+        )
 
 
 class SimulatedSession(Session):
-    def __init__(self, design: Design) -> None:
-        self._design = design
+    def __init__(self, design: Design, options: Options) -> None:
+        self._design, self._options = design, options
+        self.breaks = Breaks()
         self.reset()
 
     def reset(self) -> None:
         design, self._intact = self._design, False
-        self.machine = Machine(Partition(design.device, design.columns))
+        partition = Partition(design.device, design.columns)
+        self.machine = Machine(partition, design.elfs, self._options.checks, self.breaks)
+        if self.machine.checker and design.instructions:
+            self.machine.checker.expect_writes(design.instructions.commands)
         self._controller = Controller(self.machine)
         self.machine.fabric.logging = True  # what cores do before the first run counts towards it
-        with self.machine.running(buffers=(), timeout=_LOAD_TIMEOUT):
+        with self._with_findings(), self.machine.running(buffers=(), timeout=_LOAD_TIMEOUT):
             self._controller.configure(design.configuration)
         self._bundles: dict[Tile, int] = {}  # by the end of the last run
         self._intact = True
@@ -42,7 +58,10 @@ class SimulatedSession(Session):
             self.machine.partition.warn("the last run did not end, so the design was loaded again")
         machine, self._intact = self.machine, False
         machine.fabric.logging = launch.profile
-        with machine.running(launch.buffers, launch.timeout, launch.progress):
+        with (
+            self._with_findings(),
+            machine.running(launch.buffers, launch.timeout, launch.progress),
+        ):
             cycles = self._controller.run(launch.instructions.commands)
 
         before, self._bundles = self._bundles, machine.bundles()
@@ -53,6 +72,22 @@ class SimulatedSession(Session):
         }
         self._intact = True
         return Outcome(Profile(cycles, tiles) if launch.profile else None, machine.take_warnings())
+
+    @contextmanager
+    def _with_findings(self) -> Iterator[None]:
+        """What the checks found may be why a core has run wild."""
+        try:
+            yield
+        except (DesignError, NotModelled) as error:
+            error.args = (
+                "\n  ".join([str(error), *self.machine.take_findings()[:_MOST_FINDINGS]]),
+            )
+            raise
+
+    def memories(self) -> dict[Tile, bytes]:
+        partition = self.machine.partition
+        tiles = product(range(partition.columns), range(1, partition.rows))
+        return {tile: bytes(partition.memory(*tile)) for tile in tiles}
 
     def close(self) -> None:
         del self.machine, self._controller

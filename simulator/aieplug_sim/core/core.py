@@ -5,6 +5,9 @@ import ctypes
 import numpy as np
 from numpy.typing import NDArray
 
+from aieplug.arch.disassembler import bundles
+from aieplug.arch.instruction import Bundle
+from aieplug.arch.isa import load_isa
 from aieplug.errors import Error
 
 from .dispatch import EntryTable, dispatcher
@@ -13,9 +16,9 @@ from .frame import Hints
 from .layout import AFTER_RESET, Place, latch_place, register_places
 from .probe import Options
 from .program import Program, shared_program
-from .state import PAGES, CoreState, warning_slot
+from .state import PAGE_BITS, PAGES, CheckState, CoreState, warning_slot
 
-_PAGE_BYTES = 1 << 16
+_PAGE_BYTES = 1 << PAGE_BITS
 _ALIGNMENT = 64
 _RESUMING = 1  # the variant of a block that is entered after stopping before it
 
@@ -30,6 +33,7 @@ class Core:
 
     def __init__(self, isa_name: str, column: int, row: int) -> None:
         self.isa_name, self.column, self.row = isa_name, column, row
+        self.place = column, row
         storage = np.zeros(ctypes.sizeof(CoreState) + _ALIGNMENT, np.uint8)
         self._bytes = storage[-storage.ctypes.data % _ALIGNMENT :]
         self.state = CoreState.from_buffer(self._bytes.data)
@@ -74,6 +78,8 @@ class Core:
         state = self.state
         state.pc, state.flight, state.variant, state.request_count = 0, flight_id([]), 0, 0
         self._bytes[: CoreState.registers.size] = 0
+        checks = CoreState.checks.offset
+        self._bytes[checks + CheckState.shadows.offset : checks + CheckState.depth.offset] = 0
         for name, value in {
             **AFTER_RESET[self.isa_name],
             "CORE_ID": self.column << 16 | self.row,
@@ -88,6 +94,15 @@ class Core:
         for place in self._places[name]:
             self._words(place)[:] = [value >> 32 * word & place.mask for word in range(place.words)]
             value >>= 32 * place.words
+
+    def begins_bundle(self, address: int) -> bool:
+        if not 0 <= address < len(self._code.rstrip(b"\0")):
+            return False
+        starts = (each.address for each in bundles(self._code, load_isa(self.isa_name)))
+        return next((start for start in starts if start >= address), None) == address
+
+    def next_bundle(self) -> Bundle:
+        return load_isa(self.isa_name).decode(self._code, self.state.pc)
 
     def translate(self) -> None:
         """Provide the code for the core's next bundle."""
@@ -122,4 +137,5 @@ class Core:
         sizes = [words for description in flight for words in description[2].values()]
         places = [latch_place(index, words) for index, words in enumerate(sizes)]
         places += [place for register in self._places.values() for place in register]
+        places += [each for probe in self._options.probes for each in probe.guarded(self.isa_name)]
         return {place: int(self._words(place)[0]) for place in places if place.words == 1}

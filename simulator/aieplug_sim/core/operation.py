@@ -8,12 +8,12 @@ from aieplug.arch.instruction import Access, Instruction, Register
 from aieplug.arch.isa import load_isa
 from aieplug.errors import NotModelled
 
-from ..jit.types import Type, i64, integer, pointer, u16, u32
-from ..jit.vector import Value, constant
+from ..jit.types import Type, boolean, i64, integer, pointer, u8, u16, u32
+from ..jit.vector import Value, constant, where
 from .flight import Jump, Running, Store, Write
 from .frame import Frame
 from .layout import STICKY, WORD
-from .state import PAGES, CoreState, Request, Service, warning_slot
+from .state import PAGE_BITS, PAGES, CoreState, Request, Service, warning_slot
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 # Every access is made this many stages early, so that a load happens as it is issued. Their
 # order among themselves is the hardware's.
 _MEMORY_LEAD = 4
-_PAGE_BITS = 16
 
 
 class Posted(NamedTuple):
@@ -36,14 +35,17 @@ class Posted(NamedTuple):
 def _host_address(frame: Frame, pages: int, address: Value, size: int) -> Value:
     """As in the hardware, an access ignores the address bits below its size."""
     wide = address.view(u32).astype(i64)
-    page = frame.field(pages).offset((wide >> _PAGE_BITS & PAGES - 1) * 8).load(pointer)
-    return page.offset(wide & (1 << _PAGE_BITS) - size)
+    page = frame.field(pages).offset((wide >> PAGE_BITS & PAGES - 1) * 8).load(pointer)
+    return page.offset(wide & (1 << PAGE_BITS) - size)
 
 
-def store(frame: Frame, address: Value, data: Value, bits: int) -> None:
-    if bits < 32:
-        data = data.astype(integer(bits, False))
-    _host_address(frame, CoreState.store_pages.offset, address, bits // 8).store(data)
+def store(frame: Frame, pending: Store) -> None:
+    values, bits = pending.values, pending.bits
+    data = values["data"].astype(integer(bits, False)) if bits < 32 else values["data"]
+    place = _host_address(frame, CoreState.store_pages.offset, values["address"], bits // 8)
+    if "mask" in values:
+        data = where(values["mask"].view(boolean), data.view(u8), place.load(u8.filling(bits)))
+    place.store(data)
 
 
 def request_field(index: int, offset: int) -> int:
@@ -51,7 +53,7 @@ def request_field(index: int, offset: int) -> int:
 
 
 class Operation:
-    AT_ISSUE = ("ptr", "offset", "step", "walk")  # roles that only the issue phase may read
+    AT_ISSUE = ("ptr", "offset", "step", "walk", "fill")  # roles that only the issue phase may read
 
     def __init__(self, pipeline: "Pipeline", running: Running, instruction: Instruction) -> None:
         self.instruction = instruction
@@ -155,9 +157,10 @@ class Operation:
         pages = CoreState.load_pages.offset
         return _host_address(self._frame, pages, address, type.bits // 8).load(type)
 
-    def store(self, address: Value, data: Value) -> None:
+    def store(self, address: Value, data: Value, mask: Value | None = None) -> None:
+        """`mask` has a bit for each byte of `data` that is to be written."""
         due = self.instruction.memory_stages[-1] - _MEMORY_LEAD - self.running.stage
-        values = {"address": address, "data": data}
+        values = {"address": address, "data": data} | ({} if mask is None else {"mask": mask})
         self._produce(Store(due=max(due, 0), values=values, bits=data.type.bits))
 
     def jump(self, target: Value, kind: str = "branch", when: Value | None = None) -> None:

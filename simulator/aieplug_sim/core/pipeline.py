@@ -23,7 +23,7 @@ from .probe import Options
 from .semantics import Phase, meanings
 from .state import MAX_LATCHES
 
-_ADDRESSING = ("ptr", "walk")
+_ADDRESSING = ("ptr", "walk", "fill", "index")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -118,6 +118,9 @@ class Pipeline:
         self.pending = [each for each in self.pending if each is not running]
 
     def _step(self, running: Running) -> None:
+        writes = self._instruction(running).writes
+        if any(each.role == "index" and each.stage == running.stage for each in writes):
+            self._perform(running, Phase.COUNT)
         if running.stage == 1:
             self._perform(running, Phase.ISSUE)
         if running.due > 0:
@@ -153,7 +156,7 @@ class Pipeline:
             (waiting if each.due >= before or isinstance(each, Running) else landing).append(each)
         for each in landing:
             if isinstance(each, Store):
-                store(self.frame, each.values["address"], each.values["data"], each.bits)
+                store(self.frame, each)
             elif isinstance(each, Write):
                 places, value = self.places[each.register], each.values["data"]
                 self.frame.write(places, self.frame.read(places) | value if each.sticky else value)

@@ -8,6 +8,7 @@ from aieplug.arch.instruction import Access, Bundle
 from ..jit.types import Type
 from ..jit.vector import Value
 from .flight import Jump, Pending, Running, Store, Write
+from .layout import Place
 
 if TYPE_CHECKING:
     from .operation import Operation
@@ -23,6 +24,11 @@ class Probe:
 
     def __init__(self, pipeline: "Pipeline") -> None:
         self.pipeline, self.frame = pipeline, pipeline.frame
+
+    @classmethod
+    def guarded(cls, isa_name: str) -> list[Place]:
+        """The places of its own that it passes to `Frame.mode`."""
+        return []
 
     def issued(self, bundle: Bundle) -> None:
         """A bundle is about to begin."""

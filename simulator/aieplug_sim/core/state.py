@@ -2,13 +2,16 @@
 
 import ctypes
 import zlib
-from ctypes import c_int64, c_uint8, c_uint16
+from ctypes import c_int64, c_uint8, c_uint16, c_uint64
 from enum import IntEnum
 
 MAX_REQUESTS = 6  # one for each slot of a bundle
-MAX_LATCHES = 128
+MAX_LATCHES = 192
 LATCH_BYTES = 256
 REGISTER_BYTES = 8192
+CALL_DEPTH = 64  # that the checks follow
+PAGE_BITS = 16
+ADDRESS_PAGES = 16  # that a pointer can name
 WARNING_SLOTS = 1 << 14
 PAGES = 4  # of 64 KB: south, west, north and own. Silicon ignores the address bits above.
 
@@ -53,6 +56,24 @@ def warning_slot(text: str) -> int:
     return zlib.crc32(text.encode()) % WARNING_SLOTS
 
 
+class CheckState(ctypes.Structure):
+    """What `checks` keeps. A shadow is 64 bits that say whether a value is in doubt."""
+
+    _fields_ = (
+        ("findings", c_int64),  # address of the table that all cores share
+        ("tile", c_uint64),  # as a finding names it
+        ("mapped_pages", c_uint64),  # a bit for each
+        ("load_pages", c_int64 * ADDRESS_PAGES),  # the shadows of memory, one for each word
+        ("store_pages", c_int64 * ADDRESS_PAGES),
+        ("stack_base", c_uint64),
+        ("stack_top", c_uint64),
+        ("shadows", c_uint8 * REGISTER_BYTES),  # of registers
+        ("modes", c_uint8 * 32),
+        ("depth", c_int64),
+        ("calls", c_uint8 * (32 * CALL_DEPTH)),  # the modes at each call that has yet to return
+    )
+
+
 class CoreState(ctypes.Structure):
     _fields_ = (
         # These two come first, so that they share the structure's 64-byte alignment.
@@ -71,4 +92,5 @@ class CoreState(ctypes.Structure):
         ("load_pages", c_int64 * PAGES),
         ("store_pages", c_int64 * PAGES),
         ("warned", c_uint16 * WARNING_SLOTS),  # by a text's hash: its bundle's address, plus one
+        ("checks", CheckState),
     )

@@ -1,6 +1,7 @@
 """A tile's core, as its registers show it."""
 
 from aieplug.arch import registers as regs
+from aieplug.arch.devices import Tile
 
 from ..core.core import Core
 from ..core.state import Request, Service
@@ -10,6 +11,7 @@ from .partition import SIDES, Partition
 
 # A core's four data pages, and its four groups of locks, in order. Its own module lies to its east.
 _MODULES = (SIDES["south"], SIDES["west"], SIDES["north"], (0, 0))
+_FIRST_PAGE = 4
 _STALLS = {
     Service.STREAM_GET: "stream_in_stall",
     Service.STREAM_PUT: "stream_out_stall",
@@ -22,6 +24,16 @@ def pending_request(processor: Processor) -> Request:
     """What a stalled core is asking for."""
     request: Request = processor.state.requests[processor.served]
     return request
+
+
+def data_pages(partition: Partition, core: Tile) -> dict[int, Tile]:
+    """Whose memory a core finds in each page of its addresses."""
+    places = ((core[0] + east, core[1] + north) for east, north in _MODULES)
+    return {
+        page: place
+        for page, place in enumerate(places, _FIRST_PAGE)
+        if partition.contains(*place) and partition.registers(place[1]) is regs.COMPUTE
+    }
 
 
 class CoreUnit:
@@ -66,10 +78,10 @@ class CoreUnit:
         partition, processor = self._partition, self.processor
         core = Core(partition.device.isa, processor.column, processor.row)
         processor.state = core.state
-        for side, (east, north) in enumerate(_MODULES):
-            place = processor.column + east, processor.row + north
+        pages = data_pages(partition, core.place)
+        for side in range(len(_MODULES)):
             processor.lock_bases[side] = -1
-            if partition.contains(*place) and partition.registers(place[1]) is regs.COMPUTE:
+            if place := pages.get(_FIRST_PAGE + side):
                 core.map_page(side, partition.memory_address(*place))
                 processor.lock_bases[side] = partition.lock_base(*place)
         core.load_program(bytes(self.program))

@@ -3,23 +3,31 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.arch import registers as regs
+from aieplug.arch.devices import Tile as Place
 from aieplug.errors import DesignError, Error, NotModelled, UsageError
+from aieplug.formats.elf import Elf
 
+from ..core.checks import CHECKS
 from ..core.core import Core
+from ..core.probe import Options
 from ..core.state import Service
+from .checker import Checker
 from .core_unit import pending_request
-from .diagnosis import describe, explain
+from .diagnosis import Diagnosis
 from .engine.cores import LOCKS_PER_SIDE
 from .engine.records import BUFFER_WINDOWS, Actor, Channel, Need, Processor, Queue, Wait, Window
 from .names import actor_name, lock_name
 from .partition import SIDES, Partition
 from .routing import Router
+from .symbols import Symbols
 from .tile import Tile, Tiles
+from .waits import WaitGraph
 
 Buffers = Sequence[NDArray[np.uint8]]
 Progress = Callable[[int], None]
@@ -32,16 +40,31 @@ class OutOfTime(Exception):
     pass
 
 
+@dataclass
+class Breaks:
+    """Where cores stop. They run on when `on_stop` returns."""
+
+    stops: dict[Place, frozenset[int] | range] = field(default_factory=dict)
+    on_stop: Callable[[Place], None] | None = None
+
+
 class Machine:
-    def __init__(self, partition: Partition) -> None:
+    def __init__(
+        self, partition: Partition, elfs: Sequence[Elf], checks: bool, breaks: Breaks
+    ) -> None:
         self.partition, self.fabric = partition, partition.fabric
         self.tiles = Tiles(partition)
         self._router = Router(self.tiles)
+        self._elfs, self._breaks = elfs, breaks
+        self._symbols: dict[bytes, Symbols] = {}
+        self._diagnosis = Diagnosis(self.tiles, self.symbols)
+        self.checker = Checker(self.tiles, self.symbols) if checks else None
         self._buffers: Buffers = ()
         self._deadline = float("inf")
         self._progress: Progress | None = None
         self._start = 0
         self._events: list[Event] = []
+        self._translated: dict[Core, None] = {}
 
     # A run's resources
 
@@ -81,8 +104,31 @@ class Machine:
         return [core for place in places if (core := self.tiles[place].core_unit.core)]
 
     def explain(self, headline: str, awaited: Actor | None) -> str:
-        lines = explain(self.partition, awaited) + self.take_warnings()
-        return "\n  ".join([headline, *dict.fromkeys(lines)])
+        """Say why the run does not end. The machine is of no further use but to look at."""
+        warnings = self.take_warnings()
+        graph = WaitGraph(self.tiles, self._router)
+        return self._diagnosis.explain(graph, headline, awaited, warnings)
+
+    def symbols(self, place: Place) -> Symbols:
+        started = any(core.place == place for core in self.cores())
+        program = bytes(self.tiles[place].core_unit.program) if started and self._elfs else b""
+        if program not in self._symbols:
+            self._symbols[program] = Symbols(self._elfs, program)
+        return self._symbols[program]
+
+    def set_stops(self, place: Place, stops: frozenset[int] | range) -> None:
+        self._breaks.stops[place] = stops
+        for core in self.cores():
+            self._equip(core)
+
+    def _equip(self, core: Core) -> None:
+        stops = self._breaks.stops.get(core.place, frozenset())
+        core.set_options(Options(CHECKS if self.checker else (), stops))
+        if self.checker:
+            self.checker.attach(core)
+
+    def take_findings(self) -> list[str]:
+        return list(self.checker.take_findings(self.cores())) if self.checker else []
 
     def take_events(self) -> list[Event]:
         """Those logged since the last call."""
@@ -92,16 +138,19 @@ class Machine:
 
     def take_warnings(self) -> list[str]:
         partition, saturated = self.partition, self.fabric.saturated
+        for finding in self.take_findings():
+            partition.warn(finding)
         if saturated is not None:
             partition.warn(f"{lock_name(partition, saturated)} was released beyond 0 to 63")
             self.fabric.saturated = None
         for actor in partition.actors:
             if actor.wait == Wait.HALTED:
-                partition.warn(describe(partition, actor))
+                partition.warn(self._diagnosis.describe(actor))
         given: dict[str, str] = {}
-        for core in self.cores():
+        for core in self._translated:
             for text, address in core.take_warnings():
-                given.setdefault(text, f"core ({core.column}, {core.row}) at {address:#x}: {text}")
+                where = self.symbols(core.place).code(address)
+                given.setdefault(text, f"core {core.place} {where}: {text}")
         for warning in given.values():
             partition.warn(warning)
         if any(tile.traced for tile in self.tiles.values()):
@@ -154,13 +203,22 @@ class Machine:
             self._router.resolve(asker)
         elif need == Need.TRANSLATION:
             assert tile.core_unit.core
-            tile.core_unit.core.translate()
+            self._translate(tile.core_unit.core)
             self.fabric.work -= _SLICE_WORK // 16  # slow, so that progress is due sooner
         elif need == Need.REGISTER:
             self._access_register(tile)
             self.fabric.work -= _SLICE_WORK // 1024
         else:
             raise self._fault(need, tile)
+
+    def _translate(self, core: Core) -> None:
+        self._translated[core] = None
+        self._equip(core)
+        if core.at_stop and self._breaks.on_stop:
+            stopped = time.monotonic()
+            self._breaks.on_stop(core.place)
+            self._deadline += time.monotonic() - stopped
+        core.translate()
 
     def _empty_event_log(self) -> None:
         events = (self.fabric.events[index] for index in range(self.fabric.logged))

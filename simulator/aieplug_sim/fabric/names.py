@@ -20,7 +20,11 @@ def actor_name(actor: Actor) -> str:
     return f"{'MM2S' if to_stream else 'S2MM'} {number} of {tile}"
 
 
-def lock_name(partition: Partition, lock: Lock) -> str:
+def lock_index(partition: Partition, lock: Lock) -> int:
     offset = ctypes.addressof(lock) - ctypes.addressof(partition.fabric.locks[0])
-    column, row, number = partition.lock_owner(offset // ctypes.sizeof(Lock))
+    return offset // ctypes.sizeof(Lock)
+
+
+def lock_name(partition: Partition, lock: Lock) -> str:
+    column, row, number = partition.lock_owner(lock_index(partition, lock))
     return f"lock {number} of {tile_name(column, row)}"

@@ -1,10 +1,13 @@
 """Walks a descriptor's access pattern. Every address that a DMA touches is checked here."""
 
+from ...core.checks.findings import DETAIL_BITS, SLOT_BITS
 from ...native.intrinsics import address_of, copy_bytes, load_word, store_word, zero_bytes
 from .queues import ask
 from .records import DIMENSIONS, Channel, Fabric, Need
 
 PADDING = -1
+FIRST_CORE_ROW = 2
+UNWRITTEN_HALF = 0xFFFF_FFFF
 SHORT_RUN = 8  # words below which a loop beats calling memmove
 
 
@@ -63,6 +66,35 @@ def copy_words(target: int, target_step: int, source: int, source_step: int, cou
         count -= 1
 
 
+def check_words(fabric: Fabric, channel: Channel, memory: int, step: int, count: int) -> None:
+    """Words that arrive are sound. A doubt about one that leaves is reported."""
+    shadow = fabric.shadow + 2 * memory
+    if not channel.to_stream and step == 1:
+        zero_bytes(shadow, 8 * count)
+        return
+    if step == 1 and all_zero(shadow, 2 * count):
+        return
+    for _ in range(count):
+        high = load_word(shadow + 4)
+        if not channel.to_stream:
+            zero_bytes(shadow, 8)
+        elif high != 0 and high != UNWRITTEN_HALF:
+            slot = (high << 32 | load_word(shadow)) >> DETAIL_BITS & (1 << SLOT_BITS) - 1
+            copy_bytes(fabric.findings + 8 * slot, shadow, 8)
+        shadow += 8 * step
+
+
+def all_zero(address: int, count: int) -> bool:
+    bits = 0
+    for index in range(count):
+        bits |= load_word(address + 4 * index)
+    return bits == 0
+
+
+def is_checked(fabric: Fabric, channel: Channel) -> bool:
+    return fabric.shadow != 0 and channel.row >= FIRST_CORE_ROW
+
+
 def transfer(fabric: Fabric, channel: Channel, data: int, count: int) -> bool:
     """Copy the pattern's next `count` words to or from consecutive words at `data`."""
     inner = channel.descriptor.dimensions[0]
@@ -88,6 +120,9 @@ def transfer(fabric: Fabric, channel: Channel, data: int, count: int) -> bool:
                     copy_words(data + 4 * row * run, 1, memory + 4 * row * row_step, step, run)
                 else:
                     copy_words(memory + 4 * row * row_step, step, data + 4 * row * run, 1, run)
+            if is_checked(fabric, channel):
+                for row in range(rows):
+                    check_words(fabric, channel, memory + 4 * row * row_step, step, run)
         move_on(channel, run, rows)
         data += 4 * run * rows
         count -= run * rows
@@ -104,4 +139,7 @@ def gather(fabric: Fabric, channel: Channel, count: int) -> int:
     if not allowed(fabric, channel, address, address + count - 1):
         return 0
     move_on(channel, count, 1)
-    return channel.memory.base + 4 * address
+    memory = channel.memory.base + 4 * address
+    if is_checked(fabric, channel):
+        check_words(fabric, channel, memory, 1, count)
+    return memory

@@ -1,0 +1,162 @@
+"""Gives the cores' checks their memory, and puts what they find into words."""
+
+import mmap
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aieplug.arch import registers as regs
+from aieplug.arch.devices import Tile as Place
+from aieplug.formats.commands import BlockWrite, Command, MaskWrite, Write
+
+from ..core.checks.calls import STACK_TOP_SHIFT
+from ..core.checks.findings import BUNDLE_BITS, DETAIL_BITS, SLOT_BITS, Finding, Kind, first_slot
+from ..core.checks.modes import MODE_BITS
+from ..core.checks.values import UNWRITTEN
+from ..core.core import Core
+from ..core.state import ADDRESS_PAGES, PAGE_BITS
+from .core_unit import data_pages
+from .engine.records import Descriptor
+from .names import tile_name
+from .symbols import Symbols, plain_name
+from .tile import Tiles
+
+_TILE_WORDS = regs.COMPUTE.memory_bytes // 4
+_NOWHERE = np.full(_TILE_WORDS, UNWRITTEN, np.uint64)
+_DISCARDED = np.zeros(_TILE_WORDS, np.uint64)
+_MODES = {Kind.STALE_ROUNDING: "rounding", Kind.STALE_SATURATION: "saturation"}
+
+
+def _lazy_zeros(count: int) -> NDArray[np.uint64]:
+    return np.frombuffer(mmap.mmap(-1, 8 * count), np.uint64)
+
+
+def _extent(descriptor: Descriptor) -> int:
+    """Words from the first that a descriptor touches to the last."""
+    extent, rows = 1, descriptor.length
+    for dimension in descriptor.dimensions:
+        extent += (min(rows, dimension.count) - 1) * dimension.step
+        rows = -(-rows // dimension.count)
+    return extent
+
+
+class Checker:
+    def __init__(self, tiles: Tiles, symbols: Callable[[Place], Symbols]) -> None:
+        self._tiles, self._symbols = tiles, symbols
+        self._partition = partition = tiles.partition
+        rows = [row for row in range(partition.rows) if partition.registers(row) is regs.COMPUTE]
+        self._first_address = partition.memory_address(0, rows[0])
+        self._shadow = np.full(len(rows) * partition.columns * _TILE_WORDS, UNWRITTEN, np.uint64)
+        self._findings = _lazy_zeros(1 << SLOT_BITS)
+        self._reported: set[tuple[Place, Kind | None, int]] = set()
+        self._stack_tops: dict[Place, int] = {}
+        partition.fabric.shadow = self._shadow.ctypes.data - 2 * self._first_address
+        partition.fabric.findings = self._findings.ctypes.data
+        partition.on_write = self.mark_written
+
+    def _shadow_of(self, place: Place) -> NDArray[np.uint64]:
+        first = (self._partition.memory_address(*place) - self._first_address) // 4
+        return self._shadow[first : first + _TILE_WORDS]
+
+    def attach(self, core: Core) -> None:
+        checks = core.state.checks
+        if checks.findings:
+            return
+        checks.findings = self._findings.ctypes.data
+        checks.tile = first_slot(core.place) << DETAIL_BITS
+        checks.load_pages[:] = [_NOWHERE.ctypes.data] * ADDRESS_PAGES
+        checks.store_pages[:] = [_DISCARDED.ctypes.data] * ADDRESS_PAGES
+        for page, place in data_pages(self._partition, core.place).items():
+            checks.load_pages[page] = checks.store_pages[page] = self._shadow_of(place).ctypes.data
+            checks.mapped_pages |= 1 << page
+
+    def mark_written(self, column: int, row: int, offset: int, size: int) -> None:
+        partition = self._partition
+        if partition.contains(column, row) and partition.registers(row) is regs.COMPUTE:
+            self._shadow_of((column, row))[offset // 4 : -(-(offset + size) // 4)] = 0
+
+    def expect_writes(self, commands: Iterable[Command]) -> None:
+        """Cores start before the instruction stream, and often read its parameters too early."""
+        for command in commands:
+            if isinstance(command, Write | MaskWrite | BlockWrite):
+                size = len(command.data) if isinstance(command, BlockWrite) else 4
+                self.mark_written(*regs.split_address(command.address), size)
+
+    def take_findings(self, cores: Iterable[Core]) -> Iterator[str]:
+        """Each place is reported once."""
+        for core in cores:
+            for kind, address, problem in self._problems(core):
+                if (core.place, kind, address) not in self._reported:
+                    self._reported.add((core.place, kind, address))
+                    yield f"core {core.place} {self._symbols(core.place).code(address)}: {problem}"
+
+    def _problems(self, core: Core) -> Iterator[tuple[Kind | None, int, str]]:
+        slots = self._findings[first_slot(core.place) :][: 1 << BUNDLE_BITS]
+        if slots.max():
+            found = [Finding.unpack(word) for word in slots[slots != 0].tolist()]
+            slots[:] = 0
+            yield from ((each.kind, each.address, self._describe(core, each)) for each in found)
+        deepest = core.state.checks.stack_top
+        if deepest != self._stack_tops.get(core.place, 0):
+            self._stack_tops[core.place] = deepest
+            top, address = divmod(deepest, 1 << STACK_TOP_SHIFT)
+            if overflow := self._overflow(core, range(core.state.checks.stack_base, top)):
+                yield None, address, overflow
+
+    def _describe(self, core: Core, finding: Finding) -> str:
+        symbols, detail = self._symbols(core.place), finding.detail
+        outside = f"{detail:#x}, which is outside the tile's memories"
+        match finding.kind:
+            case Kind.UNDEFINED_LOAD if core.state.checks.mapped_pages >> (detail >> PAGE_BITS) & 1:
+                return f"uses a value loaded from {symbols.data(detail)}, which nothing wrote"
+            case Kind.UNDEFINED_LOAD:
+                return f"uses a value loaded from {outside}"
+            case Kind.OUTSIDE_STORE:
+                return f"stores to {outside}"
+            case Kind.MISALIGNED_LOAD | Kind.MISALIGNED_STORE:
+                access = "load from" if finding.kind == Kind.MISALIGNED_LOAD else "store to"
+                return (
+                    f"misaligned vector {access} {symbols.data(detail)};"
+                    " the hardware rounds the address down"
+                )
+            case Kind.NULL_CALL:
+                return "calls address 0, as a null pointer or an unlinked function does"
+            case Kind.NULL_RETURN:
+                return "returns to address 0; its saved return address may have been overwritten"
+        setter, mode = divmod(detail, 1 << MODE_BITS)
+        return (
+            f"the result depends on {_MODES[finding.kind]} mode {mode},"
+            f" which an earlier kernel set {symbols.code(setter)} and left behind"
+        )
+
+    def _overflow(self, core: Core, stack: range) -> str | None:
+        """Say what the stack has grown into, if anything."""
+        met = [
+            (buffer.start, name)
+            for buffer, name in self._buffers(core)
+            if max(buffer.start, stack.start) < min(buffer.stop, stack.stop)
+        ]
+        if not met:
+            return None
+        start, name = min(met, key=lambda pair: pair[0])
+        return (
+            f"the stack, which begins at {stack.start:#x}, grows to {len(stack)} bytes"
+            f" and runs into {name} at {start:#x}"
+        )
+
+    def _buffers(self, core: Core) -> Iterator[tuple[range, str]]:
+        """Those that the ELF names, and then those that descriptors show."""
+        for symbol in self._symbols(core.place).variables:
+            if symbol.size or symbol.address != core.state.checks.stack_base:
+                yield (
+                    range(symbol.address, symbol.address + (symbol.size or 1)),
+                    plain_name(symbol.name),
+                )
+        for page, place in data_pages(self._partition, core.place).items():
+            descriptors = self._tiles[place].dma.table.entries if place in self._tiles else ()
+            for number, descriptor in enumerate(descriptors):
+                if descriptor.valid and descriptor.length:
+                    start = (page << PAGE_BITS) + 4 * descriptor.address
+                    name = f"the buffer of descriptor {number} of {tile_name(*place)}"
+                    yield range(start, start + 4 * _extent(descriptor)), name

@@ -1,0 +1,87 @@
+"""Names for a core's addresses, from the ELF files that hold its program."""
+
+import re
+from collections.abc import Sequence
+
+from aieplug.formats.elf import Elf, Symbol
+
+from ..core.state import PAGE_BITS
+
+_MANGLED = re.compile(r"_Z(N?)L?(\d.*)")
+
+
+def plain_name(name: str) -> str:
+    """A C++ name without its parameters' types."""
+    if not (mangled := _MANGLED.fullmatch(name)):
+        return name
+    nested, rest = mangled.groups()
+    parts: list[str] = []
+    while (nested or not parts) and (length := re.match(r"\d{1,4}", rest)):
+        end = length.end() + int(length[0])
+        parts.append(rest[length.end() : end])
+        rest = rest[end:]
+    return "::".join(parts)
+
+
+def _holds(elf: Elf, program: bytes | bytearray) -> bool:
+    code = [section for section in elf.sections if section.is_code]
+    return bool(code) and all(program.startswith(each.data, each.address) for each in code)
+
+
+def _symbols_of(elf: Elf) -> set[Symbol]:
+    return set(elf.other_symbols).union(*(section.symbols for section in elf.sections))
+
+
+def _is_variable(symbol: Symbol) -> bool:
+    """Linkers mark the ends of stacks and sections with reserved names of no size."""
+    is_mark = symbol.size == 0 and symbol.name.startswith("_")
+    return symbol.address >> PAGE_BITS != 0 and not is_mark
+
+
+class Symbols:
+    def __init__(self, elfs: Sequence[Elf], program: bytes | bytearray) -> None:
+        # Cores with the same code may name their buffers differently: trust what all agree on.
+        tables = [_symbols_of(elf) for elf in elfs if _holds(elf, program)] or [set()]
+        agreed = sorted(set.intersection(*tables), key=lambda each: (each.address, each.name))
+        functions = {symbol for table in tables for symbol in table if symbol.is_function}
+        self._all = [*agreed, *functions]
+        self._functions = sorted(
+            functions, key=lambda each: (each.address, each in agreed, each.name)
+        )
+        self._ambiguous = functions.difference(agreed)
+        self.variables = [symbol for symbol in agreed if _is_variable(symbol)]
+
+    def find(self, name: str) -> list[Symbol]:
+        found = (each for each in self._all if name in (each.name, plain_name(each.name)))
+        return list({each.address: each for each in found}.values())
+
+    def function(self, address: int) -> str | None:
+        """Where the files disagree, all of their names."""
+        symbol = _around(self._functions, address)
+        if symbol in self._ambiguous:
+            names = [each.name for each in self._functions if each.address == symbol.address]
+            return " or ".join(map(plain_name, names[:2])) + " or the like" * (len(names) > 2)
+        return symbol and plain_name(symbol.name)
+
+    def code(self, address: int) -> str:
+        """Such as "in scale at 0x1c0"."""
+        function = self.function(address)
+        return f"in {function} at {address:#x}" if function else f"at {address:#x}"
+
+    def variable(self, address: int) -> str | None:
+        symbol = _around(self.variables, address)
+        if symbol is None or symbol.address >> PAGE_BITS != address >> PAGE_BITS:
+            return None
+        offset = address - symbol.address
+        return plain_name(symbol.name) + (f"+{offset:#x}" if offset else "")
+
+    def data(self, address: int) -> str:
+        """Such as "0x70420 (weights+0x20)"."""
+        variable = self.variable(address)
+        return f"{address:#x} ({variable})" if variable else f"{address:#x}"
+
+
+def _around(symbols: Sequence[Symbol], address: int) -> Symbol | None:
+    """A symbol of no size reaches to the next."""
+    last = next((each for each in reversed(symbols) if each.address <= address), None)
+    return last if last and (not last.size or address < last.address + last.size) else None
