@@ -120,7 +120,8 @@ def test_a_hang_says_who_waits_for_what():
     with pytest.raises(aieplug.Hang) as raised:
         run(image, words(8), zeros(8))
     assert str(raised.value).splitlines() == [
-        "the instruction stream waits for a token from S2MM 0 of shim tile (0, 0),"
+        "MM2S 0 of shim tile (0, 0) has no task left: its last moved 24 bytes by descriptor 0",
+        "  the instruction stream waits for a token from S2MM 0 of shim tile (0, 0),"
         " and nothing can advance",
         "  S2MM 0 of shim tile (0, 0) waits for data, after 24 of 32 bytes of descriptor 8",
     ]

@@ -14,7 +14,7 @@ from .symbols import Symbols
 from .tile import Tiles
 from .waits import WaitGraph, awaited_lock, descriptors, uses_cascade
 
-_MOST_LINES, _MOST_WARNINGS, _MOST_OTHER_ROOTS = 12, 3, 2
+_MOST_LINES, _MOST_WARNINGS, _MOST_OTHERS = 12, 3, 2
 _HALTS = {
     Halt.LOCK_UNAVAILABLE: "names a lock that the channel cannot reach",
     Halt.DESCRIPTOR_UNAVAILABLE: "is not one that the channel can use",
@@ -28,6 +28,8 @@ _WAITS = {
     Wait.ROOM: "waits for room on its stream",
     Wait.ROUTE: "sends on a stream that leads nowhere",
     Wait.ARBITER: "waits for another packet to end",
+    Wait.COUNTS: "waits for its finish-on-TLAST counts to be read",
+    Wait.PAUSED: "is paused",
     Wait.DONE: "has finished, and will not restart",
 }
 _CASCADE_WAITS = {
@@ -40,13 +42,22 @@ _DEAD_ENDS = {
     Wait.ROOM: ", and nothing reads it",
 }
 # The states at which a chain of waits may end, the likeliest to be at fault first.
-_ROOTS = (Wait.HALTED, Wait.ROUTE, Wait.NOTHING, Wait.DONE, *_DEAD_ENDS, Wait.IDLE, Wait.ARBITER)
+_ROOTS = [
+    Wait.HALTED,
+    Wait.PAUSED,
+    Wait.COUNTS,
+    Wait.ROUTE,
+    Wait.NOTHING,
+    Wait.DONE,
+    *_DEAD_ENDS,
+    *Wait,
+]
 
 
 class Cause(NamedTuple):
     chain: list[Actor]  # each waits for the next
     cycle: list[Actor]  # the end of the chain, if its last waits for one of these
-    other_roots: list[Actor]
+    others: list[Actor]  # further suspects
 
 
 def find_cause(graph: WaitGraph, starts: Sequence[Actor]) -> Cause:
@@ -63,7 +74,9 @@ def find_cause(graph: WaitGraph, starts: Sequence[Actor]) -> Cause:
                 queue.append(blocker)
     if roots:
         roots.sort(key=lambda actor: (_ROOTS.index(actor.wait), -len(chains[actor])))
-        return Cause(chains[roots[0]], [], roots[1:])
+        held_up = [actor for actor in queue if actor.wait == Wait.ARBITER]
+        chain = chains[roots[0]]
+        return Cause(chain, [], [each for each in held_up + roots if each not in chain])
     chain = [starts[0]]
     while (following := graph.blockers(chain[-1])[0]) not in chain:
         chain.append(following)
@@ -82,14 +95,14 @@ class Diagnosis:
         starts = busy if awaited is None else [awaited]
         if not starts:
             return "\n  ".join([headline, *warnings[: _MOST_LINES - 1]])
-        chain, cycle, other_roots = find_cause(graph, starts)
+        chain, cycle, others = find_cause(graph, starts)
         if cycle:
             first = f"deadlock: {_listed(cycle)} wait for each other"
         else:
             first = self._describe_root(chain.pop())
-        closing = [f"also, {self._describe_root(each)}" for each in other_roots[:_MOST_OTHER_ROOTS]]
+        closing = [f"also, {self._describe_root(each)}" for each in others[:_MOST_OTHERS]]
         closing += [each for each in warnings if each != first][:_MOST_WARNINGS]
-        waits = [self.describe(each) for each in chain if each.role != Role.RELAY or each in cycle]
+        waits = [self.describe(each) for each in chain if _is_busy(each) or each in cycle]
         room = _MOST_LINES - 2 - len(closing)
         if len(waits) > room:  # those nearest to the root matter most
             waits[1 : 2 - room] = [
@@ -174,7 +187,8 @@ class Diagnosis:
 
 
 def _is_busy(actor: Actor) -> bool:
-    resting = actor.wait == Wait.IDLE or (actor.role == Role.RELAY and actor.wait == Wait.DATA)
+    listens = actor.role in (Role.RELAY, Role.CONTROL) and actor.wait == Wait.DATA
+    resting = listens or actor.wait == Wait.IDLE
     return not resting or actor.input.count > 0
 
 

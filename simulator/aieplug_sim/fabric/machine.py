@@ -208,6 +208,9 @@ class Machine:
         elif need == Need.REGISTER:
             self._access_register(tile)
             self.fabric.work -= _SLICE_WORK // 1024
+        elif need == Need.CONTROL_PACKET:
+            tile.control_unit.serve()
+            self.fabric.work -= _SLICE_WORK // 1024
         else:
             raise self._fault(need, tile)
 
@@ -255,7 +258,9 @@ class Machine:
         channel = tile.dma.channel(asker.number)
         name += f", in descriptor {channel.current},"
         if need == Need.COMPRESSION:
-            return NotModelled(f"{name} uses compression, which is not modelled")
+            return NotModelled(
+                f"{name} uses compression on part of a 32-byte block, which is not modelled"
+            )
         if channel.reaches_host:
             return self._buffer_fault(name, channel, 4 * detail + 4)
         return DesignError(f"{name} reaches address {4 * detail:#x}, which is outside its memory")

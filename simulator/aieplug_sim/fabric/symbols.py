@@ -28,10 +28,6 @@ def _holds(elf: Elf, program: bytes | bytearray) -> bool:
     return bool(code) and all(program.startswith(each.data, each.address) for each in code)
 
 
-def _symbols_of(elf: Elf) -> set[Symbol]:
-    return set(elf.other_symbols).union(*(section.symbols for section in elf.sections))
-
-
 def _is_variable(symbol: Symbol) -> bool:
     """Linkers mark the ends of stacks and sections with reserved names of no size."""
     is_mark = symbol.size == 0 and symbol.name.startswith("_")
@@ -41,7 +37,7 @@ def _is_variable(symbol: Symbol) -> bool:
 class Symbols:
     def __init__(self, elfs: Sequence[Elf], program: bytes | bytearray) -> None:
         # Cores with the same code may name their buffers differently: trust what all agree on.
-        tables = [_symbols_of(elf) for elf in elfs if _holds(elf, program)] or [set()]
+        tables = [set(elf.symbols) for elf in elfs if _holds(elf, program)] or [set()]
         agreed = sorted(set.intersection(*tables), key=lambda each: (each.address, each.name))
         functions = {symbol for table in tables for symbol in table if symbol.is_function}
         self._all = [*agreed, *functions]

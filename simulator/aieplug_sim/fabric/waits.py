@@ -84,7 +84,8 @@ class WaitGraph:
         elif actor.wait == Wait.DATA and isinstance(actor, Processor) and uses_cascade(actor):
             found += [each for each in cores if each.cascade_out == actor.cascade_in]
         elif actor.wait == Wait.DATA:
-            found += self._senders[actor]
+            # With no route here, a stream that leads nowhere was probably meant to.
+            found += self._senders[actor] or [each for each in actors if each.wait == Wait.ROUTE]
         elif actor.wait == Wait.ROOM:
             ports = [*(each.input for each in actors), *(each.cascade_out for each in cores)]
             found += [port.consumer for port in ports if port.senders == actor.queue]

@@ -107,7 +107,8 @@ def transfer(fabric: Fabric, channel: Channel, data: int, count: int) -> bool:
         run = min(count, run_length(channel))
         rows = 1
         if address == PADDING:
-            zero_bytes(data, 4 * run)
+            for index in range(run):
+                store_word(data + 4 * index, channel.pad_value)
         else:
             if run == inner.count:
                 rows = min(count // run, outer.end - channel.position[1])
