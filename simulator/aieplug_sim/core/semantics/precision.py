@@ -3,7 +3,7 @@
 from aieplug.errors import NotModelled
 
 from ...jit.types import Type, i32, i64, integer, u8, u16
-from ...jit.vector import Value, outlined, where
+from ...jit.vector import Value, outlined
 from ..operation import Operation
 from .lanes import lane_type
 from .registry import meaning
