@@ -1,0 +1,54 @@
+"""`aieplug trace`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from aieplug.cli.files import replace_files
+from aieplug.cli.profile_view import print_profile, profile_report
+from aieplug.cli.terminal import plain, print_json
+from aieplug.errors import FormatError, UsageError
+from aieplug.formats.binary import reading
+from aieplug.formats.trace_dump import Words, read_dump
+from aieplug.profile.collector import collect
+from aieplug.profile.timeline import perfetto_timeline
+from aieplug.profile.trace import Setup, decode_trace
+
+
+def show_trace(
+    file: Path,
+    insts: Path | None,
+    design: Path | None,
+    kernel: str | None,
+    events: str | None,
+    perfetto: Path | None,
+    as_json: bool,
+) -> None:
+    setup = Setup.read(design, insts, kernel)
+    warnings: list[str] = []
+    words = _read_words(file, warnings)
+    core_events = events.split(",") if events else ()
+    trace = decode_trace(words, setup, core_events=core_events, warnings=warnings)
+    if not trace.units:
+        raise FormatError(f"{file}: {'; '.join(trace.warnings)}")
+    warnings = list(trace.warnings)
+    if perfetto:
+        if perfetto.exists() and any(
+            each and perfetto.samefile(each) for each in (file, insts, design)
+        ):
+            raise UsageError(f"{perfetto} is an input, so the timeline cannot go there")
+        replace_files({perfetto: json.dumps(perfetto_timeline(trace, warnings)).encode()})
+    profile = collect(trace)
+    if as_json:
+        print_json({**profile_report(profile), "warnings": warnings})
+        return
+    print_profile(profile)
+    for warning in warnings:
+        click.echo(f"Warning: {plain(warning)}", err=True)
+
+
+def _read_words(file: Path, warnings: list[str]) -> Words:
+    # Host programs that leave out zeros save an empty trace as an empty file.
+    with reading(b"" if file.is_file() and not file.stat().st_size else file) as data:
+        return read_dump(data, warnings)
