@@ -29,8 +29,9 @@ def uses_cascade(actor: Actor) -> bool:
 
 def descriptors(channel: Channel) -> Iterator[Descriptor]:
     """Those of its last task, and of the tasks in its queue."""
-    tasks = [channel.task, *list(channel.tasks)[: channel.queued]]
-    numbers = [channel.current, *(task.descriptor for task in tasks)] if channel.clock else []
+    numbers = [task.descriptor for task in list(channel.tasks)[: channel.queued]]
+    if channel.descriptor.valid or channel.halt:  # it has had a task
+        numbers += [channel.task.descriptor, channel.current]
     seen = set()
     while numbers:
         number = numbers.pop()
