@@ -1,0 +1,32 @@
+"""The command that launches a kernel: what its arguments mean to the firmware."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from struct import Struct
+
+from aieplug.formats.xclbin import Convention, Kernel
+
+DPU_HEADER = Struct("<II")  # 0, and the size of itself and the transaction that follows
+
+
+class Opcode(IntEnum):
+    SEQUENCE = 1  # also what a kernel with no opcode runs
+    DPU_TRANSACTION = 2  # behind a header, and with the buffers' addresses as the device sees them
+    TRANSACTION = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """The index of each argument."""
+
+    opcode: int | None
+    stream: int
+    count: int  # of the stream's words
+    buffers: tuple[int, ...]
+
+
+def layout_of(kernel: Kernel) -> Layout:
+    """For a kernel of an xclbin."""
+    special = {Convention.PLAIN: (None, 0, 1), Convention.BUFFERS_FIRST: (0, 5, 6)}
+    others = special.get(kernel.convention, (0, 1, 2))
+    return Layout(*others, tuple(i for i in range(len(kernel.arguments)) if i not in others))
