@@ -93,7 +93,7 @@ def measure_apart(name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["npu1/*"])
+    parser.add_argument("patterns", nargs="*", default=["npu?/*"])
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--first-only", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -113,7 +113,7 @@ def main():
             cells = " | ".join(COLUMNS.values()).format(**measure_apart(name))
         except (Unavailable, subprocess.CalledProcessError) as error:
             cells, failed = str(error), True
-        print(f"| {name.partition('/')[2]} | {cells} |", flush=True)
+        print(f"| {name} | {cells} |", flush=True)
     return failed
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from aieplug.arch.registers import SHIM, TASK, split_address
+from aieplug.arch.registers import CHANNEL_STATUS, SHIM, TASK, split_address
 from aieplug.formats.binary import to_words
 from aieplug.formats.commands import (
     Access,
@@ -25,6 +25,7 @@ _QUEUES = {
     for to_stream in (False, True)
     for channel in range(SHIM.channels)
 }
+_STATUSES = SHIM.channel_statuses[: SHIM.channels]  # of the S2MM channels
 _LOCK = -1  # in place of a channel, where the stream polls for a descriptor's release
 _ADDRESS_WORD = 4 * SHIM.descriptor.fields["address"].word
 
@@ -93,6 +94,9 @@ class _Shim:
             case PatchAddress(_, buffer, _):
                 _include(self._uses, buffer)
                 self._patches[offset] = command
+            case MaskPoll(_, mask, value) if offset in _STATUSES:
+                if mask & ~value & CHANNEL_STATUS.fields["running"].mask:
+                    self.finish(_STATUSES.index(offset))
             case MaskPoll():
                 self.finish(_LOCK)
 

@@ -26,6 +26,7 @@ _STRIX_STEPPINGS = (8, 9)  # aie-rt counts them as generations
 _WRITE, _BLOCK_WRITE, _MASK_WRITE, _POLL, _NOP, _PREEMPT, _BUSY_POLL = 0, 1, 3, 4, 5, 6, 7
 _LOAD_PDI, _PROGRAMS_FOLLOW = 8, 9
 _WAIT, _PATCH, _READ_REGISTERS, _RECORD_TIMER, _MERGED_WAIT = range(0x80, 0x85)
+_OTHER_CUSTOM = range(0x85, 0x100)
 _SCRATCHPAD_WORDS = {10: 4, 11: 2, 12: 3, 13: 1}  # create; update its table, a register, itself
 
 
@@ -46,6 +47,7 @@ _COMMON = {
     **{opcode: _Layout(words) for opcode, words in _SCRATCHPAD_WORDS.items()},
     _WAIT: _Layout(4, (2, 3), size=1),
     _MERGED_WAIT: _Layout(3, (2,), size=1),
+    **{opcode: _Layout(2, size=1) for opcode in _OTHER_CUSTOM},
     _READ_REGISTERS: _Layout(2, size=1),
     _RECORD_TIMER: _Layout(2, size=1),
 }
@@ -166,6 +168,8 @@ def _command(opcode: int, fields: list[int], data: Sequence[int]) -> Command | N
         return LoadPdi(fields[0] >> 16)
     if opcode in _SCRATCHPAD_WORDS:
         return Unmodelled(f"the firmware's scratchpad (operation {opcode})")
+    if opcode in _OTHER_CUSTOM:
+        return Unmodelled(f"custom operation {opcode:#x}")
     return None  # the rest concern only the firmware's scheduler, its caches and its debug buffer
 
 

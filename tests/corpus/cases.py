@@ -1,6 +1,7 @@
 """Real designs from public repositories. Only manifests and references are kept here.
 
-The references are model-written, from each design's source and descriptors.
+The references are model-written, from each design's source and descriptors. One that reads a
+gathered file finds it in `FOLDER`.
 """
 
 import hashlib
@@ -79,12 +80,14 @@ class Case:
         self.folder = folder
         self.manifest = read_manifest(name)
         self.runs = self.manifest.get("runs", 1)
-        reference = runpy.run_path(str(MANIFESTS / name / "reference.py"))
+        reference = runpy.run_path(str(MANIFESTS / name / "reference.py"), {"FOLDER": folder})
         self.buffers, self.expected = reference["buffers"], reference["expected"]
 
     def runner(self, backend):
-        design, insts = (self.folder / self.manifest[key] for key in ("design", "insts"))
-        return aieplug.Runner(design, insts, kernel=self.manifest.get("kernel"), backend=backend)
+        files = [
+            self.folder / self.manifest[key] for key in ("design", "insts") if key in self.manifest
+        ]
+        return aieplug.Runner(*files, kernel=self.manifest.get("kernel"), backend=backend)
 
     def check(self, buffers, expected):
         for index, want in expected.items():

@@ -11,7 +11,7 @@ def load(corpus):
     return lambda name: Case(name, corpus(name))
 
 
-@pytest.mark.parametrize("name", case_names("npu1/*"))
+@pytest.mark.parametrize("name", case_names("npu?/*"))
 def test_design_matches_its_reference(load, backend, name):
     case = load(name)
     buffers = case.buffers(np.random.default_rng(0))

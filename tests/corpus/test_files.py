@@ -1,13 +1,16 @@
 """Our readers and writers agree with the files of AMD's tools."""
 
+import io
 import struct
 from xml.etree import ElementTree
 
 import pytest
 from click.testing import CliRunner
+from elftools.elf.elffile import ELFFile
 
 from aieplug.cli import main
 from aieplug.formats.cdo import write_cdo
+from aieplug.formats.control_elf import write_full_elf
 from aieplug.formats.design import kernel_names, load_design
 from aieplug.formats.instructions import read_instructions, write_instructions
 from aieplug.formats.pdi import write_pdi
@@ -94,3 +97,38 @@ def test_elf_files_disassemble(corpus, name):
     results = [CliRunner().invoke(main, ["disasm", str(path)]) for path in paths]
     assert {result.exit_code for result in results} == {0}
     assert "ret lr" in results[0].output
+
+
+@pytest.mark.parametrize("name", case_names("npu2/*"))
+def test_npu2_designs_are_recognised(corpus, name):
+    folder, manifest = corpus(name), read_manifest(name)
+    files = [folder / manifest[key] for key in ("design", "insts") if key in manifest]
+    assert load_design(*files, kernel=manifest.get("kernel")).device.name == "npu2"
+    if "ctrlpkt" not in name:  # their xclbins hold no code
+        assert load_design(files[0], kernel=manifest.get("kernel")).device.name == "npu2"
+
+
+def test_a_full_elf_is_written_as_aiebu_writes_it(corpus):
+    path = corpus("npu2/add_two_full_elf") / "design.elf"
+    design = load_design(path)
+    written = write_full_elf({design.kernel.name: design.instructions.commands})
+
+    def essence(data):
+        file = ELFFile(io.BytesIO(data))
+        named = {section.name: section for section in file.iter_sections()}
+        symbols = named[".dynsym"]
+        return [
+            data[:20],
+            named[".ctrltext.0"].data(),
+            named[".note.xrt.configuration"].data(),
+            [
+                (each.name, each["st_info"], each["st_shndx"])
+                for each in named[".symtab"].iter_symbols()
+            ],
+            [
+                (each["r_offset"], each["r_info_type"], symbols.get_symbol(each["r_info_sym"]).name)
+                for each in named[".rela.dyn"].iter_relocations()
+            ],
+        ]
+
+    assert essence(written) == essence(path.read_bytes())

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from aieplug.arch import registers as regs
 from aieplug.errors import DesignError, NotModelled
 
+from ..native.intrinsics import address_of
 from .engine.records import ControlPort, Role, Wait
 
 if TYPE_CHECKING:
@@ -37,7 +38,9 @@ class ControlUnit:
         """Carry out what has arrived, as far as the first request that needs an answer."""
         port, request, used = self.port, self._request, 0
         fifo = port.input
-        for word in struct.unpack_from(f"<{fifo.count}I", memoryview(fifo.words)):
+        for word in struct.unpack(
+            f"<{fifo.count}I", ctypes.string_at(address_of(fifo.words), 4 * fifo.count)
+        ):
             used += 1
             request.append(word)
             if len(request) <= _HEADERS and not word.bit_count() % 2:
@@ -60,7 +63,7 @@ class ControlUnit:
             answer = [regs.packet_header(fields["answer_id"], 0, column, tile.row)]
             answer += [tile.read(offset + 4 * index) for index in range(count)]
             packed = struct.pack(f"<{len(answer)}I", *answer)
-            ctypes.memmove(self.port.answer, packed, len(packed))
+            ctypes.memmove(address_of(self.port.answer), packed, len(packed))
             self.port.unsent = self.port.answer_words = len(answer)
         elif fields["operation"] != _WRITE:
             raise NotModelled(

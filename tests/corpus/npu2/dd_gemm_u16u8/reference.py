@@ -1,7 +1,5 @@
 """Quantised matrix product, uint16 by uint8. The output is buffer 0."""
 
-from pathlib import Path
-
 import numpy as np
 
 M, K, N = 128, 768, 128
@@ -26,7 +24,7 @@ def buffers(rng: np.random.Generator) -> list[np.ndarray]:
     settings = np.zeros(16, np.int32)
     settings[2:11] = ROW_SUM_GAIN, PRODUCT_GAIN, 0, 32, 64, 0, OUT_SHIFT, PARTIAL_SHIFT, 1
     constants = np.concatenate([tiles.ravel(), settings.view(np.uint8)])
-    layer = np.fromfile(Path(__file__).with_name("param.bin"), np.uint8)
+    layer = np.fromfile(FOLDER / "param.bin", np.uint8)  # noqa: F821
     return [np.zeros((M, N), np.uint16), x, constants, layer]
 
 
