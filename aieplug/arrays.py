@@ -34,6 +34,25 @@ def allocate_array(
     return np.ndarray(lengths, element, allocate(size))
 
 
+def clear_part(
+    name: str, part: NDArray[Any], arrays: Sequence[object], uses: Sequence[BufferUse]
+) -> None:
+    """Zero a run's log or trace, or what an earlier run left there would be read again."""
+    holders = [
+        uses[index] if index < len(uses) else BufferUse()
+        for index, array in enumerate(arrays)
+        if isinstance(part, np.ndarray) and isinstance(array, np.ndarray)
+        if np.may_share_memory(part, array)
+    ]
+    if not holders:
+        raise UsageError(
+            f"{name} must be one of the run's arrays, or a slice of one, and not empty"
+        )
+    if not part.flags.writeable or all(use.read and not use.written for use in holders):
+        raise UsageError(f"{name} lies in an input, where the design cannot write it")
+    part[...] = 0
+
+
 class HostBuffers:
     """Views of the arrays where their memory is in order, and copies where it is not."""
 

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Real
 from typing import TYPE_CHECKING, ClassVar
 
 from aieplug.errors import UsageError
@@ -21,12 +22,15 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from aieplug.arch.devices import Tile
+    from aieplug.drivers.versal import VersalSession
     from aieplug.formats.design import Design
     from aieplug.formats.instructions import Instructions
+    from aieplug.formats.versal import VersalDesign
     from aieplug.profile import Profile
 
 ENTRY_POINT_GROUP = "aieplug.backends"
 SIMULATOR = "sim"
+_NUMBERS = (float, int, Real)  # the first two are quick to test
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +104,15 @@ class Backend(ABC):
     @abstractmethod
     def open(self, design: Design, options: Options) -> Session:
         """Load a design, or raise an `aieplug.Error` that says why it cannot run here."""
+
+    def open_versal(self, design: VersalDesign, options: Options) -> VersalSession:
+        raise UsageError(f"backend {self.name!r} cannot run a Versal design")
+
+
+def checked_timeout(timeout: float | None) -> float | None:
+    if timeout is not None and not (isinstance(timeout, _NUMBERS) and timeout > 0):
+        raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    return timeout
 
 
 def default_backend(settings: Settings | None = None) -> str:

@@ -1,11 +1,13 @@
 """Every error that aieplug raises on purpose."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 
 class Error(Exception):
     """The base of all aieplug errors."""
+
+    log: Any = ()  # from a run: an `aieplug.log.Log` of what the tiles had printed
 
 
 class FormatError(Error):
@@ -27,7 +29,6 @@ class NotModelled(Error):
 class Unfinished(Error):
     """A run did not end."""
 
-    log: Sequence[Any] = ()  # the records so far, if the run was given `log=`
     replay: Callable[..., str] | None = None  # on a board: asks the simulator for the cause
 
     @property

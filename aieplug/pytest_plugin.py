@@ -12,17 +12,18 @@ import pytest
 
 import aieplug
 from aieplug.backend import SIMULATOR, Options, backend_names, default_backend, load_backend
-from aieplug.errors import Error, Unfinished
+from aieplug.errors import Error
 from aieplug.result import Result, observers
 from aieplug.settings import cache_folder, load_settings
 
 if TYPE_CHECKING:
+    from aieplug.log import Log
     from aieplug.runner import Runner
 
 _BACKENDS = pytest.StashKey[list[str]]()
 _OPTIONS = pytest.StashKey[Options]()
 _RESULTS = pytest.StashKey[deque[Result]]()
-_RUNS_SHOWN, _RECORDS_SHOWN = 8, 200  # the last of each
+_RUNS_SHOWN, _LINES_SHOWN = 8, 200  # the last of each
 
 
 class KernelWarning(UserWarning):
@@ -143,20 +144,20 @@ def pytest_runtest_makereport(
     if report.failed:
         results = item.config.stash[_RESULTS]
         logs = [result.log for result in results]
-        if call.excinfo and isinstance(call.excinfo.value, Unfinished):
+        if call.excinfo and isinstance(call.excinfo.value, Error):
             logs.append(call.excinfo.value.log)
         sections = {
-            "Kernel log": [line for log in logs for line in _last_lines(log)],
+            "Kernel log": [line for log in logs if log for line in _last_lines(log)],
             "Kernel warnings": [each for result in results for each in result.warnings],
         }
         report.sections += [(title, "\n".join(lines)) for title, lines in sections.items() if lines]
     return report
 
 
-def _last_lines(log: Any) -> list[str]:
-    left_out = max(len(log) - _RECORDS_SHOWN, 0)
-    lines = [str(log[index]) for index in range(left_out, len(log))]
-    return [f"({left_out:,} earlier records)", *lines] if left_out else lines
+def _last_lines(log: Log) -> list[str]:
+    lines = list(log.lines())
+    left_out = len(lines) - _LINES_SHOWN
+    return [f"({left_out:,} earlier lines)", *lines[left_out:]] if left_out > 0 else lines
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from aieplug import __version__
 from aieplug.errors import FormatError, Unfinished, UsageError
 from aieplug.formats.binary import Source, reading
+from aieplug.formats.parameters import resolve_parameters
 from aieplug.runner import Runner
 
 FORMAT, VERSION = "aieplug-run", 1
@@ -68,7 +69,8 @@ def record(
 ) -> Recording:
     """Run a runner that has just loaded `design`, on copies of the arrays."""
     before = [array.astype(array.dtype.newbyteorder("="), order="C") for array in arrays]
-    named: dict[str, Any] = dict(parameters or {})
+    resolved = resolve_parameters(runner.design.parameters, parameters or {})
+    named: dict[str, Any] = {each.full_name: value for each, value in resolved.items()}
     versions = {"aieplug": __version__, **runner.session.versions()}
     buffers = [array.copy() for array in before]
     done: list[Run] = []
@@ -153,7 +155,7 @@ def write_recording(recording: Recording) -> bytes:
         "versions": dict(recording.versions),
         "hashes": dict(recording.hashes),
         "kernel": recording.kernel,
-        "parameters": {name: int(value) for name, value in recording.parameters.items()},
+        "parameters": dict(recording.parameters),
         "buffers": [
             {"type": _type_name(array.dtype), "shape": array.shape, "before": keep(array)}
             for array in recording.before

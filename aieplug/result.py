@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from aieplug.log import Log
     from aieplug.profile import Profile
 
 
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
 class Result:
     backend: str
     warnings: list[str]
-    profile: Profile | None = None
-    log: Sequence[Any] = ()
+    profile: Profile | None
+    log: Log
 
 
 # Each is told of every result. The pytest plugin listens, to show a failed test's logs.

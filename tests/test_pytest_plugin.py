@@ -1,5 +1,8 @@
 import pytest
 
+from tests import samples
+from tests.log.tile import logging_design
+
 BACKENDS = """
 import os, time
 from aieplug import DeviceError
@@ -115,3 +118,20 @@ def test_workers_take_turns_on_a_board(project):
 def test_it(open_runner, n): assert open_runner(*FILES).run().backend == "bench"
 """
     project(tests, "--backend=bench", "-n2").assert_outcomes(passed=6)
+
+
+def test_a_failure_shows_the_kernel_log(project, pytester):
+    image = logging_design(stuck_in=3)
+    samples.save(image, pytester.path)
+    tests = """
+import aieplug
+def test_it(backend):
+    log = np.zeros(128, np.int32)
+    runner = aieplug.Runner("design.xclbin", "insts.bin", backend=backend)
+    runner.run(log, log=log)
+    runner.run(log, log=log)
+def test_quiet(): assert False
+"""
+    result = project(tests)
+    result.stdout.fnmatch_lines(["*- Kernel log -*", "(0, 2) low 0 *", "(0, 2) low 7 *"])
+    assert result.stdout.str().count("Kernel log") == 1

@@ -7,7 +7,7 @@ import pytest
 
 import aieplug
 from aieplug import Runner, UsageError
-from aieplug.backend import Backend, Outcome, Session
+from aieplug.backend import Backend, Options, Outcome, Session
 from tests import samples
 from tests.samples import WORDS
 
@@ -21,6 +21,7 @@ class Recorder(Backend, Session):
         self.calls = []
 
     def open(self, design, options):
+        self.options = options
         return self
 
     def run(self, launch):
@@ -112,13 +113,90 @@ def test_the_environment_names_the_backend(monkeypatch):
         open_runner(samples.loopback(), None)
 
 
-def test_a_third_party_backend_is_found(tmp_path, monkeypatch):
+@pytest.fixture
+def third_party(tmp_path, monkeypatch):
     (tmp_path / "plugin-1.dist-info").mkdir()
     (tmp_path / "plugin-1.dist-info/METADATA").write_text("Name: plugin\nVersion: 1\n")
     (tmp_path / "plugin-1.dist-info/entry_points.txt").write_text(
         f"[aieplug.backends]\nrecorder = {__name__}:Recorder\nbroken = absent_module:Backend\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("AIEPLUG_BACKEND", raising=False)
+    monkeypatch.setattr("aieplug.drivers.xrt.Xrt.board_attached", lambda self: False)
+
+
+def test_the_order_in_which_a_backend_is_chosen(third_party, tmp_path, monkeypatch):
+    def chosen(given=None):
+        return open_runner(samples.loopback(), given).backend
+
+    with pytest.warns(UserWarning, match="'broken'.*its boards were not looked for"):
+        assert chosen() == "sim"
+        monkeypatch.setattr(Recorder, "board_attached", lambda self: True)
+        assert chosen() == "recorder"
+    (tmp_path / "pyproject.toml").write_text("[tool.aieplug]\nbackend = 'sim'")
+    assert chosen() == "sim"
+    monkeypatch.setenv("AIEPLUG_BACKEND", "recorder")
+    assert (chosen(), chosen("sim")) == ("recorder", "sim")
+
+
+@pytest.mark.filterwarnings("ignore:backend 'broken'")
+def test_an_unusable_board_is_not_passed_over(third_party, monkeypatch):
+    def refuse(*arguments):
+        raise aieplug.DeviceError("no permission")
+
+    monkeypatch.setattr(Recorder, "board_attached", lambda self: True)
+    monkeypatch.setattr(Recorder, "open", refuse)
+    with pytest.raises(aieplug.DeviceError, match="no permission"):
+        open_runner(samples.loopback(), None)
+
+
+def test_settings_and_checks_reach_the_backend(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text("[tool.aieplug]\ndevice_index = 2\ntimeout = 7")
+    monkeypatch.chdir(tmp_path)
+    image, recorder = samples.loopback(), Recorder()
+    runner = Runner(image.xclbin(), image.instructions(), backend=recorder, checks=True)
+    runner.run(words(), words())
+    runner.run(words(), words(), timeout=None)
+    assert runner.session is recorder
+    assert recorder.options == Options(device_index=2, checks=True)
+    assert [launch.timeout for launch in recorder.calls] == [7, None]
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        (0, "i4"),
+        ((2, -1), "i4"),
+        (1.5, "i4"),
+        (4, object),
+        (4, ">i4"),
+        (4, "word"),
+        (1 << 60, "i1"),
+    ],
+)
+def test_a_buffer_that_cannot_be_is_refused(shape, dtype):
+    with pytest.raises(UsageError):
+        open_runner(samples.loopback(), Recorder()).buffer(shape, dtype)
+
+
+def test_only_an_output_is_cleared_as_a_log():
+    runner, source, target = open_runner(samples.loopback(), Recorder()), words(), words()
+    for log, complaint in (source, "an input"), (words(), "one of the run's"), (1, "one of the"):
+        with pytest.raises(UsageError, match=complaint):
+            runner.run(source, target, log=log)
+    assert runner.run(source, target, log=target[2:]).log == []
+    assert (source.tolist(), target.tolist()) == (words().tolist(), [1, 2] + [0] * (WORDS - 2))
+
+
+def test_a_trace_implies_a_profile_and_an_empty_one_is_remarked_on():
+    recorder, target = Recorder(), words()
+    result = open_runner(samples.loopback(), recorder).run(words(), target, trace=target)
+    assert recorder.calls[0].profile
+    assert "trace" in result.warnings[-1]
+
+
+def test_a_third_party_backend_is_found(third_party):
     assert open_runner(samples.loopback(), "recorder").run(words(), words()).backend == "recorder"
     with pytest.raises(UsageError, match=r"'broken' is installed but cannot start.*absent_module"):
         open_runner(samples.loopback(), "broken")

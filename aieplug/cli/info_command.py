@@ -7,13 +7,20 @@ from uuid import UUID
 import click
 
 from aieplug.cli.terminal import plain, print_json, print_table, tile_name
+from aieplug.errors import UsageError
 from aieplug.formats.buffers import buffer_uses
 from aieplug.formats.design import Design, kernel_names, load_design
+from aieplug.formats.versal import VersalDesign, load_versal
 
 _USES = {(0, 0): "unused", (1, 0): "input", (0, 1): "output", (1, 1): "input and output"}
 
 
 def show_info(design: Path, insts: Path | None, kernel: str | None, as_json: bool) -> None:
+    if versal := load_versal(design):
+        if insts or kernel:
+            raise UsageError("a Versal design takes no --insts or --kernel")
+        (print_json if as_json else _print_versal)(_versal_report(versal))
+        return
     names = [kernel] if kernel else kernel_names(design)
     report = _report([load_design(design, insts, kernel=name) for name in names])
     if as_json:
@@ -79,4 +86,82 @@ def _print_report(report: dict[str, Any]) -> None:
     print_table(
         ("Kernel", "Parameter", "Type", "Default"),
         (tuple(parameter.values()) for parameter in report["parameters"]),
+    )
+
+
+def _versal_report(design: VersalDesign) -> dict[str, Any]:
+    def direction(is_input: bool) -> str:
+        return "input" if is_input else "output"
+
+    return {
+        "device": "versal",
+        "generation": design.generation,
+        "columns": design.columns,
+        "core_rows": design.core_rows,
+        "megahertz": design.megahertz,
+        "uuid": design.uuid and str(UUID(bytes=design.uuid)),
+        "graphs": [
+            {
+                "name": graph.name,
+                "cores": [
+                    {"column": column, "row": row, "kernels": kernels}
+                    for (column, row), kernels in graph.cores.items()
+                ],
+                "parameters": [
+                    {
+                        "name": each.name,
+                        "alias": each.alias,
+                        "direction": direction(each.is_input),
+                        "bytes": each.size,
+                        "timing": "asynchronous" if each.is_asynchronous else "synchronous",
+                    }
+                    for each in graph.parameters
+                ],
+            }
+            for graph in design.graphs
+        ],
+        "ports": [
+            {
+                "name": port.name,
+                "alias": port.alias,
+                "kind": port.kind,
+                "direction": direction(port.is_input),
+                "column": port.column,
+            }
+            for port in design.ports
+        ],
+        "pl_kernels": [
+            {
+                "instance": each.name,
+                "kernel": each.alias,
+                "arguments": [a.name for a in each.arguments],
+            }
+            for each in design.kernels
+        ],
+    }
+
+
+def _print_versal(report: Any) -> None:
+    clock = f", at {report['megahertz']:,g} MHz" if report["megahertz"] else ""
+    click.echo("Device: Versal ({generation})".format(**report))
+    click.echo("Array: {columns} columns of {core_rows} cores".format(**report) + clock)
+    if report["uuid"]:
+        click.echo(f"UUID: {report['uuid']}")
+    for graph in report["graphs"]:
+        click.echo(f"\nGraph: {plain(graph['name'])}")
+        print_table(
+            ("Core", "Kernels"),
+            ((tile_name((c["column"], c["row"])), ", ".join(c["kernels"])) for c in graph["cores"]),
+        )
+        print_table(
+            ("Parameter", "Alias", "Direction", "Bytes", "Timing"),
+            (tuple(parameter.values()) for parameter in graph["parameters"]),
+        )
+    print_table(
+        ("Port", "Alias", "Kind", "Direction", "Column"),
+        (tuple(port.values()) for port in report["ports"]),
+    )
+    print_table(
+        ("PL instance", "Kernel", "Arguments"),
+        ((k["instance"], k["kernel"], ", ".join(k["arguments"])) for k in report["pl_kernels"]),
     )

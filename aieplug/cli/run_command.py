@@ -1,17 +1,23 @@
 """`aieplug run`."""
 
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
+from numpy.typing import NDArray
 
-from aieplug.cli.files import check_targets, file_content, open_buffers, replace_files
-from aieplug.cli.terminal import cycle_progress, plain, print_json, print_table, tile_name
-from aieplug.errors import UsageError
+from aieplug.cli.files import Buffer, check_targets, file_content, open_buffers, replace_files
+from aieplug.cli.log_command import log_report
+from aieplug.cli.profile_view import print_profile, profile_report
+from aieplug.cli.terminal import cycle_progress, plain, print_json
+from aieplug.errors import Error, Unfinished, UsageError
 from aieplug.formats.parameters import resolve_parameters
-from aieplug.profile import Profile
+from aieplug.log import Log
 from aieplug.runner import Runner
 
 
@@ -24,6 +30,9 @@ def run_design(
     runs: int,
     timeout: float | None,
     profile: bool,
+    log: str | None,
+    trace: str | None,
+    replay: bool,
     checks: bool,
     elfs: Sequence[Path],
     backend: str | None,
@@ -31,15 +40,19 @@ def run_design(
 ) -> None:
     with Runner(design, insts, kernel=kernel, elfs=elfs, backend=backend, checks=checks) as runner:
         options: dict[str, Any] = parse_parameters(parameters, runner)
-        options |= {"profile": profile, "timeout": ... if timeout is None else timeout}
+        options |= {"profile": profile, "timeout": runner.timeout if timeout is None else timeout}
         opened = open_buffers(buffers, runner.buffer_uses)
         check_targets(opened, runner.design.files)
+        for name, place in ("log", log), ("trace", trace):
+            options[name] = None if place is None else _bytes_at(name, place, opened)
+        logs: list[Log] = []
         warnings: dict[str, None] = {}
         start = time.perf_counter()
-        with cycle_progress() as progress:
+        with _explaining(logs, replay), cycle_progress() as progress:
             for _ in range(runs):
                 result = runner.run(*(each.array for each in opened), progress=progress, **options)
                 warnings |= dict.fromkeys(result.warnings)
+                logs += [result.log] if result.log else []
         seconds = time.perf_counter() - start
     outputs = {each.target: file_content(each.array, each.target) for each in opened if each.target}
     replace_files(outputs)
@@ -51,16 +64,46 @@ def run_design(
                 "seconds": seconds,
                 "outputs": list(map(str, outputs)),
                 "warnings": list(warnings),
-                "profile": result.profile and _profile_report(result.profile),
+                "logs": list(map(log_report, logs)),
+                "profile": result.profile and profile_report(result.profile),
             }
         )
         return
+    for each in logs:
+        click.echo(str(each))
     for warning in warnings:
         click.echo(f"Warning: {plain(warning)}", err=True)
     written = ", ".join(map(plain, outputs)) or "nothing"
     click.echo(f"Ran on {result.backend} in {seconds:.2f} s, and wrote {written}.")
     if result.profile:
-        _print_profile(result.profile, runner.design.device.clock_hz)
+        print_profile(result.profile)
+
+
+@contextmanager
+def _explaining(logs: Sequence[Log], replay: bool) -> Iterator[None]:
+    """Before a failure is reported, show what the tiles printed."""
+    try:
+        yield
+    except Error as error:
+        for log in filter(None, [*logs, error.log]):
+            click.echo(str(log), err=True)
+        if isinstance(error, Unfinished) and error.replay:
+            offer = "To learn why, add --replay: it runs the same launch on the simulator."
+            raise type(error)(f"{error.reason}\n{error.replay() if replay else offer}") from None
+        raise
+
+
+def _bytes_at(option: str, place: str, buffers: Sequence[Buffer]) -> NDArray[np.uint8]:
+    match = re.fullmatch(r"(\d{1,9})(?::(\d{0,15})(?::(\d{0,15}))?)?", place)
+    if not match or int(match[1]) >= len(buffers):
+        raise UsageError(
+            f"--{option} takes BUFFER[:START[:END]], with BUFFER below {len(buffers)}, not {place!r}"
+        )
+    whole = buffers[int(match[1])].array.reshape(-1).view(np.uint8)
+    start, end = int(match[2] or 0), int(match[3] or len(whole))
+    if not start < end <= len(whole):
+        raise UsageError(f"--{option} {place}: buffer {match[1]} has {len(whole)} bytes")
+    return whole[start:end]
 
 
 def parse_parameters(settings: Sequence[str], runner: Runner) -> dict[str, int]:
@@ -76,23 +119,3 @@ def parse_parameters(settings: Sequence[str], runner: Runner) -> dict[str, int]:
             raise UsageError(f"a parameter is set as NAME=INTEGER, not {setting!r}") from None
     resolved = resolve_parameters(runner.design.parameters, values)
     return {each.full_name: value for each, value in resolved.items()}
-
-
-def _profile_report(profile: Profile) -> dict[str, object]:
-    tiles = [
-        {"column": column, "row": row, "bundles": tile.bundles, "intervals": list(tile.intervals)}
-        for (column, row), tile in sorted(profile.tiles.items())
-    ]
-    return {"cycles": profile.cycles, "tiles": tiles}
-
-
-def _print_profile(profile: Profile, clock_hz: int) -> None:
-    microseconds = profile.cycles / clock_hz * 1e6
-    click.echo(f"{profile.cycles:,} cycles: {microseconds:,.1f} us at {clock_hz // 10**6:,} MHz.")
-    print_table(
-        ("Tile", "Bundles", "Intervals", "Cycles in them"),
-        (
-            (tile_name(place), tile.bundles, len(tile.intervals), sum(tile.intervals))
-            for place, tile in sorted(profile.tiles.items())
-        ),
-    )

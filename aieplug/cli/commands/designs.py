@@ -35,12 +35,19 @@ def demo(**options: Any) -> None:
 @kernel_option
 @launch_options
 @click.option("--profile", is_flag=True, help="Count cycles, and each core's bundles.")
+@click.option(
+    "--log",
+    metavar="BUFFER[:START[:END]]",
+    help="Print the printf log in this buffer (from 0), or in these bytes of it.",
+)
+@click.option("--trace", metavar="BUFFER[:START[:END]]", help="Profile from this event trace.")
+@click.option("--replay", is_flag=True, help="If a board hangs, ask the simulator why.")
 @checks_option
 @elfs_option
 @backend_option
 @json_option
 def run(**options: Any) -> None:
-    """Run an xclbin or a PDI, with BUFFERS in argument order.
+    """Run an xclbin, a full ELF or a PDI, with BUFFERS in argument order.
 
     \b
     FILE, in=FILE             an input: a .npy file, or raw bytes
@@ -62,7 +69,7 @@ def run(**options: Any) -> None:
 @kernel_option
 @json_option
 def info(**options: Any) -> None:
-    """Show a design's device, kernels, cores, buffers and parameters."""
+    """Show a design's device, kernels, cores, buffers and parameters, or a Versal's graphs."""
     from aieplug.cli.info_command import show_info
 
     show_info(**options)

@@ -1,0 +1,227 @@
+"""A Versal design on a board: the device, its memory, and its profiling counters."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aieplug.arrays import HostBuffers
+from aieplug.backend import checked_timeout
+from aieplug.drivers.versal_api import FROM_DEVICE, TO_DEVICE, Api, Deadline
+from aieplug.errors import DeviceError, UsageError
+from aieplug.formats.binary import Source
+from aieplug.formats.versal import VersalDesign, find, read_elfs
+from aieplug.log import Log, LogDecoder
+from aieplug.result import Result, announced
+
+Seconds = float | EllipsisType | None  # `...` is the runner's time-out, and None sets no limit
+
+COUNTERS = ("running_to_idle", "start_to_bytes", "start_difference", "running_events")
+_BANK_BITS = 0xFFFF  # of a group ID
+
+# What XRT may still be using when its session closes. Freeing it could crash the process.
+_abandoned: list[object] = []
+
+
+def whole_number(value: Any, allowed: range, what: str) -> int:
+    """ctypes would silently cut a number that does not fit."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise UsageError(f"{what} takes an integer, not {value!r}") from None
+    if not allowed.start <= number < allowed.stop:
+        raise UsageError(f"{what} takes {allowed.start} to {allowed.stop - 1}, not {number}")
+    return number
+
+
+@dataclass(frozen=True)
+class _Block:
+    handle: int
+    address: int
+    size: int
+    bank: int
+
+
+class Transfer:
+    """An array that is lent to the device: in place if it lies in a suitable block, else a copy."""
+
+    def __init__(
+        self, session: VersalSession, array: NDArray[Any], group: int, whole: bool
+    ) -> None:
+        """With `whole`, the device takes a block's own address, and no offset."""
+        self._api, self._host = session.api, HostBuffers([array], ())
+        (self._view,) = self._host.buffers
+        self.size = len(self._view)
+        if not self.size:
+            raise UsageError("an empty array cannot be given to a device")
+        block, self.offset = session.block_of(self._view)
+        self._staged: tuple[NDArray[np.uint8], NDArray[np.uint8]] | None = None  # and as it was
+        if (
+            not block
+            or block.bank != group & _BANK_BITS
+            or self.offset % (block.size if whole else 4)
+        ):
+            copy = session.allocate(self.size, group)
+            copy[:] = self._view
+            self._staged = copy, self._view.copy()
+            block, self.offset = session.block_of(copy)
+        assert block
+        self.handle = block.handle
+        self._sync(TO_DEVICE)
+
+    def finish(self) -> None:
+        self._sync(FROM_DEVICE)
+        # An unchanged input is left alone, since it may share memory with an output.
+        if self._staged and not np.array_equal(*self._staged):
+            if not self._view.flags.writeable:
+                raise UsageError("the device wrote to an array that is read-only")
+            self._view[:] = self._staged[0]
+        self._host.copy_back()
+
+    def _sync(self, direction: int) -> None:
+        self._api.call("sync a buffer", "xrtBOSync", self.handle, direction, self.size, self.offset)
+
+
+class VersalSession:
+    def __init__(self, design: VersalDesign, device_index: int) -> None:
+        if design.xclbin is None:
+            raise UsageError("this is only a Versal design's metadata; give its xclbin")
+        self.design = design
+        self.default_timeout: Callable[[], float | None] = lambda: None
+        self.loads = 0  # what was opened under an earlier load is dead
+        self.busy: set[object] = set()  # transfers and PL runs that the device has not finished
+        self._handles: list[tuple[str, tuple[int, ...]]] = []  # with the function that closes each
+        self._opened: dict[tuple[str, str], Any] = {}
+        self._blocks: dict[int, _Block] = {}
+        self._api, self._is_open = Api(), True
+        self.device = self._api.open_device(device_index)
+        try:
+            self._load()
+        except DeviceError:
+            self.close()
+            raise
+
+    @property
+    def api(self) -> Api:
+        if not self._is_open:
+            raise UsageError("the runner is closed")
+        if self._api.is_blocked:
+            raise DeviceError("XRT has not returned from an earlier call; close the runner")
+        return self._api
+
+    def _load(self) -> None:
+        self.api.call("load the xclbin", "xrtDeviceLoadXclbin", self.device, self.design.xclbin)
+
+    def once(self, kind: str, name: str, make: Callable[[], Any]) -> Any:
+        if (kind, name) not in self._opened:
+            self._opened[kind, name] = make()
+        return self._opened[kind, name]
+
+    def open(self, purpose: str, opener: str, closer: str, name: str) -> int:
+        """A graph's or a kernel's handle, which is closed with the session."""
+        handle: int = self.api.call(purpose, opener, self.device, self.design.uuid, name.encode())
+        self._handles.append((closer, (handle,)))
+        return handle
+
+    def deadline(self, timeout: Seconds) -> Deadline:
+        return Deadline(checked_timeout(self.default_timeout() if timeout is ... else timeout))
+
+    def allocate(self, size: int, group: int = 0) -> NDArray[np.uint8]:
+        """Zeroed device memory, which is freed with the last array that views it."""
+        api, blocks = self.api, self._blocks
+        handle = api.call(f"allocate {size:,} bytes", "xrtBOAlloc", self.device, size, 0, group)
+
+        def free() -> None:
+            blocks.pop(handle, None)
+            api.release("xrtBOFree", handle)
+
+        try:
+            address = api.call("map a buffer", "xrtBOMap", handle)
+        except DeviceError:
+            free()
+            raise
+        memory = (ctypes.c_uint8 * size).from_address(address)
+        weakref.finalize(memory, free).atexit = False
+        blocks[handle] = _Block(handle, address, size, group & _BANK_BITS)
+        ctypes.memset(memory, 0, size)
+        return np.frombuffer(memoryview(memory), np.uint8)
+
+    def block_of(self, view: NDArray[np.uint8]) -> tuple[_Block | None, int]:
+        for block in list(self._blocks.values()):
+            if 0 <= (offset := view.ctypes.data - block.address) < block.size:
+                return block, offset
+        return None, 0
+
+    @contextmanager
+    def counter(
+        self, kind: str, port: str, other: str | None = None, *, size: int = 0
+    ) -> Iterator[Callable[[], int]]:
+        """Count at a GMIO or PLIO port for the length of a `with`, which gives the reader."""
+        if kind not in COUNTERS:
+            raise UsageError(f"there is no counter {kind!r}; choose {', '.join(COUNTERS)}")
+        if (kind == "start_difference") != (other is not None):
+            raise UsageError("the counter 'start_difference' takes two ports, and the others one")
+        sizes = range(1, 1 << 32) if kind == "start_to_bytes" else range(1)
+        value = whole_number(size, sizes, f"the size of counter {kind!r}")
+        first, second = (
+            find(self.design.ports, name, "port").name.encode() if name else b""
+            for name in (port, other)
+        )
+        arguments = self.device, COUNTERS.index(kind), first, second, value
+        handles = self.device, self.api.call("start a counter", "xrtAIEStartProfiling", *arguments)
+        entry = "xrtAIEStopProfiling", handles
+        self._handles.append(entry)
+
+        def read() -> int:
+            if entry not in self._handles:
+                raise UsageError("the counter has stopped: read it inside its `with`")
+            return int(self.api.call("read a counter", "xrtAIEReadProfiling", *handles))
+
+        try:
+            yield read
+        finally:
+            if entry in self._handles and not self._api.is_blocked:
+                self._handles.remove(entry)
+                self._api.release(entry[0], *handles)
+
+    def log_reader(self, log: NDArray[Any] | None, elf: Source | None) -> Callable[[], Result]:
+        """Check a wait's `log` and `elf` before it waits, and make its result afterwards."""
+        if log is None:
+            return lambda: announced(Result("xrt", [], None, Log()))
+        if elf is None and len(self.design.elfs) != 1:
+            raise UsageError(
+                "a Versal log's strings are in its core's ELF file: "
+                "give that as `elf`, or as the only one of the runner's `elfs`"
+            )
+        decoder = LogDecoder(self.design.elfs[0] if elf is None else read_elfs([elf])[0])
+        return lambda: announced(Result("xrt", [], None, decoder.decode(log)))
+
+    def reset(self) -> None:
+        if self._api.is_blocked or self.busy:
+            raise UsageError("transfers or PL kernels are under way; wait for them before a reset")
+        self._release_handles()
+        self._load()
+
+    def close(self) -> None:
+        self._is_open = False
+        if self.busy or self._api.is_blocked:
+            _abandoned.append(self)
+        else:
+            self._release_handles()
+            self._api.release("xrtDeviceClose", self.device)
+
+    def _release_handles(self) -> None:
+        self.loads += 1
+        self._opened.clear()
+        while self._handles:
+            closer, handles = self._handles.pop()
+            self._api.release(closer, *handles)
