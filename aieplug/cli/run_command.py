@@ -97,7 +97,7 @@ def _bytes_at(option: str, place: str, buffers: Sequence[Buffer]) -> NDArray[np.
     match = re.fullmatch(r"(\d{1,9})(?::(\d{0,15})(?::(\d{0,15}))?)?", place)
     if not match or int(match[1]) >= len(buffers):
         raise UsageError(
-            f"--{option} takes BUFFER[:START[:END]], with BUFFER below {len(buffers)}, not {place!r}"
+            f"--{option} takes BUFFER[:START[:END]], BUFFER below {len(buffers)}, not {place!r}"
         )
     whole = buffers[int(match[1])].array.reshape(-1).view(np.uint8)
     start, end = int(match[2] or 0), int(match[3] or len(whole))
