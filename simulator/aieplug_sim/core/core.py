@@ -43,6 +43,7 @@ class Core:
         self.state.store_pages[:] = [_DISCARDED.ctypes.data] * PAGES
         self._places = register_places(isa_name)
         self._code = b""
+        self.reach = 0  # no bundle at or beyond this address has been translated
         self._options = Options()
         self._possible_warnings: dict[str, int] = {}
         self._forget_translations()
@@ -120,6 +121,7 @@ class Core:
         for number, key in enumerate(region.keys):
             self._entries.add(key, function, number)
         state.entries = self._entries.address
+        self.reach = max(self.reach, *(at + len(text) // 2 for at, text in region.code))
         self._possible_warnings.update((text, warning_slot(text)) for text in region.warnings)
 
     def _forget_translations(self) -> None:

@@ -20,7 +20,7 @@ from .frame import Frame, Piece, split
 from .layout import Place, latch_place, register_places
 from .operation import Operation, Posted, store
 from .probe import Options
-from .semantics import Phase, meanings
+from .semantics import Phase, meanings, why_unmodelled
 from .state import MAX_LATCHES
 
 _ADDRESSING = ("ptr", "walk", "fill", "index")
@@ -140,7 +140,7 @@ class Pipeline:
         try:
             phases = meanings(instruction)
             if not phases:
-                raise NotModelled("this instruction is not modelled")
+                raise NotModelled(why_unmodelled(instruction) or "this instruction is not modelled")
             if phase in phases:
                 operation = Operation(self, running, instruction)
                 phases[phase](operation)

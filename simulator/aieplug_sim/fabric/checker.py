@@ -11,7 +11,7 @@ from aieplug.arch.devices import Tile as Place
 from aieplug.formats.commands import BlockWrite, Command, MaskWrite, Write
 
 from ..core.checks.calls import STACK_TOP_SHIFT
-from ..core.checks.findings import BUNDLE_BITS, DETAIL_BITS, SLOT_BITS, Finding, Kind, first_slot
+from ..core.checks.findings import DETAIL_BITS, SLOT_BITS, Finding, Kind, first_slot
 from ..core.checks.modes import MODE_BITS
 from ..core.checks.values import UNWRITTEN
 from ..core.core import Core
@@ -92,8 +92,8 @@ class Checker:
                     yield f"core {core.place} {self._symbols(core.place).code(address)}: {problem}"
 
     def _problems(self, core: Core) -> Iterator[tuple[Kind | None, int, str]]:
-        slots = self._findings[first_slot(core.place) :][: 1 << BUNDLE_BITS]
-        if slots.max():
+        slots = self._findings[first_slot(core.place) :][: core.reach // 2]
+        if np.count_nonzero(slots):
             found = [Finding.unpack(word) for word in slots[slots != 0].tolist()]
             slots[:] = 0
             yield from ((each.kind, each.address, self._describe(core, each)) for each in found)

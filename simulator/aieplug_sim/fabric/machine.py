@@ -128,7 +128,7 @@ class Machine:
             self.checker.attach(core)
 
     def take_findings(self) -> list[str]:
-        return list(self.checker.take_findings(self.cores())) if self.checker else []
+        return list(self.checker.take_findings(self._translated)) if self.checker else []
 
     def take_events(self) -> list[Event]:
         """Those logged since the last call."""

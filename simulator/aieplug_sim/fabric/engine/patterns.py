@@ -1,13 +1,11 @@
 """Walks a descriptor's access pattern. Every address that a DMA touches is checked here."""
 
-from ...core.checks.findings import DETAIL_BITS, SLOT_BITS
-from ...native.intrinsics import address_of, copy_bytes, load_word, store_word, zero_bytes
+from ...native.intrinsics import address_of, copy_bytes, load_word, store_word
 from .queues import ask
 from .records import DIMENSIONS, Channel, Fabric, Need
+from .shadows import check_words, is_checked
 
 PADDING = -1
-FIRST_CORE_ROW = 2
-UNWRITTEN_HALF = 0xFFFF_FFFF
 SHORT_RUN = 8  # words below which a loop beats calling memmove
 
 
@@ -64,35 +62,6 @@ def copy_words(target: int, target_step: int, source: int, source_step: int, cou
         target += 4 * target_step
         source += 4 * source_step
         count -= 1
-
-
-def check_words(fabric: Fabric, channel: Channel, memory: int, step: int, count: int) -> None:
-    """Words that arrive are sound. A doubt about one that leaves is reported."""
-    shadow = fabric.shadow + 2 * memory
-    if not channel.to_stream and step == 1:
-        zero_bytes(shadow, 8 * count)
-        return
-    if step == 1 and all_zero(shadow, 2 * count):
-        return
-    for _ in range(count):
-        high = load_word(shadow + 4)
-        if not channel.to_stream:
-            zero_bytes(shadow, 8)
-        elif high != 0 and high != UNWRITTEN_HALF:
-            slot = (high << 32 | load_word(shadow)) >> DETAIL_BITS & (1 << SLOT_BITS) - 1
-            copy_bytes(fabric.findings + 8 * slot, shadow, 8)
-        shadow += 8 * step
-
-
-def all_zero(address: int, count: int) -> bool:
-    bits = 0
-    for index in range(count):
-        bits |= load_word(address + 4 * index)
-    return bits == 0
-
-
-def is_checked(fabric: Fabric, channel: Channel) -> bool:
-    return fabric.shadow != 0 and channel.row >= FIRST_CORE_ROW
 
 
 def transfer(fabric: Fabric, channel: Channel, data: int, count: int) -> bool:
