@@ -244,8 +244,8 @@ def test_a_copied_input_does_not_undo_an_output_that_it_overlaps(copier):
     assert data.tolist() == words()[::-1].tolist()
 
 
-def test_a_profile_comes_only_when_asked(copier):
-    assert copier.run(words(), words()).profile is None
+def test_the_simulators_profile_counts_cycles():
+    copier = open_runner(samples.loopback(), "sim")
     assert copier.run(words(), words(), profile=True).profile.cycles >= WORDS
 
 

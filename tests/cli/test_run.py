@@ -40,8 +40,8 @@ def test_inout_keeps_what_the_design_leaves_alone(aieplug):
 
 
 def test_reports(aieplug):
-    assert "cycles" in aieplug(f"{RUN} a.npy zeros --profile")
-    report = json.loads(aieplug(f"{RUN} a.npy out=b --profile --json --runs 2"))
+    assert "cycles" in aieplug(f"{RUN} --backend sim a.npy zeros --profile")
+    report = json.loads(aieplug(f"{RUN} --backend sim a.npy out=b --profile --json --runs 2"))
     assert report["outputs"] == ["b"]
     assert report["profile"]["cycles"] >= samples.WORDS
 
@@ -107,7 +107,7 @@ def test_a_failed_write_keeps_every_old_output(aieplug, monkeypatch):
 
     before = snapshot()
     monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
-    assert "No space" in aieplug(f"{RUN} zeros out=a.npy out:int8:4=b", status=1)
+    assert "No space" in aieplug(f"{RUN} --backend sim zeros out=a.npy out:int8:4=b", status=1)
     assert snapshot() == before
 
 
