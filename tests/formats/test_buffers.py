@@ -40,3 +40,11 @@ def test_only_awaited_writes_demand_a_size():
     script.commands.append(MaskPoll(script.address((1, 0), 0x14000), 1, 1))
     uses = buffer_uses(script.commands)
     assert [(use.size, use.capacity) for use in uses] == [(8, 8), (0, 4000), (12, 12)]
+
+
+def test_a_poll_for_an_idle_channel_awaits_that_channels_writes():
+    script = Script(1)
+    for channel in 0, 1:
+        script.transfer(0, S2MM, channel, descriptor=channel, buffer=channel, length=2)
+    script.commands.append(MaskPoll(0x1D224, 0x78003C, 0))  # as aie-rt waits
+    assert [use.size for use in buffer_uses(script.commands)] == [0, 8]

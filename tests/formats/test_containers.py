@@ -111,6 +111,12 @@ def test_a_written_elf_loads(tmp_path):
     assert segments == [(0x10, b"\1\0" * 3), (0x70400, b"table")]
 
 
+def test_absolute_symbols_are_kept():
+    program = Elf("aie2p", PROGRAM.sections, (Symbol("buffer", 0x72000),))
+    assert read_elf(write_elf(program)) == program
+    assert Symbol("buffer", 0x72000) in program.symbols
+
+
 def test_an_elf_for_another_machine_is_refused():
     data = bytearray(write_elf(PROGRAM))
     data[18:20] = 3, 0

@@ -218,12 +218,16 @@ class Router:
         processor = tile.core_unit.processor
         from_west = _cascade_directions(tile)["from_west"]
         source = self._neighbour(tile, "west" if from_west else "north")
-        processor.cascade_in = None
+        port = None
         if source and _cascade_directions(source)["to_east"] == from_west:
-            processor.cascade_in = port = source.core_unit.processor.cascade_out
-            port.consumer = processor
-            if processor.wait == Wait.DATA:
-                self._partition.wake(processor)
+            port = source.core_unit.processor.cascade_out
+        if port == processor.cascade_in:
+            return
+        self._partition.engine.detach_cascade(self._partition.fabric, processor)
+        if port is not None:
+            processor.cascade_in, port.consumer = port, processor
+        if processor.wait == Wait.DATA:
+            self._partition.wake(processor)
 
 
 def _cascade_directions(tile: Tile) -> dict[str, int]:

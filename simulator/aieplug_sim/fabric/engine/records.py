@@ -298,6 +298,7 @@ class Processor(Actor):
     timer_zero: int
     cascade_out: Port
     cascade_in: Ref["Port | None"]
+    cascade_held: Port  # what had crossed to it when the cascade was last turned away
 
 
 @record
