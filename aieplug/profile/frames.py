@@ -86,7 +86,8 @@ class Frames:
         return np.flatnonzero(self.slots & np.uint8(mask) != 0)
 
     def _first(self, frames: Numbers) -> Numbers:
-        return self.end[frames] - (self.count[frames] - 1) * self.period[frames]
+        first: Numbers = self.end[frames] - (self.count[frames] - 1) * self.period[frames]
+        return first
 
 
 class _Tables:
@@ -223,7 +224,9 @@ def _split(words: Words, starts: Numbers, tables: _Tables) -> tuple[Words, NDArr
     if len(words) and kind[-1, 0] == _START:
         kind[-1, 0] = _DAMAGED
     places = np.flatnonzero(begins & (kind != _FILLER))
-    return words.take(places >> 2) << ((places.astype(np.uint8) & 3) << 3), kind.take(places)
+    aligned = words.take(places >> 2)
+    aligned <<= (places.astype(np.uint8) & 3) << 3
+    return aligned, kind.take(places)
 
 
 def _follow_timer(end: Numbers, starts: Numbers, timers: list[int]) -> None:

@@ -5,9 +5,11 @@ import json
 import numpy as np
 import pytest
 
+from aieplug.formats.design import load_design
 from aieplug.formats.trace_dump import read_dump
 from aieplug.formats.trace_events import Module
-from aieplug.profile.collector import collect
+from aieplug.profile import Profile
+from aieplug.profile.collector import collect, traced_profile
 from aieplug.profile.trace import Setup, decode_trace
 from tests.corpus.cases import read_manifest
 
@@ -104,3 +106,17 @@ def test_event_pc_mode(corpus):
     assert list(map(tuple, found.tolist())) == expected
     assert core.addresses(7)[816] == sum(bits >> 7 for bits, pc in expected if pc == 816)
     assert any("overruns: 1" in warning for warning in trace.warnings)
+
+
+def test_a_runs_buffer_adds_to_what_the_backend_measured(corpus):
+    folder, (recorded,) = corpus(MATMUL), read_manifest(MATMUL)["trace"]
+    design = load_design(next(folder.glob("*.xclbin")), next(folder.glob("insts*")))
+    buffer = read_dump((folder / "trace.txt").read_bytes(), []).view(np.int16)
+    on_host = Profile(None, {}, host_seconds=0.5, notes=["trace it"])
+    profile, _ = traced_profile(design, buffer, on_host)
+    assert profile.tiles[0, 2].intervals == recorded["independent_decode_cycles"]
+    assert (profile.host_seconds, profile.notes) == (0.5, ())
+
+    profile, (warning,) = traced_profile(design, np.zeros_like(buffer), on_host)
+    assert "bytes 491,520 to 753,664 of buffer 2" in warning
+    assert (profile.tiles, profile.notes) == ({}, ["trace it"])

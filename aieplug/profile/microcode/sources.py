@@ -1,0 +1,136 @@
+"""Reads microcode from any file that holds some, telling formats by their content."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from aieplug.arch.devices import DEVICES, NPU1
+from aieplug.arch.disassembler import bundle_text, bundles
+from aieplug.arch.instruction import Bundle
+from aieplug.arch.isa import load_isa
+from aieplug.errors import FormatError, NotModelled
+from aieplug.formats import elf, pdi, xclbin
+from aieplug.formats.aiesimulator import is_profile, read_profile
+from aieplug.formats.binary import Source, reading
+from aieplug.formats.control_elf import is_control_elf
+from aieplug.formats.design import kernel_names, load_design
+from aieplug.formats.listing import ListedBundle, ListedCode, read_listing
+from aieplug.formats.relocations import References, code_references
+from aieplug.profile.microcode.code import Code, Line, Operation
+from aieplug.profile.microcode.operations import (
+    decoded_operations,
+    linked,
+    listed_operations,
+    listed_symbol,
+)
+
+_ADDRESS_SPACE = 1 << 20
+_AIE1_TEXT = re.compile(r"\b(MOV\.[us]\d\d|VFPM(AC|UL)|JAL)\b", re.IGNORECASE)
+_GIVE_A_LISTING = "AIE1 code is read only as text, so give its listing (.lst)"
+
+
+def read_code(source: Source, kernel: str | None = None) -> list[Code]:
+    with reading(source) as data:
+        if data.startswith((xclbin.MAGIC, pdi.MAGIC)) or is_control_elf(data):
+            return list(_design_code(data, kernel))
+        if data.startswith(elf.MAGIC):
+            return _elf_code(data)
+        text = data.decode("utf-8-sig", "replace")
+        sections = [read_profile(text)] if is_profile(text) else read_listing(text)
+        if not sections:
+            raise FormatError(
+                "no microcode here; give an xclbin, an ELF or object file, "
+                "a Vitis listing with its bytes (.lst) or an aiesimulator profile"
+            )
+        isa = _listed_isa([bundle for section in sections for bundle in section.bundles])
+        return [_listed_code(section, isa) for section in sections]
+
+
+def _design_code(data: bytes, kernel: str | None) -> Iterator[Code]:
+    """Cores that hold the same bytes are analysed once."""
+    for name in [kernel] if kernel else kernel_names(data):
+        design = load_design(data, kernel=name)
+        programs = design.programs()
+        for code in dict.fromkeys(programs.values()):
+            tiles = [tile for tile in programs if programs[tile] == code]
+            lines = list(_decoded_lines(code, 0, design.device.isa, {}))
+            yield Code(design.device.isa, lines, tiles=tiles, kernel=name)
+
+
+def _elf_code(data: bytes) -> list[Code]:
+    file = elf.read_elf(data)
+    if file.isa == "aie1":
+        raise NotModelled(_GIVE_A_LISTING)
+    isa = file.isa or NPU1.isa
+    sections = [section for section in file.sections if section.is_code]
+    codes = []
+    for section, references in zip(sections, code_references(data), strict=True):
+        if section.address >= _ADDRESS_SPACE:
+            raise FormatError(f"section {section.name!r} lies outside a core's addresses")
+        try:
+            lines = list(_decoded_lines(section.data, section.address, isa, references))
+        except FormatError as error:
+            hint = "" if file.isa else f"; the file names no architecture, and {_GIVE_A_LISTING}"
+            raise FormatError(f"in section {section.name!r}, {error}{hint}") from None
+        names = {symbol.address: symbol.name for symbol in section.symbols if symbol.is_function}
+        codes.append(Code(isa, lines, names))
+    codes.sort(key=lambda code: code.lines[0].address)
+    if any(one.lines[-1].address >= other.lines[0].address for one, other in pairwise(codes)):
+        return codes
+    names = {address: name for code in codes for address, name in code.functions.items()}
+    return [Code(isa, [line for code in codes for line in code.lines], names)] if codes else []
+
+
+def _decoded_lines(code: bytes, address: int, isa: str, references: References) -> Iterator[Line]:
+    for bundle in bundles(bytes(address) + code, load_isa(isa), address):
+        operations = _operations(bundle, references.get(bundle.address))
+        yield Line(bundle.address, bundle.size, bundle_text(bundle), operations)
+
+
+def _operations(bundle: Bundle, reference: tuple[str, int | None] | None) -> tuple[Operation, ...]:
+    """Only the operation that takes two slots has room for an address."""
+    return tuple(
+        linked(each, *reference) if reference and len(each.slots) == 2 else each
+        for each in decoded_operations(bundle)
+    )
+
+
+def _decode(listed: ListedBundle, isa: str) -> Bundle | None:
+    """The bundle, if our table reads its bytes as the listing does."""
+    try:
+        bundle = load_isa(isa).decode(listed.data, 0)
+    except FormatError:
+        return None
+    ours = _working_names(each.mnemonic for each in bundle.instructions)
+    agrees = bundle.size == len(listed.data) and _working_names(listed.text.split(";")) <= ours
+    return bundle if agrees else None
+
+
+def _working_names(texts: Iterable[str]) -> set[str]:
+    """Enough of each mnemonic to survive the differences between spellings."""
+    return {word.lower()[:3] for text in texts for word in text.split()[:1]} - {"nop"}
+
+
+def _listed_isa(listed: Sequence[ListedBundle]) -> str:
+    """A listing's header varies with its version, and a profile has none, so ask the bytes."""
+    sample = [bundle for bundle in listed if len(bundle.data) > 2][:200]
+    if any(_AIE1_TEXT.search(bundle.text) for bundle in listed):
+        return "aie1"
+    for device in DEVICES.values():
+        if 4 * sum(_decode(bundle, device.isa) is not None for bundle in sample) > 3 * len(sample):
+            return device.isa
+    return "unknown"
+
+
+def _listed_code(listed: ListedCode, isa: str) -> Code:
+    has_table = any(isa == device.isa for device in DEVICES.values())
+    lines = []
+    for each in listed.bundles:
+        if has_table and (bundle := _decode(each, isa)):
+            operations = _operations(bundle, listed_symbol(each.text, listed.labels))
+        else:
+            operations = listed_operations(each.text, listed.labels)
+        text = "; ".join(" ".join(part.split()) for part in each.text.split(";"))
+        size = len(each.data)
+        lines.append(Line(each.address, size, text, operations, each.executions, each.cycles))
+    return Code(isa, lines, listed.functions)
