@@ -131,12 +131,12 @@ def test_amds_kernels_get_a_header_and_addresses(arguments):
 )
 @pytest.mark.filterwarnings("ignore:.*tracing")
 def test_real_designs_agree_with_their_references(corpus, name):
-    case = Case(corpus(name))
+    case = Case(name, corpus(name))
     buffers = case.buffers(np.random.default_rng(1))
     expected = case.expected([each.copy() for each in buffers])
     with case.runner("xrt") as runner:
         runner.run(*buffers)
-    assert not case.faults(buffers, expected)
+    case.check(buffers, expected)
 
 
 def test_a_seventh_buffer_gets_the_offset_that_firmware_leaves_out():
@@ -228,15 +228,15 @@ def test_an_interrupted_run_is_waited_for_and_then_reloaded(xrt, monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(xrt.run, "wait", interrupt)
             runner.run(*arrays)
-        with pytest.warns(match="loaded again"):
-            assert "loaded again" in runner.run(*arrays).warnings[0]
+        assert "loaded again" in runner.run(*arrays).warnings[0]
 
 
 def test_a_failed_command_is_a_design_error():
     image = loopback()
     image.stream.wait(0, S2MM, 7)
-    with on_board(image) as runner, pytest.warns(match="no channel 7"):
-        pytest.raises(DesignError, runner.run, *np.zeros((2, WORDS), np.int32)).match("STATE_ERROR")
+    fails = pytest.raises(DesignError, match="STATE_ERROR")
+    with on_board(image) as runner, pytest.warns(match="no channel 7"), fails:
+        runner.run(*np.zeros((2, WORDS), np.int32))
 
 
 def test_closing_frees_a_context_and_running_out_says_so():

@@ -73,7 +73,7 @@ class kernel:
         self._context, self._target, self._banks = context, Target(file.data, found), None
 
     def __call__(self, *arguments: object) -> run:
-        started = run(self)
+        started: run = run(self)
         for index, value in enumerate(arguments):
             try:
                 started.set_arg(index, value if isinstance(value, bo) else convert(value, Int))
