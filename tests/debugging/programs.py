@@ -15,6 +15,12 @@ START = "movxm sp, #0x70000", "movxm p0, #0x71000", "movxm p1, #0x70400", "movxm
 FINISH = "movxm r1, #1", "rel #48, r1", "done"
 
 
+def corpus_runner(case, checks):
+    files = [case.folder / case.manifest[key] for key in ("design", "insts") if key in case.manifest]
+    kernel, elfs = case.manifest.get("kernel"), sorted(case.folder.glob("core*.elf"))
+    return aieplug.Runner(*files, kernel=kernel, elfs=elfs, backend="sim", checks=checks)
+
+
 def assembled(functions):
     """No-ops follow each line, so that it is complete before the next begins."""
     pause = "\n" + "nop\n" * 9

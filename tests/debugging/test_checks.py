@@ -6,7 +6,7 @@ import pytest
 import aieplug
 from aieplug.design.image import S2MM
 from tests.corpus.cases import Case, case_names
-from tests.debugging.programs import DATA, Example
+from tests.debugging.programs import DATA, Example, corpus_runner
 from tests.fabric.rig import CORE, feed
 
 RETURN = "ret lr"
@@ -209,9 +209,7 @@ def test_no_false_alarm_on_real_designs(corpus, name):
     case = Case(name, corpus(name))
     buffers = case.buffers(np.random.default_rng(0))
     expected = case.expected([buffer.copy() for buffer in buffers])
-    files = [case.folder / case.manifest[key] for key in ("design", "insts")]
-    options = {"kernel": case.manifest.get("kernel"), "elfs": case.folder.glob("core*.elf")}
-    with aieplug.Runner(*files, backend="sim", checks=True, **options) as runner:
+    with corpus_runner(case, checks=True) as runner:
         warnings = [each for _ in range(case.runs) for each in runner.run(*buffers).warnings]
     assert not [each for each in warnings if each.startswith("core")]
     case.check(buffers, expected)

@@ -7,7 +7,7 @@ import aieplug
 from aieplug.design import demo
 from aieplug.design.image import MM2S, Image
 from tests.corpus.cases import Case
-from tests.debugging.programs import Example, assembled
+from tests.debugging.programs import Example, assembled, corpus_runner
 from tests.fabric.rig import CORE, SHIM, collect, open_runner, zeros
 
 HEADLINE = (
@@ -97,13 +97,11 @@ def test_memory_can_be_read_after_a_hang():
 def test_a_third_run_finds_the_core_finished(corpus):
     name = "npu1/row_pair_sum_i32"
     case = Case(name, corpus(name))
-    files = [case.folder / each for each in ("design.xclbin", "insts.txt")]
-    runner = aieplug.Runner(*files, elfs=[case.folder / "core_0_2.elf"], backend="sim")
+    runner = corpus_runner(case, checks=False)
     buffers = case.buffers(np.random.default_rng(0))
     for _ in range(2):
         runner.run(*buffers)
     lines = explanation(runner, *buffers)
-    print("\n".join(lines))
     assert lines[0].startswith(
         "core (0, 2) has finished, and will not restart: its program ended in _main_init at 0x"
     )

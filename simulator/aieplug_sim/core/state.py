@@ -62,7 +62,7 @@ class CheckState(ctypes.Structure):
     _fields_ = (
         ("findings", c_int64),  # address of the table that all cores share
         ("tile", c_uint64),  # as a finding names it
-        ("mapped_pages", c_uint64),  # a bit for each
+        ("missing_pages", c_uint64),  # a bit for each
         ("load_pages", c_int64 * ADDRESS_PAGES),  # the shadows of memory, one for each word
         ("store_pages", c_int64 * ADDRESS_PAGES),
         ("stack_base", c_uint64),

@@ -65,11 +65,12 @@ class Checker:
             return
         checks.findings = self._findings.ctypes.data
         checks.tile = first_slot(core.place) << DETAIL_BITS
+        checks.missing_pages = (1 << ADDRESS_PAGES) - 1
         checks.load_pages[:] = [_NOWHERE.ctypes.data] * ADDRESS_PAGES
         checks.store_pages[:] = [_DISCARDED.ctypes.data] * ADDRESS_PAGES
         for page, place in data_pages(self._partition, core.place).items():
             checks.load_pages[page] = checks.store_pages[page] = self._shadow_of(place).ctypes.data
-            checks.mapped_pages |= 1 << page
+            checks.missing_pages ^= 1 << page
 
     def mark_written(self, column: int, row: int, offset: int, size: int) -> None:
         partition = self._partition
@@ -107,14 +108,15 @@ class Checker:
     def _describe(self, core: Core, finding: Finding) -> str:
         symbols, detail = self._symbols(core.place), finding.detail
         outside = f"{detail:#x}, which is outside the tile's memories"
+        is_outside = core.state.checks.missing_pages >> (detail >> PAGE_BITS) & 1
         match finding.kind:
-            case Kind.UNDEFINED_LOAD if core.state.checks.mapped_pages >> (detail >> PAGE_BITS) & 1:
+            case Kind.UNDEFINED_LOAD if not is_outside:
                 return f"uses a value loaded from {symbols.data(detail)}, which nothing wrote"
             case Kind.UNDEFINED_LOAD:
                 return f"uses a value loaded from {outside}"
-            case Kind.OUTSIDE_STORE:
+            case Kind.BAD_STORE if is_outside:
                 return f"stores to {outside}"
-            case Kind.MISALIGNED_LOAD | Kind.MISALIGNED_STORE:
+            case Kind.MISALIGNED_LOAD | Kind.BAD_STORE:
                 access = "load from" if finding.kind == Kind.MISALIGNED_LOAD else "store to"
                 return (
                     f"misaligned vector {access} {symbols.data(detail)};"

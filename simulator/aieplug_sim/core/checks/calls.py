@@ -5,7 +5,7 @@ from ...jit.vector import where
 from ..flight import Jump, Store, Write
 from ..operation import Operation
 from ..probe import Probe
-from .findings import Kind, check_offset, finding, report
+from .findings import Kind, check_offset, report_if
 
 STACK_TOP_SHIFT = 16  # the address of the bundle that took the stack there is kept below it
 _KINDS = {"call": Kind.NULL_CALL, "return": Kind.NULL_RETURN}
@@ -15,8 +15,7 @@ class CallCheck(Probe):
     def produced(self, op: Operation, result: Write | Store | Jump) -> None:
         if isinstance(result, Jump) and result.kind in _KINDS and not result.target:
             target = result.values.get("target", op.constant(u32, 0))
-            found = finding(self.frame, op, _KINDS[result.kind], target)
-            report(self.frame, where(target == 0, found, 0))
+            report_if(self.frame, op, target == 0, _KINDS[result.kind], op.constant(u64, 0))
 
 
 class StackCheck(Probe):

@@ -5,26 +5,26 @@ from typing import NamedTuple
 
 from aieplug.arch.devices import Tile
 
-from ...jit.types import pointer, u64
-from ...jit.vector import Value
+from ...jit.types import Type, pointer, u64
+from ...jit.vector import Value, where
 from ..frame import Frame
 from ..operation import Operation
 from ..state import CheckState, CoreState
 
 # From the lowest bit: a detail such as a data address, half the bundle's address, tile and kind.
-DETAIL_BITS, BUNDLE_BITS, _ROW_BITS, _COLUMN_BITS = 20, 13, 3, 3
+DETAIL_BITS, BUNDLE_BITS, _ROW_BITS, _COLUMN_BITS = 20, 14, 3, 3
 SLOT_BITS = BUNDLE_BITS + _ROW_BITS + _COLUMN_BITS
 KIND_SHIFT = 40
+_SPARE_SLOT = (1 << BUNDLE_BITS) - 1  # beyond program memory
 
 
 class Kind(IntEnum):
     UNDEFINED_LOAD = 0  # of memory that is unwritten, or is not there
-    OUTSIDE_STORE = 1
-    MISALIGNED_STORE = 2
-    NULL_CALL = 3
-    NULL_RETURN = 4
-    STALE_ROUNDING = 5  # the detail is the setting bundle's address, above four bits of mode
-    STALE_SATURATION = 6
+    BAD_STORE = 1  # misaligned, or to memory that is not there
+    NULL_CALL = 2
+    NULL_RETURN = 3
+    STALE_ROUNDING = 4  # the detail is the setting bundle's address, above four bits of mode
+    STALE_SATURATION = 5
     MISALIGNED_LOAD = 8  # a bit of its own
 
 
@@ -47,14 +47,27 @@ def check_offset(name: str) -> int:
     return int(CoreState.checks.offset + getattr(CheckState, name).offset)
 
 
-def finding(frame: Frame, op: Operation, kind: Kind, detail: Value) -> Value:
+def setting(frame: Frame, name: str, type: Type = u64) -> Value:
+    """A field that never changes, so a block loads it once."""
+    field = frame.field(check_offset(name))
+    return field.derive(type, f"load {type.llvm}, {field}")
+
+
+def finding(frame: Frame, op: Operation, kind: int, detail: Value) -> Value:
+    """`detail` is a u64 that fits its bits."""
     place = kind << KIND_SHIFT | op.running.source[0] // 2 << DETAIL_BITS
-    tile = frame.field(check_offset("tile")).load(u64)
-    return tile | place | detail.astype(u64) & (1 << DETAIL_BITS) - 1
+    return setting(frame, "tile") | detail | place
 
 
 def report(frame: Frame, found: Value) -> None:
     """Zero is no finding, and falls in a slot that belongs to no core."""
     if found.known != 0:
-        table = frame.field(check_offset("findings")).load(pointer)
-        table.offset((found >> DETAIL_BITS & (1 << SLOT_BITS) - 1) << 3).store(found)
+        slot = found >> DETAIL_BITS - 3 & (1 << SLOT_BITS) - 1 << 3
+        setting(frame, "findings", pointer).offset(slot).store(found)
+
+
+def report_if(frame: Frame, op: Operation, condition: Value, kind: Kind, detail: Value) -> None:
+    """Report this very instruction. Otherwise write to a slot that no bundle can have."""
+    slots = setting(frame, "findings", pointer).offset(setting(frame, "tile") >> DETAIL_BITS - 3)
+    own = frame.constant(u64, 8 * (op.running.source[0] // 2))
+    slots.offset(where(condition, own, 8 * _SPARE_SLOT)).store(finding(frame, op, kind, detail))

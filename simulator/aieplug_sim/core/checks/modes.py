@@ -18,7 +18,7 @@ from ..layout import AFTER_RESET, Place, register_places
 from ..operation import Operation
 from ..probe import Probe
 from ..state import CALL_DEPTH, CheckState
-from .findings import Kind, check_offset, finding, report
+from .findings import Kind, check_offset, report_if
 
 if TYPE_CHECKING:
     from ..pipeline import Pipeline
@@ -96,7 +96,7 @@ class ModeCheck(Probe):
                 pairs = zip(_data(results), _data(usual), strict=True)
                 differs = concatenate([one ^ other for one, other in pairs]).any()
                 detail = frame.read([mode.setter]) << MODE_BITS | frame.read([mode.value])
-                report(frame, where(differs, finding(frame, op, mode.kind, detail), 0))
+                report_if(frame, op, differs, mode.kind, detail.astype(u64))
 
     def _results_with(
         self, op: Operation, meaning: Callable[[Operation], None], name: str, value: int

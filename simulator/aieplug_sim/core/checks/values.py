@@ -19,14 +19,23 @@ from ..flight import Jump, Pending, Running, Store, Write
 from ..layout import WORD, Place, register_places
 from ..operation import Operation
 from ..probe import Probe
-from ..state import ADDRESS_PAGES, PAGE_BITS, CheckState
-from .findings import KIND_SHIFT, Kind, check_offset, finding, report
+from ..state import PAGE_BITS, CheckState
+from .findings import (
+    DETAIL_BITS,
+    KIND_SHIFT,
+    Kind,
+    check_offset,
+    finding,
+    report,
+    report_if,
+    setting,
+)
 
 if TYPE_CHECKING:
     from ..pipeline import Pipeline
 
 UNWRITTEN = (1 << 64) - 1  # as a word's shadow; zero is a sound value
-_FRESH = 1 << 62  # is dropped on storing, so that a reloaded value keeps its first finding
+_FRESH = 1 << 22  # added to a kind until it is stored, so that a reload keeps the first finding
 _SPACING = 16  # keeps the frame from loading two shadows as one vector
 _VECTOR_BITS = 128
 _ZERO_ACCUMULATOR = 1
@@ -60,6 +69,16 @@ def _shadows(isa_name: str) -> dict[str, tuple[Place, ...]]:
 def _key(role: str | int) -> str:
     """Of the doubt about an operand, or about a part of a result, among a pending item's values."""
     return f"{role}?"
+
+
+def _widened(address: Value) -> Value:
+    return address.view(u32).astype(u64) & (1 << DETAIL_BITS) - 1
+
+
+def _is_plain_vector(op: Operation, bits: int) -> bool:
+    """Not a stream's line, nor a slot of the stack, which is aligned and is written whole."""
+    on_stack = any(access.register.name == "sp" for access in op.instruction.reads)
+    return bits >= _VECTOR_BITS and not on_stack and not _STREAMING.search(op.instruction.mnemonic)
 
 
 class ValueCheck(Probe):
@@ -152,42 +171,35 @@ class ValueCheck(Probe):
                 self.frame.write([place], doubt)
         elif isinstance(result, Store):
             shadow = self._shadow("store_pages", result.values["address"], result.bits)
-            doubt = (result.values[_key(0)].view(u64) & ~_FRESH).broadcast(-(-result.bits // 32))
+            doubt = (result.values[_key(0)].view(u64) & ~(_FRESH << KIND_SHIFT)).broadcast(
+                -(-result.bits // 32)
+            )
             if result.bits < 32 or "mask" in result.values:
                 doubt = doubt.minimum(shadow.load(doubt.type))
             shadow.store(doubt)
 
     # Memory
 
-    @staticmethod
-    def _page(address: Value) -> Value:
-        return address.view(u32).astype(u64) >> PAGE_BITS & ADDRESS_PAGES - 1
-
     def _shadow(self, pages: str, address: Value, bits: int) -> Value:
-        page = self.frame.field(check_offset(pages)).offset(self._page(address) << 3).load(pointer)
-        within = address.view(u32).astype(u64) & (1 << PAGE_BITS) - max(bits // 8, 4)
-        return page.offset(within << 1)
-
-    def _if_misaligned(
-        self, op: Operation, kind: Kind, address: Value, bits: int, otherwise: Value
-    ) -> Value:
-        if bits < _VECTOR_BITS or _STREAMING.search(op.instruction.mnemonic):
-            return otherwise
-        found = finding(self.frame, op, kind, address)
-        return where(address & bits // 8 - 1 != 0, found, otherwise)
+        wide = _widened(address)
+        page = self.frame.field(check_offset(pages)).offset(wide >> PAGE_BITS << 3).load(pointer)
+        return page.offset((wide & (1 << PAGE_BITS) - max(bits // 8, 4)) << 1)
 
     def loaded(self, op: Operation, address: Value, type: Type) -> None:
         if _STREAMING.search(op.instruction.mnemonic):
             return
-        shadow = self._shadow("load_pages", address, type.bits)
-        ends = {0, max(type.bits // 32 - 1, 0)}  # a vector that is partly written is sound
-        doubts = [shadow.offset(8 * word).load(u64) for word in sorted(ends)]
-        doubt = self._all([*doubts, finding(self.frame, op, Kind.UNDEFINED_LOAD, address) | _FRESH])
-        doubt = self._if_misaligned(op, Kind.MISALIGNED_LOAD, address, type.bits, doubt)
+        shadow, wide = self._shadow("load_pages", address, type.bits), _widened(address)
+        found = finding(self.frame, op, Kind.UNDEFINED_LOAD | _FRESH, wide)
+        doubt = found.minimum(shadow.load(u64))
+        if _is_plain_vector(op, type.bits):
+            last = shadow.offset(8 * (type.bits // 32 - 1)).load(u64)  # it may be partly written
+            misaligned = finding(self.frame, op, Kind.MISALIGNED_LOAD, wide)
+            doubt = where(wide & type.bits // 8 - 1 != 0, misaligned, doubt.minimum(last))
         self._operands.append([doubt])
 
     def _check_store(self, op: Operation, store: Store) -> None:
-        frame, address = self.frame, store.values["address"]
-        mapped = frame.field(check_offset("mapped_pages")).load(u64) >> self._page(address) & 1
-        found = self._if_misaligned(op, Kind.MISALIGNED_STORE, address, store.bits, self._sound)
-        report(frame, where(mapped == 0, finding(frame, op, Kind.OUTSIDE_STORE, address), found))
+        wide = _widened(store.values["address"])
+        bad = setting(self.frame, "missing_pages") >> (wide >> PAGE_BITS) & 1
+        if _is_plain_vector(op, store.bits):
+            bad |= wide & store.bits // 8 - 1
+        report_if(self.frame, op, bad != 0, Kind.BAD_STORE, wide)
