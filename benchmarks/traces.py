@@ -1,6 +1,6 @@
 """How fast traces decode, from a file's bytes to a `Profile`.
 
-python benchmarks/traces.py [TRACE --insts FILE]
+python -m benchmarks.traces [TRACE --insts FILE]
 """
 
 import argparse
@@ -12,8 +12,9 @@ import numpy as np
 from aieplug.formats.trace_dump import read_dump
 from aieplug.profile.collector import collect
 from aieplug.profile.trace import Setup, decode_trace
+from tests.corpus.cases import cache_folder
 
-CASE = Path.home() / ".cache/aieplug-corpus/traces/aie2_matmul_i8_with_binary"
+CASE = cache_folder() / "traces" / "aie2_matmul_i8_with_binary"
 
 
 def main() -> None:

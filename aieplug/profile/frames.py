@@ -129,7 +129,8 @@ def _start_words(words: Words) -> Numbers:
     """Where start frames begin. The timer in one's second word may look like another."""
     places = np.flatnonzero(_begins(packets.START, words[:-1] >> 24))
     apart = np.diff(places, prepend=-2) > 1
-    return places[(places - np.maximum.accumulate(places * apart)) % 2 == 0]
+    starts: Numbers = places[(places - np.maximum.accumulate(places * apart)) % 2 == 0]
+    return starts
 
 
 def _start_field(words: Words, place: int, letter: str) -> int:

@@ -15,8 +15,8 @@ ADVICE = {
     "split the loop and pass partial results through a buffer.",
     "vector-wait": "Each step needs the result of the one before. Interleave independent work, or "
     "split the loop so that each part does one step for many elements.",
-    "load-wait": "The compiler cannot rule out that a store changes what is loaded. Mark pointers "
-    "that do not overlap __restrict, and use restrict iterators.",
+    "load-wait": "Loads are not started early, often because a store might change what they read. "
+    "Mark pointers that do not overlap __restrict, and use restrict iterators.",
     "branch-wait": "Nothing fills the branch's delay slots. Unroll, replace conditions by selects, "
     "or give the loop a known count so that it becomes a hardware loop.",
     "cross-lane": "Data moves between lanes, as in a reduction or an element-wise insert. Give "

@@ -83,8 +83,9 @@ def _elf_code(data: bytes) -> list[Code]:
 
 def _decoded_lines(code: bytes, address: int, isa: str, references: References) -> Iterator[Line]:
     for bundle in bundles(bytes(address) + code, load_isa(isa), address):
-        operations = _operations(bundle, references.get(bundle.address))
-        yield Line(bundle.address, bundle.size, bundle_text(bundle), operations)
+        reference = references.get(bundle.address)
+        text = bundle_text(bundle) + (f"  // to be linked with {reference[0]}" if reference else "")
+        yield Line(bundle.address, bundle.size, text, _operations(bundle, reference))
 
 
 def _operations(bundle: Bundle, reference: tuple[str, int | None] | None) -> tuple[Operation, ...]:
