@@ -84,16 +84,16 @@ def test_the_cascade_runs_south_or_east(source, target):
     assert np.array_equal(out, words(20))
 
 
-def test_a_value_that_has_crossed_stays_when_the_cascade_is_turned():
+def test_a_cascade_value_waits_on_the_side_to_which_it_was_sent():
     image, out, target = Image(2), zeros(1), (1, 2)
-    for tile in CORE, target:
-        image.update(tile, registers.CASCADE_OFFSET, registers.CASCADE, from_west=1, to_east=1)
+    image.update(CORE, registers.CASCADE_OFFSET, registers.CASCADE, to_east=1)
     image.route(target, "core0", SHIM, "dma0")
     image.program(CORE, program("mova r0, #7", "vbcst.32 x0, r0", "vmov MCD, x0", "done"))
     wait = "mova r1, #-1", "acq #48, r1", "vmov x0, SCD", "movxm p0, #0x70000"
     send = "vst wh0, [p0, #0]", "lda r0, [p0, #28]", "mov ms, r0", "done"
     image.program(target, program(*wait, *send))
     image.stream.write(CORE, registers.CASCADE_OFFSET, 0)
+    image.stream.update(target, registers.CASCADE_OFFSET, registers.CASCADE, from_west=1)
     image.stream.lock(target, 0, 1)
     collect(image, 1, buffer=0)
     run(image, out)

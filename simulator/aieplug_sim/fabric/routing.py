@@ -62,7 +62,7 @@ class Router:
                     relay.routes[packet_id].arbiter = None
         for (tile, number), arbiter in self._arbiters.items():
             self._set_turns(tile, number, arbiter)
-        for actor in list(partition.actors):
+        for actor in partition.actors:  # linking may add to them
             if actor.role == Role.CORE:
                 self._link_cascade(self._tiles[actor.column, actor.row])
             if actor.wait in (Wait.ROOM, Wait.ROUTE):
@@ -215,20 +215,13 @@ class Router:
     # The cascade
 
     def _link_cascade(self, tile: Tile) -> None:
+        """A value waits on the side to which it was sent, even if its sender then turns."""
         processor = tile.core_unit.processor
-        from_west = _cascade_directions(tile)["from_west"]
-        source = self._neighbour(tile, "west" if from_west else "north")
-        port = None
-        if source and _cascade_directions(source)["to_east"] == from_west:
-            port = source.core_unit.processor.cascade_out
-        if port == processor.cascade_in:
-            return
-        self._partition.engine.detach_cascade(self._partition.fabric, processor)
-        if port is not None:
-            processor.cascade_in, port.consumer = port, processor
-        if processor.wait == Wait.DATA:
-            self._partition.wake(processor)
-
-
-def _cascade_directions(tile: Tile) -> dict[str, int]:
-    return regs.CASCADE.unpack(tile.stored(regs.CASCADE_OFFSET))
+        fields = regs.CASCADE.unpack(tile.stored(regs.CASCADE_OFFSET))
+        processor.cascade_out = processor.cascades[fields["to_east"]]
+        processor.cascade_in = None
+        if source := self._neighbour(tile, "west" if fields["from_west"] else "north"):
+            processor.cascade_in = port = source.core_unit.processor.cascades[fields["from_west"]]
+            port.consumer = processor
+            if processor.wait == Wait.DATA:
+                self._partition.wake(processor)

@@ -365,7 +365,7 @@ class Tiles(dict[tuple[int, int], Tile]):
             self.partition.stop(actor)
             actor.input.count = 0
             if isinstance(actor, Processor):
-                actor.cascade_out.count = actor.cascade_held.count = 0
+                actor.cascades[0].count = actor.cascades[1].count = 0
         for tile in self.values():
             tile.reset()
         self.partition.resets += 1

@@ -6,7 +6,7 @@ Nothing here runs as Python. The rest of the fabric sets up `records` and calls 
 import functools
 
 from ...native import NativeModule
-from . import cores, locks, loop, queues, streams
+from . import locks, loop, queues, streams
 
 
 class Engine:
@@ -20,7 +20,6 @@ class Engine:
             locks.release,
             locks.set_lock,
             streams.remove,
-            cores.detach_cascade,
         )
         self.advance = module.bind(loop.advance)
         self.wake = module.bind(queues.wake)
@@ -29,7 +28,6 @@ class Engine:
         self.release = module.bind(locks.release)
         self.set_lock = module.bind(locks.set_lock)
         self.remove = module.bind(streams.remove)
-        self.detach_cascade = module.bind(cores.detach_cascade)
 
 
 load_engine = functools.cache(Engine)

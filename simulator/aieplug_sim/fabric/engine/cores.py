@@ -64,28 +64,12 @@ def serve_put(fabric: Fabric, core: Processor, request: Request) -> bool:
 
 def serve_cascade_get(fabric: Fabric, core: Processor, request: Request) -> bool:
     port = core.cascade_in
-    if core.cascade_held.count > 0:
-        port = core.cascade_held
     if port is None or port.count == 0:
         park(core, Wait.DATA, None)
         return False
     copy_bytes(address_of(request.data), address_of(port.words), 4 * CASCADE_WORDS)
     remove(fabric, port, CASCADE_WORDS, core.clock)
     return True
-
-
-def detach_cascade(fabric: Fabric, core: Processor) -> None:
-    """The receiver keeps what fits its half of the FIFO, and the sender the rest."""
-    port = core.cascade_in
-    if port is None:
-        return
-    count = min(port.count, timing.CASCADE_DEPTH // 2 * CASCADE_WORDS - core.cascade_held.count)
-    if count > 0:
-        append(core.cascade_held, address_of(port.words), count, 0)
-        remove(fabric, port, count, fabric.now)
-    if port.consumer == core:
-        port.consumer = None
-    core.cascade_in = None
 
 
 def serve_cascade_put(fabric: Fabric, core: Processor, request: Request) -> bool:

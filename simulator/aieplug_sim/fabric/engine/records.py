@@ -296,9 +296,9 @@ class Processor(Actor):
     requested: int
     lock_bases: Annotated[Array[int], 4]  # south, west, north, own; negative where there is none
     timer_zero: int
-    cascade_out: Port
+    cascades: Annotated[Array[Port], 2]  # to the south and to the east
+    cascade_out: Ref[Port]
     cascade_in: Ref["Port | None"]
-    cascade_held: Port  # what had crossed to it when the cascade was last turned away
 
 
 @record
