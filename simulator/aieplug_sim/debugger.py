@@ -21,7 +21,7 @@ from .core.state import PAGE_BITS
 from .fabric.core_unit import data_pages
 
 if TYPE_CHECKING:
-    from aieplug.runner import Result, Runner
+    from aieplug import Result, Runner
 
 _EVERYWHERE = range(len(regs.PROGRAM_MEMORY))
 

@@ -191,6 +191,13 @@ def test_a_place_is_reported_once():
         assert [len(runner.run().warnings) for _ in range(2)] == [1, 0]
 
 
+def test_an_unrolled_fault_does_not_flood_the_warnings():
+    example = Example("movxm p3, #0", *["st r0, [p3], #4"] * 9, "here: st r0, [p3], #4")
+    warnings = example.warnings()
+    assert len(warnings) == 4
+    assert warnings[-1].endswith(f"(and 6 more, the last in main at {example.labels['here']:#x})")
+
+
 def test_findings_accompany_the_error_that_they_cause():
     example = Example(
         "lda r0, [p2, #0]",

@@ -17,7 +17,7 @@ from ..jit.types import u32
 from ..jit.vector import Value
 from .flight import Flight, Jump, Pending, Running, Store, Write, describe, identity, rebuild
 from .frame import Frame, Piece, split
-from .layout import Place, latch_place, register_places
+from .layout import STICKY, Place, latch_place, register_places
 from .operation import Operation, Posted, store
 from .probe import Options
 from .semantics import Phase, meanings, why_unmodelled
@@ -33,7 +33,8 @@ def _decode(isa_name: str, encoded: str, index: int) -> Instruction:
 
 def _execution_stage(instruction: Instruction) -> int:
     """When the last operand that can affect the result is read."""
-    results = [each.stage for each in instruction.writes if each.role not in _ADDRESSING]
+    aside = (*_ADDRESSING, *STICKY)
+    results = [each.stage for each in instruction.writes if each.role not in aside]
     deadline = min(results, default=99)
     return max((each.stage for each in instruction.reads if each.stage <= deadline), default=1)
 

@@ -1,6 +1,7 @@
 """Gives the cores' checks their memory, and puts what they find into words."""
 
 import mmap
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -25,6 +26,7 @@ from .tile import Tiles
 _TILE_WORDS = regs.COMPUTE.memory_bytes // 4
 _NOWHERE = np.full(_TILE_WORDS, UNWRITTEN, np.uint64)
 _DISCARDED = np.zeros(_TILE_WORDS, np.uint64)
+_MOST_ALIKE = 4
 _MODES = {Kind.STALE_ROUNDING: "rounding", Kind.STALE_SATURATION: "saturation"}
 
 
@@ -85,12 +87,20 @@ class Checker:
                 self.mark_written(*regs.split_address(command.address), size)
 
     def take_findings(self, cores: Iterable[Core]) -> Iterator[str]:
-        """Each place is reported once."""
+        """Each place is reported once. An unrolled kernel may have dozens with one fault."""
         for core in cores:
+            fresh: defaultdict[Kind | None, list[tuple[int, str]]] = defaultdict(list)
             for kind, address, problem in self._problems(core):
                 if (core.place, kind, address) not in self._reported:
                     self._reported.add((core.place, kind, address))
-                    yield f"core {core.place} {self._symbols(core.place).code(address)}: {problem}"
+                    fresh[kind].append((address, problem))
+            for alike in fresh.values():
+                symbols = self._symbols(core.place)
+                lines = [f"core {core.place} {symbols.code(at)}: {text}" for at, text in alike]
+                if len(lines) > _MOST_ALIKE:
+                    rest = f"{len(lines) - _MOST_ALIKE} more, the last {symbols.code(alike[-1][0])}"
+                    lines[_MOST_ALIKE - 1 :] = [f"{lines[_MOST_ALIKE - 1]} (and {rest})"]
+                yield from lines
 
     def _problems(self, core: Core) -> Iterator[tuple[Kind | None, int, str]]:
         slots = self._findings[first_slot(core.place) :][: core.reach // 2]

@@ -57,7 +57,7 @@ class Symbols:
         if symbol in self._ambiguous:
             names = [each.name for each in self._functions if each.address == symbol.address]
             return " or ".join(map(plain_name, names[:2])) + " or the like" * (len(names) > 2)
-        return symbol and plain_name(symbol.name)
+        return plain_name(symbol.name) if symbol else None
 
     def code(self, address: int) -> str:
         """Such as "in scale at 0x1c0"."""
