@@ -25,6 +25,7 @@ from aieplug.profile.microcode.operations import (
 )
 
 _ADDRESS_SPACE = 1 << 20
+_UNWRITTEN = bytes(16)  # a configuration may leave out the zeros that end its last bundle
 _AIE1_TEXT = re.compile(r"\b(MOV\.[us]\d\d|VFPM(AC|UL)|JAL)\b", re.IGNORECASE)
 _GIVE_A_LISTING = "AIE1 code is read only as text, so give its listing (.lst)"
 
@@ -53,7 +54,7 @@ def _design_code(data: bytes, kernel: str | None) -> Iterator[Code]:
         programs = design.programs()
         for code in dict.fromkeys(programs.values()):
             tiles = [tile for tile in programs if programs[tile] == code]
-            lines = list(_decoded_lines(code, 0, design.device.isa, {}))
+            lines = list(_decoded_lines(code, 0, design.device.isa, {}, _UNWRITTEN))
             yield Code(design.device.isa, lines, tiles=tiles, kernel=name)
 
 
@@ -81,11 +82,15 @@ def _elf_code(data: bytes) -> list[Code]:
     return [Code(isa, [line for code in codes for line in code.lines], names)] if codes else []
 
 
-def _decoded_lines(code: bytes, address: int, isa: str, references: References) -> Iterator[Line]:
-    for bundle in bundles(bytes(address) + code, load_isa(isa), address):
+def _decoded_lines(
+    code: bytes, address: int, isa: str, references: References, padding: bytes = b""
+) -> Iterator[Line]:
+    for bundle in bundles(bytes(address) + code + padding, load_isa(isa), address):
         reference = references.get(bundle.address)
         text = bundle_text(bundle) + (f"  // to be linked with {reference[0]}" if reference else "")
         yield Line(bundle.address, bundle.size, text, _operations(bundle, reference))
+        if bundle.address + bundle.size >= address + len(code):
+            return
 
 
 def _operations(bundle: Bundle, reference: tuple[str, int | None] | None) -> tuple[Operation, ...]:
