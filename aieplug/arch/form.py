@@ -60,7 +60,7 @@ class Form:
         """The operands that the syntax shows, in its order."""
         names = self._vocabulary
         operands: dict[str, Operand] = {}
-        encoded = set()
+        encoded: set[str] = set()
         for match in PLACEHOLDER.finditer(self.syntax):
             role, relation, name = match.groups()
             if relation == ":":

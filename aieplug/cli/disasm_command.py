@@ -14,6 +14,7 @@ from aieplug.cli.terminal import plain, print_json, tile_name
 from aieplug.errors import FormatError
 from aieplug.formats import elf
 from aieplug.formats.binary import reading
+from aieplug.formats.control_elf import is_control_elf
 from aieplug.formats.design import kernel_names, load_design
 
 _ADDRESS_SPACE = 1 << 20
@@ -29,17 +30,21 @@ class _Program:
     labels: dict[int, list[str]] = field(default_factory=dict)
 
     def lines(self) -> Iterator[Line]:
+        isa, end = load_isa(self.isa), self.address + len(self.code)
+        # A configuration may leave out the zeros that end a program's last bundle.
+        unwritten = bytes(isa.formats[-1].size if self.tiles else 0)
         try:
-            yield from disassemble(
-                bytes(self.address) + self.code, load_isa(self.isa), self.address
-            )
+            for line in disassemble(bytes(self.address) + self.code + unwritten, isa, self.address):
+                yield line
+                if line.address + len(line.data) >= end:
+                    return
         except FormatError as error:
             raise FormatError(f"in {self.name}, {error}") from None
 
 
 def show_disassembly(file: Path, kernel: str | None, as_json: bool) -> None:
     with reading(file) as data:
-        is_elf = data.startswith(elf.MAGIC)
+        is_elf = data.startswith(elf.MAGIC) and not is_control_elf(data)
         programs = list(_elf_programs(data) if is_elf else _design_programs(data, kernel))
         if as_json:
             print_json({"programs": list(map(_report, programs))})

@@ -5,51 +5,75 @@ import re
 import pytest
 
 from aieplug.arch.assembler import assemble
-from aieplug.arch.devices import NPU1
-from aieplug.arch.disassembler import bundle_text, bundles
+from aieplug.arch.devices import NPU2
+from aieplug.arch.disassembler import bundles, disassemble
 from aieplug.arch.isa import load_isa
+from aieplug.formats.design import kernel_names, load_design
 from aieplug.formats.elf import read_elf
 from aieplug.formats.pdi import read_pdi
 from aieplug.formats.programs import core_programs
 from aieplug.formats.xclbin import read_xclbin
 from tests.corpus.cases import case_names
 
-ISA = load_isa("aie2")
-LISTINGS = case_names("listings/aie2_*")
+NO_BINARY = "listings/aie2p_matmul_bf16"
+LISTINGS = case_names("listings/aie2*")
+PROGRAMS = sorted({*LISTINGS, *case_names("decode/*"), *case_names("npu?/*")} - {NO_BINARY})
 LISTED_BUNDLE = re.compile(r"^ +\d+ +((?:0x\w\w )+) *([A-Z].*)", re.MULTILINE)
 
 
+def isa_of(case):
+    return load_isa("aie2p" if "aie2p" in case or "npu2" in case else "aie2")
+
+
 def elf_programs(folder):
-    elfs = [read_elf(path.read_bytes()) for path in folder.glob("*.elf")]
+    paths = (path for path in folder.glob("*.elf") if path.stem not in ("design", "insts"))
+    elfs = [read_elf(path.read_bytes()) for path in paths]
     return {section.data for elf in elfs for section in elf.sections if section.is_code}
+
+
+def normalised(texts):
+    """Chess leaves out AIE2P's offsets of zero."""
+    return sorted(text.replace(", #0]", "]") for text in texts)
+
+
+def design_programs(folder):
+    """Those of a full ELF or a bare PDI."""
+    files = [
+        path.read_bytes() for path in folder.glob("design.*") if path.suffix in (".elf", ".pdi")
+    ]
+    designs = [load_design(data, kernel=name) for data in files for name in kernel_names(data)]
+    return {code for design in designs for code in design.programs().values()}
 
 
 def xclbin_programs(folder):
     xclbins = [read_xclbin(path.read_bytes()) for path in folder.glob("*.xclbin")]
     images = {kernel.pdi for xclbin in xclbins for kernel in xclbin.kernels}
-    return {code for image in images for code in core_programs(read_pdi(image), NPU1).values()}
+    return {code for image in images for code in core_programs(read_pdi(image), NPU2).values()}
 
 
 @pytest.mark.parametrize("case", LISTINGS)
 def test_listed_bundles_agree_with_chess(corpus, case):
     listings = "\n".join(path.read_text() for path in corpus(case).glob("*.lst"))
     listed = LISTED_BUNDLE.findall(listings)
-    assert len(listed) > 500
+    assert len(listed) > 100
+    isa = isa_of(case)
     for printed, text in set(listed):
         code = bytes.fromhex(printed.replace("0x", ""))[::-1]
-        bundle = ISA.decode(code, 0)
-        assert ISA.encode(bundle) == code, text
+        bundle = isa.decode(code, 0)
+        assert isa.encode(bundle) == code, text
         # Chess calls the slotless no-op NOPX when it is alone, and otherwise leaves it out.
         ours = [each.text.lower() for each in bundle.instructions if each.slot != "nop"] or ["nopx"]
-        assert sorted(ours) == sorted(" ".join(each.lower().split()) for each in text.split(";"))
+        theirs = [" ".join(each.lower().split()) for each in text.split(";")]
+        assert normalised(ours) == normalised(theirs)
 
 
-@pytest.mark.parametrize("case", [*LISTINGS, "decode/aie2", *case_names("npu1/*")])
+@pytest.mark.parametrize("case", PROGRAMS)
 def test_whole_programs_round_trip(corpus, case):
     folder = corpus(case)
-    programs = elf_programs(folder) | xclbin_programs(folder)
+    isa = isa_of(case)
+    programs = elf_programs(folder) | xclbin_programs(folder) | design_programs(folder)
     assert programs
     for code in programs:
-        decoded = list(bundles(code, ISA))
-        assert b"".join(map(ISA.encode, decoded)) == code
-        assert assemble("\n".join(map(bundle_text, decoded)), ISA).code == code
+        for bundle in bundles(code, isa):
+            assert isa.encode(bundle) == code[bundle.address : bundle.address + bundle.size]
+        assert assemble("\n".join(line.text for line in disassemble(code, isa)), isa).code == code

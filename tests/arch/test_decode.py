@@ -9,10 +9,8 @@ from aieplug.arch.assembler import assemble
 from aieplug.arch.disassembler import bundle_text, disassemble
 from aieplug.arch.encoding import Immediate
 from aieplug.arch.form import PLACEHOLDER
-from aieplug.arch.isa import load_isa
 from aieplug.errors import FormatError
-
-ISA = load_isa("aie2")
+from tests.arch.test_isa_table import AIE2P, ISA, each_isa
 
 # From llvm-aie's llvm/test/CodeGen/AIE/aie2/BinaryOutput.
 KNOWN = {
@@ -53,17 +51,18 @@ KNOWN = {
 }
 
 
-def random_instruction(form, rng):
+def random_instruction(form, rng, isa=ISA):
     """Text for `form`, and the operands that it shows."""
-    by_field, values = {}, {}
+    codes, values = {}, {}
     for operand in form.operands:
-        if isinstance(operand.kind, Immediate):
-            allowed = operand.kind.values
-            value = rng.choice([allowed[0], allowed[-1], rng.choice(allowed)])
+        kind = operand.kind
+        if isinstance(kind, Immediate):
+            value = rng.choice([kind.values[0], kind.values[-1], rng.choice(kind.values)])
         else:
-            value = rng.choice(list(operand.kind))
-        values[operand.role] = by_field.setdefault((operand.field, operand.kind), value)
-    shown = PLACEHOLDER.sub(lambda match: ISA.spell(values[match[1]]), form.syntax)
+            value = rng.choice(list(kind))
+        values[operand.role] = kind.decode(codes.setdefault(operand.field, kind.encode(value)))
+    shown = PLACEHOLDER.sub(lambda match: isa.spell(values[match[1]]), form.syntax)
+    shown = shown.replace("[#", "[")
     return f"{form.mnemonic} {shown}".strip(), values
 
 
@@ -74,40 +73,59 @@ def test_known_encodings(data, text):
     assert assemble(text, ISA).code == code
 
 
-def test_every_form_assembles_and_decodes_to_its_operands():
+@each_isa
+def test_every_form_assembles_and_decodes_to_its_operands(isa):
     rng = random.Random(1)
-    for form in ISA.forms * 8:
-        text, values = random_instruction(form, rng)
-        code = assemble(text, ISA).code
-        bundle = ISA.decode(code, 0)
+    for form in isa.forms * 4:
+        text, values = random_instruction(form, rng, isa)
+        code = assemble(text, isa).code
+        bundle = isa.decode(code, 0)
         (instruction,) = bundle.instructions
         assert (instruction.slot, instruction.text) == (form.slot, text)
         assert values.items() <= instruction.operands.items(), text
-        assert ISA.encode(bundle) == code, text
+        assert isa.encode(bundle) == code, text
 
 
-def test_every_format_holds_any_instructions_of_its_slots():
+@each_isa
+def test_every_format_holds_any_instructions_of_its_slots(isa):
     rng = random.Random(2)
-    by_slot = {slot: [form for form in ISA.forms if form.slot == slot] for slot in ISA.no_ops}
-    for layout in ISA.formats * 8:
-        texts = [random_instruction(rng.choice(by_slot[slot]), rng)[0] for slot in layout.slots]
-        code = assemble(";".join(rng.sample(texts, len(texts))), ISA).code
+    by_slot = {slot: [form for form in isa.forms if form.slot == slot] for slot in isa.no_ops}
+    for layout in isa.formats * 4:
+        texts = [
+            random_instruction(rng.choice(by_slot[slot]), rng, isa)[0] for slot in layout.slots
+        ]
+        code = assemble(";".join(rng.sample(texts, len(texts))), isa).code
         assert len(code) == layout.size
-        assert bundle_text(ISA.decode(code, 0)) == "; ".join(texts)
+        assert bundle_text(isa.decode(code, 0)) == "; ".join(texts)
 
 
-def test_random_bytes_are_refused_or_encode_back():
+@each_isa
+def test_random_bytes_are_refused_or_encode_back(isa):
     rng = random.Random(3)
     decoded = 0
     for _ in range(20_000):
         code = rng.randbytes(rng.randint(1, 16))
         try:
-            bundle = ISA.decode(code, 0)
+            bundle = isa.decode(code, 0)
         except FormatError:
             continue
         decoded += 1
-        assert ISA.encode(bundle) == code[: bundle.size]
+        assert isa.encode(bundle) == code[: bundle.size]
     assert 100 < decoded < 10_000
+
+
+@pytest.mark.parametrize(("stray", "gap"), [(0x10BA, 0), (0x01C4, 0), (0x10BA, 4), (0xFFFF, 8)])
+def test_stray_bytes_after_a_function_are_shown_as_data(stray, gap):
+    lines = [*["nop"] * (8 - gap // 2), "ret lr", *["nop"] * 5, f".short {stray:#06x}"]
+    lines += [*["nop"] * (gap // 2), "movxm r0, #-7", "done"]
+    code = assemble("\n".join(lines), AIE2P).code
+    assert [line.text for line in disassemble(code, AIE2P)] == lines
+
+
+def test_stray_bytes_that_can_be_reached_are_refused():
+    code = assemble("nop\n" * 7 + ".short 0x01c4\n.short 0x01c4\nnop", AIE2P).code
+    with pytest.raises(FormatError, match="0xe"):
+        list(disassemble(code, AIE2P))
 
 
 def test_ignored_bits_survive_a_round_trip():

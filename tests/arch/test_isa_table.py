@@ -1,4 +1,4 @@
-"""The table's own consistency, and the timing that llvm-aie's AIE2Schedule.td gives."""
+"""The tables' own consistency, and the timing that llvm-aie's schedules give."""
 
 import itertools
 
@@ -10,7 +10,8 @@ from aieplug.arch.isa import load_isa
 from aieplug.arch.table import parse_table
 from aieplug.errors import FormatError, NotModelled
 
-ISA = load_isa("aie2")
+ISA, AIE2P = load_isa("aie2"), load_isa("aie2p")
+each_isa = pytest.mark.parametrize("isa", [ISA, AIE2P], ids=lambda isa: isa.name)
 
 TOY = """
 register 8 r{0..2}
@@ -36,8 +37,8 @@ def overlap(first, second):
     return bool(words)
 
 
-def decode(text):
-    (instruction,) = ISA.decode(assemble(text, ISA).code, 0).instructions
+def decode(text, isa=ISA):
+    (instruction,) = isa.decode(assemble(text, isa).code, 0).instructions
     return instruction
 
 
@@ -48,10 +49,11 @@ def timing(accesses):
     )
 
 
-def test_no_word_decodes_in_two_ways():
+@each_isa
+def test_no_word_decodes_in_two_ways(isa):
     clashes = [
         (first.pattern.text, second.pattern.text)
-        for first, second in itertools.combinations(ISA.forms, 2)
+        for first, second in itertools.combinations(isa.forms, 2)
         if first.slot == second.slot and overlap(first, second)
     ]
     assert not clashes
@@ -62,16 +64,18 @@ def test_overlap_check_sees_the_gaps_in_a_class(bits, clashes):
     assert overlap(*parse_table(f"{TOY}alu 0-dd inc <dst:R>\nalu {bits} halt").forms) == clashes
 
 
-def test_no_bundle_has_two_formats():
-    for first, second in itertools.combinations((each.pattern for each in ISA.formats), 2):
+@each_isa
+def test_no_bundle_has_two_formats(isa):
+    for first, second in itertools.combinations((each.pattern for each in isa.formats), 2):
         assert (first.value ^ second.value) & first.mask & second.mask, (first.text, second.text)
 
 
-def test_patterns_are_as_wide_as_their_slots():
-    widths = {(slot, place.width) for each in ISA.formats for slot, place in each.slots.items()}
-    assert {(form.slot, form.pattern.width) for form in ISA.forms} == widths
+@each_isa
+def test_patterns_are_as_wide_as_their_slots(isa):
+    widths = {(slot, place.width) for each in isa.formats for slot, place in each.slots.items()}
+    assert {(form.slot, form.pattern.width) for form in isa.forms} == widths
     assert len(widths) == len(dict(widths))
-    assert all(each.pattern.width == 8 * each.size for each in ISA.formats)
+    assert all(each.pattern.width == 8 * each.size for each in isa.formats)
 
 
 @pytest.mark.parametrize(
@@ -154,6 +158,30 @@ def test_stages_and_bypasses(text, writes, reads, memory):
     assert timing(instruction.writes) == writes
     assert timing(instruction.reads) == reads
     assert instruction.memory_stages == memory
+
+
+@pytest.mark.parametrize(
+    ("text", "writes", "reads"),
+    [
+        ("mac r1, r1, r2, r3", "dst=r1@2", "acc=r1@2 a=r2@1 b=r3@1"),
+        ("vmov wh1, wh2", "dst=wh1@2+mov", "a=wh2@1+mov"),
+        ("vexp2 wh1, bmhl2", "dst=wh1@2", "a=bmhl2@1"),
+        ("vmac dm1, dm2, x3, y4, r5", "dst=dm1@6+vec", "acc=dm2@4+vec a=x3@1 b=y4@1 conf=r5@1"),
+        (
+            "vadd dm0, dm1, scd[r31++], r2",
+            "dst=dm0@6+vec index=r31@2",
+            "acc=dm1@4+vec index=r31@2 crSCDEn=crSCDEn@2 conf=r2@1",
+        ),
+        (
+            "vldb.pop.576 ex2, [p1, lf1, r25]",
+            "dst=ex2@8 ptr=p1@1 fifo=lf1@7 fill=r25@1 srFifo_uf=srFifo_uf@3",
+            "ptr=p1@1 fifo=lf1@7 fill=r25@1",
+        ),
+    ],
+)
+def test_aie2p_stages_and_bypasses(text, writes, reads):
+    instruction = decode(text, AIE2P)
+    assert (timing(instruction.writes), timing(instruction.reads)) == (writes, reads)
 
 
 def test_operands_include_implicit_registers_and_scaled_immediates():

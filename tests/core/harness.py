@@ -65,5 +65,5 @@ class Machine:
         raise TimeoutError(f"still running at {state.pc:#x}")
 
 
-def run(program, **registers):
-    return Machine(program).run(**registers)
+def run(program, isa="aie2", **registers):
+    return Machine(program, isa).run(**registers)

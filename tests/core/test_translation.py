@@ -8,17 +8,16 @@ import sys
 import numpy as np
 import pytest
 
-from aieplug.arch.isa import load_isa
 from aieplug_sim.core import block, program
 from tests.arch.test_decode import random_instruction
+from tests.arch.test_isa_table import each_isa
 from tests.core.harness import BASE, Machine
 
-ISA = load_isa("aie2")
 # Left out: what leaves the loop or the core, and what takes a mode from a random register.
-SKIPPED = re.compile(r"j|ret|done|event|acq|rel|nop|.*(\.tm|compr|sparse|shfl|shuffle)")
-RESERVED = re.compile(r"\b(l[sec]|cr\w+|sr\w+|SS|ms|SCD|MCD|cntr)\b")
-FORMS = [form for form in ISA.forms if form.slot != "vec" and not SKIPPED.match(form.mnemonic)]
-STATE = [name for name, register in ISA.registers.items() if not register.parts]
+SKIPPED = re.compile(
+    r"j|ret|done|event|acq|rel|nop|.*(\.tm|compr|sparse|shfl|shuffle|x\.512|p\.[67][04])"
+)
+RESERVED = re.compile(r"\b(l[sec]|cr\w+|sr\w+|ss|ms|scd|mcd|cntr)\b", re.I)
 
 
 @pytest.fixture
@@ -34,40 +33,43 @@ def forget(tmp_path, monkeypatch):
     return forget
 
 
-def random_lines(rng, count):
-    texts = (random_instruction(rng.choice(FORMS), rng)[0] for _ in iter(int, 1))
+def random_lines(isa, rng, count):
+    forms = [form for form in isa.forms if form.slot != "vec" and not SKIPPED.match(form.mnemonic)]
+    texts = (random_instruction(rng.choice(forms), rng, isa)[0] for _ in iter(int, 1))
     allowed = (text for text in texts if not RESERVED.search(text))
     return "\n".join(next(allowed) for _ in range(count))
 
 
-def final_state(text, seed):
+def final_state(isa, text, seed):
     rng = np.random.default_rng(seed)
-    machine = Machine(text)
+    machine = Machine(text, isa.name)
+    names = [name for name, register in isa.registers.items() if not register.parts]
     machine.memory[:] = rng.integers(0, 256, machine.memory.size)
-    for name in STATE:
-        if re.fullmatch(r"(r|w[lh]|am..|q[lh])\d+", name):
-            machine[name] = rng.integers(0, 256, 32, dtype=np.uint8)
+    for name in names:
+        if re.fullmatch(r"(r|w[lh]|[ab]m..|[qe][lh])\d+", name):
+            machine[name] = rng.integers(0, 256, 64, dtype=np.uint8)
         elif re.fullmatch(r"p\d|sp", name):
             machine[name] = BASE + 0x8000
     machine.run()
-    return [machine[name] for name in STATE], machine.memory.tobytes(), machine.core.state.bundles
+    return [machine[name] for name in names], machine.memory.tobytes(), machine.core.state.bundles
 
 
+@each_isa
 @pytest.mark.parametrize("seed", range(6))
-def test_whole_regions_agree_with_one_bundle_at_a_time(seed, forget, monkeypatch):
+def test_whole_regions_agree_with_one_bundle_at_a_time(isa, seed, forget, monkeypatch):
     rng = random.Random(seed)
     text = f"""movxm ls, #top
         movxm le, #last
         mov lc, #12
-        {random_lines(rng, 8)}
+        {random_lines(isa, rng, 8)}
         .align 16
-        top: {random_lines(rng, rng.choice([1, 3, 12, 30]))}
+        top: {random_lines(isa, rng, rng.choice([1, 3, 12, 30]))}
         .align 16
-        last: {random_lines(rng, 8)}"""
-    whole = final_state(text, seed)
+        last: {random_lines(isa, rng, 8)}"""
+    whole = final_state(isa, text, seed)
     forget()
     monkeypatch.setattr(block, "_LONGEST", 1)
-    assert final_state(text, seed) == whole
+    assert final_state(isa, text, seed) == whole
 
 
 def test_a_mode_that_changes_in_a_loop_gets_code_for_each_value():

@@ -5,6 +5,7 @@ and bytes as it does, but data goes straight to and from memory.
 """
 
 import functools
+from itertools import pairwise
 
 from aieplug.errors import NotModelled
 
@@ -65,9 +66,7 @@ def _take(op: Operation, size: int) -> Value:
     start = op.read("ptr") - op.read("fill")
     offsets = [*range(0, size, _LINE), size - 1]
     lines = [op.load(start + offset, u8 * _LINE) for offset in offsets]
-    parts = [
-        funnel(*lines[first : first + 2], start & _LINE - 1) for first in range(len(lines) - 1)
-    ]
+    parts = [funnel(low, high, start & _LINE - 1) for low, high in pairwise(lines)]
     op.write("dst", shuffle(parts[0], parts[-1], _register_order(size)))
     return start + size
 
