@@ -113,7 +113,7 @@ def main():
             cells = " | ".join(COLUMNS.values()).format(**measure_apart(name))
         except (Unavailable, subprocess.CalledProcessError) as error:
             cells, failed = str(error), True
-        print(f"| {name} | {cells} |", flush=True)
+        print(f"| {name.partition('/')[2]} | {cells} |", flush=True)
     return failed
 
 

@@ -24,6 +24,7 @@ from .names import actor_name
 from .partition import SIDES
 from .tile import Tile, Tiles
 
+_MASTER_MODES = [regs.CIRCUIT_MASTER.word(enable=1, packets=packets) for packets in (False, True)]
 _OPPOSITE = {"south": "north", "north": "south", "west": "east", "east": "west"}
 
 
@@ -143,11 +144,10 @@ class Router:
 
     def _masters(self, tile: Tile, packets: bool) -> Iterator[tuple[str, int]]:
         """The enabled master ports of one kind, with their registers."""
-        mode = regs.CIRCUIT_MASTER.word(enable=1, packets=1)
-        wanted = regs.CIRCUIT_MASTER.word(enable=1, packets=packets)
-        for master in tile.registers.masters:
-            value = tile.stored(tile.registers.master(master))
-            if value & mode == wanted:
+        wanted = _MASTER_MODES[packets]
+        for index, master in enumerate(tile.registers.masters):
+            value = tile.stored(tile.registers.switch + 4 * index)
+            if value & _MASTER_MODES[True] == wanted:
                 yield master, value
 
     def _from_slave(self, tile: Tile, slave: str, path: _Path) -> _Ends:
