@@ -4,12 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.arch.devices import Tile
 
 if TYPE_CHECKING:
     from aieplug.profile.trace import Trace
+
+
+class Span(NamedTuple):
+    """A stretch of a timeline, in cycles from the start of the run. It ends before `end`."""
+
+    start: int
+    end: int
+    state: str
+
+
+@dataclass(frozen=True, slots=True)
+class ProgramProfile:
+    """What one program did on one core. The mappings are by bundle address, and omit zeros."""
+
+    isa: str
+    code: bytes  # the program memory
+    executions: Mapping[int, int]
+    stalls: Mapping[str, Mapping[int, int]]  # by cause, the cycles charged to each bundle
+
+    def cycles(self, address: int) -> int:
+        stalled = sum(each.get(address, 0) for each in self.stalls.values())
+        return self.executions.get(address, 0) + stalled
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelProfile:
+    """What a DMA channel did."""
+
+    bytes: int
+    descriptors: int  # finished
+    cycles: Mapping[str, int]  # "running", "lock", "stream" and "idle"; they add up to the run's
+    spans: Sequence[Span] = ()  # "running" is from a descriptor's first word to its last; "lock"
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +54,19 @@ class TileProfile:
     stalls: Mapping[str, int] = field(default_factory=dict)  # the core's, by cause, such as "lock"
     # By switch port, such as "to dma0", the cycles spent "running", "stalled" or "idle".
     ports: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    programs: Sequence[ProgramProfile] = ()  # several, if the core was given another in mid-run
+    spans: Sequence[Span] = ()  # the core's: "compute" (with memory stalls), or a stall's cause
+    channels: Mapping[str, ChannelProfile] = field(default_factory=dict)  # such as "s2mm0"
+    loaded_bytes: int | None = None  # by the core
+    stored_bytes: int | None = None
+    macs: Mapping[str, int] = field(default_factory=dict)  # by operand types, such as "int8xint4"
+
+
+class Traffic(NamedTuple):
+    """Bytes."""
+
+    read: int
+    written: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +76,6 @@ class Profile:
     host_seconds: float | None = None  # on a board, from submission to completion
     notes: Sequence[str] = ()  # such as how to measure more
     trace: Trace | None = None  # every traced event
+    # By level: what DMAs moved at "host", "memory tile" and "tile memory", and the "core" accesses.
+    traffic: Mapping[str, Traffic] = field(default_factory=dict)
+    timeline_end: int | None = None  # if spans were too many to keep, the cycle where they stop
