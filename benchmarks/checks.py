@@ -48,7 +48,9 @@ def main():
         for name in names:
             first, warm = measure(name)
             cells = f"{first[0]:.2f} | {first[1] / first[0]:.2f}"
-            print(f"| {name} | {cells} | {1e3 * warm[0]:.2f} | {warm[1] / warm[0]:.2f} |", flush=True)
+            print(
+                f"| {name} | {cells} | {1e3 * warm[0]:.2f} | {warm[1] / warm[0]:.2f} |", flush=True
+            )
 
 
 if __name__ == "__main__":

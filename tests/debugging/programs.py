@@ -16,7 +16,9 @@ FINISH = "movxm r1, #1", "rel #48, r1", "done"
 
 
 def corpus_runner(case, checks):
-    files = [case.folder / case.manifest[key] for key in ("design", "insts") if key in case.manifest]
+    files = [
+        case.folder / case.manifest[key] for key in ("design", "insts") if key in case.manifest
+    ]
     kernel, elfs = case.manifest.get("kernel"), sorted(case.folder.glob("core*.elf"))
     return aieplug.Runner(*files, kernel=kernel, elfs=elfs, backend="sim", checks=checks)
 

@@ -66,7 +66,8 @@ def test_a_neighbours_memory_is_not_outside():
 def test_a_use_of_unwritten_memory(use):
     example = Example("jl #kernel", kernel=["here: lda r0, [p2, #8]", *use, RETURN])
     assert example.warnings() == [
-        f"{example.at('kernel')}: uses a value loaded from 0x72008 (scratch+0x8), which nothing wrote"
+        f"{example.at('kernel')}: uses a value loaded from 0x72008 (scratch+0x8),"
+        " which nothing wrote"
     ]
 
 
@@ -211,7 +212,7 @@ def test_findings_accompany_the_error_that_they_cause():
         example.runner()
 
 
-@pytest.mark.parametrize("name", case_names("npu1/*"))
+@pytest.mark.parametrize("name", [*case_names("npu1/*"), "npu2/dd_add_bf16", "npu2/gemm_i8_16core"])
 def test_no_false_alarm_on_real_designs(corpus, name):
     case = Case(name, corpus(name))
     buffers = case.buffers(np.random.default_rng(0))

@@ -31,6 +31,7 @@ _MODES = {Kind.STALE_ROUNDING: "rounding", Kind.STALE_SATURATION: "saturation"}
 
 
 def _lazy_zeros(count: int) -> NDArray[np.uint64]:
+    """Aligned to a page, so that no vector's shadow straddles two cache lines."""
     return np.frombuffer(mmap.mmap(-1, 8 * count), np.uint64)
 
 
@@ -49,7 +50,8 @@ class Checker:
         self._partition = partition = tiles.partition
         rows = [row for row in range(partition.rows) if partition.registers(row) is regs.COMPUTE]
         self._first_address = partition.memory_address(0, rows[0])
-        self._shadow = np.full(len(rows) * partition.columns * _TILE_WORDS, UNWRITTEN, np.uint64)
+        self._shadow = _lazy_zeros(len(rows) * partition.columns * _TILE_WORDS)
+        self._shadow[:] = UNWRITTEN
         self._findings = _lazy_zeros(1 << SLOT_BITS)
         self._reported: set[tuple[Place, Kind | None, int]] = set()
         self._stack_tops: dict[Place, int] = {}
