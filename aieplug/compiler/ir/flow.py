@@ -1,0 +1,95 @@
+"""Block order, dominators and natural loops. Each is a snapshot of the function as it is now."""
+
+from dataclasses import dataclass, field
+
+from aieplug.compiler.ir.values import Block, Function
+
+
+def reverse_postorder(function: Function) -> list[Block]:
+    """The reachable blocks, each before its successors except along back edges."""
+    entry = function.blocks[0]
+    order, seen, stack = [], {entry}, [(entry, reversed(entry.successors))]
+    while stack:
+        successor = next((each for each in stack[-1][1] if each not in seen), None)
+        if successor is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(successor)
+            stack.append((successor, reversed(successor.successors)))
+    return order[::-1]
+
+
+class Dominators:
+    """By the iteration of Cooper, Harvey and Kennedy."""
+
+    def __init__(self, function: Function) -> None:
+        self.order = reverse_postorder(function)
+        self._rank = {block: rank for rank, block in enumerate(self.order)}
+        self.immediate = {self.order[0]: self.order[0]}  # the entry is its own
+        predecessors = function.predecessors()
+        changed = True
+        while changed:
+            changed = False
+            for block in self.order[1:]:
+                nearest, *others = (p for p in predecessors[block] if p in self.immediate)
+                for other in others:
+                    nearest = self.common(nearest, other)
+                changed |= self.immediate.get(block) is not nearest
+                self.immediate[block] = nearest
+
+    def common(self, a: Block, b: Block) -> Block:
+        """The nearest block that dominates both."""
+        while a is not b:
+            if self._rank[a] > self._rank[b]:
+                a = self.immediate[a]
+            else:
+                b = self.immediate[b]
+        return a
+
+    def dominates(self, a: Block, b: Block) -> bool:
+        return self.common(a, b) is a
+
+
+@dataclass(eq=False)
+class Loop:
+    header: Block
+    blocks: list[Block]  # in reverse postorder, with those of inner loops
+    latches: list[Block]
+    entries: list[Block]  # the header's predecessors outside the loop
+    parent: "Loop | None" = field(default=None, repr=False)
+    children: list["Loop"] = field(default_factory=list)
+
+    @property
+    def exits(self) -> list[tuple[Block, Block]]:
+        """The edges that leave the loop."""
+        return [(a, b) for a in self.blocks for b in a.successors if b not in self.blocks]
+
+    @property
+    def depth(self) -> int:
+        return 1 + self.parent.depth if self.parent else 1
+
+
+def natural_loops(function: Function) -> list[Loop]:
+    """Every loop, outer ones before those inside them."""
+    dominators = Dominators(function)
+    predecessors = {
+        block: [each for each in before if each in dominators.immediate]
+        for block, before in function.predecessors().items()
+    }
+    loops: list[Loop] = []
+    for header in dominators.order:
+        latches = [each for each in predecessors[header] if dominators.dominates(header, each)]
+        if not latches:
+            continue
+        inside, pending = {header}, list(latches)
+        while pending:
+            if (block := pending.pop()) not in inside:
+                inside.add(block)
+                pending += predecessors[block]
+        blocks = [block for block in dominators.order if block in inside]
+        entries = [each for each in predecessors[header] if each not in inside]
+        parent = next((outer for outer in reversed(loops) if header in outer.blocks), None)
+        loops.append(Loop(header, blocks, latches, entries, parent))
+        if parent:
+            parent.children.append(loops[-1])
+    return loops
