@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -19,19 +19,26 @@ _SUBSCRIPT = re.compile(r"\[\s*(?=\d)")  # the one immediate that has no #
 _TERM = re.compile(rf"\s*([+-]?)\s*(?:({SYMBOL})|(0x[0-9a-f]+|0b[01]+|\d{{1,20}})\b)\s*", re.I)
 
 
-def evaluate(expression: str, symbols: Mapping[str, int]) -> int:
-    """The value of a sum of numbers and labels, such as `end-start+0x10`."""
-    total = position = 0
+def terms(expression: str) -> Iterator[tuple[int, str | int]]:
+    """The signs, with the labels or numbers, of a sum such as `end-start+0x10` or `(table+4)`."""
+    if expression.startswith("(") and expression.endswith(")"):
+        expression = expression[1:-1]
+    position = 0
     while position < len(expression) or not position:
         term = _TERM.match(expression, position)
         if not term or (position and not term[1]):
             raise FormatError(f"{expression!r} is not a number, a label or a sum of them")
         sign, label, number = term.groups()
-        if label and label not in symbols:
-            raise FormatError(f"the label {label!r} is not defined")
-        value = symbols[label] if label else int(number, 10 if number.isdigit() else 0)
-        total += -value if sign == "-" else value
+        yield -1 if sign == "-" else 1, label or int(number, 10 if number.isdigit() else 0)
         position = term.end()
+
+
+def evaluate(expression: str, symbols: Mapping[str, int]) -> int:
+    total = 0
+    for sign, term in terms(expression):
+        if isinstance(term, str) and term not in symbols:
+            raise FormatError(f"the label {term!r} is not defined")
+        total += sign * (symbols[term] if isinstance(term, str) else term)
     return total
 
 
@@ -43,9 +50,9 @@ class Statement:
     form: Form
     arguments: Sequence[Register | str]  # an immediate is still an expression
 
-    def encode(self, symbols: Mapping[str, int]) -> int:
+    def encode(self, value_of: Callable[[str], int]) -> int:
         values = {
-            operand.role: self._resolve(operand, argument, symbols)
+            operand.role: self._resolve(operand, argument, value_of)
             for operand, argument in zip(self.form.operands, self.arguments, strict=True)
         }
         word = self.form.encode(values)
@@ -54,12 +61,12 @@ class Statement:
         return word
 
     def _resolve(
-        self, operand: Operand, argument: Register | str, symbols: Mapping[str, int]
+        self, operand: Operand, argument: Register | str, value_of: Callable[[str], int]
     ) -> Register | int:
         if isinstance(argument, Register):
             return argument
         assert isinstance(operand.kind, Immediate)
-        value, allowed = evaluate(argument, symbols), operand.kind.values
+        value, allowed = value_of(argument), operand.kind.values
         if operand.kind.width == _WORD_BITS and value >> _WORD_BITS - 1 == 1:
             value -= 1 << _WORD_BITS  # a whole word may be written unsigned
         if value not in allowed:

@@ -1,15 +1,18 @@
 """A core's program as an ELF file, linked or relocatable."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from aieplug.arch.objects import SourceLine
 from aieplug.errors import FormatError
 from aieplug.formats import elf_tables
 from aieplug.formats.binary import part
+from aieplug.formats.dwarf import line_sections
 from aieplug.formats.elf_tables import (
+    ABSOLUTE,
     ALLOCATE,
     EXECUTE,
     HEADER,
@@ -24,7 +27,6 @@ from aieplug.formats.elf_tables import (
 MAGIC = elf_tables.MAGIC
 
 _MACHINE = 264
-_ABSOLUTE = 0xFFF1  # in place of a symbol's section
 _ISAS = {1: "aie1", 2: "aie2", 3: "aie2p"}
 
 
@@ -53,6 +55,7 @@ class Elf:
     sections: tuple[Section, ...]
     # Those of no section above: absolute ones, such as mlir-aie's buffers, and uninitialised data.
     other_symbols: tuple[Symbol, ...] = ()
+    file: bytes = field(default=b"", repr=False, compare=False)  # that it was read from, for DWARF
 
     @property
     def symbols(self) -> tuple[Symbol, ...]:
@@ -62,14 +65,20 @@ class Elf:
         )
 
 
-def read_elf(data: bytes) -> Elf:
-    from elftools.elf.elffile import ELFFile
-
+def isa_of(data: bytes) -> str | None:
+    """The instruction set that a core's ELF file names, if it names one."""
     if not data.startswith(MAGIC):
         raise FormatError("not an ELF file")
     *_, machine, _, _, _, _, flags = HEADER.unpack(part(data, 0, HEADER.size, "the header"))[:8]
     if data[4:6] != b"\1\1" or machine not in (0, _MACHINE):
         raise FormatError(f"the ELF file is not for an AI Engine core (machine {machine})")
+    return _ISAS.get(flags) if machine else None
+
+
+def read_elf(data: bytes) -> Elf:
+    from elftools.elf.elffile import ELFFile
+
+    isa = isa_of(data)
     try:
         file = ELFFile(io.BytesIO(data))
         symbols = _symbols(file)
@@ -78,7 +87,7 @@ def read_elf(data: bytes) -> Elf:
         raise
     except Exception as error:  # pyelftools lets many kinds through
         raise FormatError(f"the ELF file is damaged or truncated: {error}") from None
-    return Elf(_ISAS.get(flags) if machine else None, sections, tuple(chain(*symbols.values())))
+    return Elf(isa, sections, tuple(chain(*symbols.values())), data)
 
 
 def _symbols(file: Any) -> dict[int | str, list[Symbol]]:
@@ -106,7 +115,7 @@ def _sections(file: Any, data: bytes, symbols: dict[int | str, list[Symbol]]) ->
             yield Section(section.name, section["sh_addr"], content, bool(flags & EXECUTE), inside)
 
 
-def write_elf(elf: Elf) -> bytes:
+def write_elf(elf: Elf, lines: Sequence[SourceLine] = ()) -> bytes:
     """Write a linked program, with a loadable segment for each section."""
     sections, names, symbols = [RawSection("", 0)], Strings(), bytearray(SYMBOL.size)
     for each in elf.sections:
@@ -116,7 +125,7 @@ def write_elf(elf: Elf) -> bytes:
         )
     groups = [
         *enumerate((each.symbols for each in elf.sections), 1),
-        (_ABSOLUTE, elf.other_symbols),
+        (ABSOLUTE, elf.other_symbols),
     ]
     for index, group in groups:
         for symbol in group:
@@ -126,5 +135,8 @@ def write_elf(elf: Elf) -> bytes:
         RawSection(".symtab", SectionKind.SYMBOLS, bytes(symbols), len(sections) + 1, 1),
         RawSection(".strtab", SectionKind.STRINGS, names.data),
     ]
+    if lines:
+        end = max(each.address + len(each.data) for each in elf.sections if each.is_code)
+        sections += line_sections(lines, end)
     flags = next((flags for flags, isa in _ISAS.items() if isa == elf.isa), 0)
     return write_sections(sections, machine=_MACHINE, flags=flags)

@@ -17,6 +17,7 @@ SYMBOL = Struct("<IIIBxH")  # name, value, size, kind, section
 RELOCATION = Struct("<III")  # offset, symbol << 8 | type, addend
 
 WRITE, ALLOCATE, EXECUTE = 1, 2, 4
+UNDEFINED, ABSOLUTE, COMMON = 0, 0xFFF1, 0xFFF2  # in place of a symbol's section
 _LONGEST_NAME = 4096
 
 
@@ -48,6 +49,8 @@ class RawSection:
     info: int = 0
     flags: int = 0  # one that is to be allocated gets a segment of its own
     address: int = 0
+    alignment: int = 1  # as read
+    size: int = 0  # as read: a section may have a size and no data
 
 
 class Strings:
@@ -79,13 +82,15 @@ def read_sections(data: bytes) -> list[RawSection]:
     offset, size = table[names_index][4:6]
     names = part(data, offset, size, "the sections' names")
     sections, unclaimed = [], len(data)
-    for name, kind, flags, address, offset, size, link, info, _, _ in table:
+    for name, kind, flags, address, offset, size, link, info, alignment, _ in table:
         content = b"" if kind == SectionKind.NO_DATA else part(data, offset, size, "a section")
         unclaimed -= len(content)
         if unclaimed < 0:
             raise FormatError("the ELF file's sections overlap")
         name = string_at(names, name)
-        sections.append(RawSection(name, kind, content, link, info, flags, address))
+        sections.append(
+            RawSection(name, kind, content, link, info, flags, address, alignment, size)
+        )
     return sections
 
 

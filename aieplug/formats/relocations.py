@@ -1,6 +1,7 @@
-"""The addresses that an object file's code leaves for the linker."""
+"""An object file's symbols, and the addresses that it leaves for the linker."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from aieplug.errors import FormatError
 from aieplug.formats.binary import unpack
@@ -18,26 +19,60 @@ from aieplug.formats.elf_tables import (
 References = Mapping[int, tuple[str, int | None]]
 
 
+class RawSymbol(NamedTuple):
+    name: str
+    value: int
+    size: int
+    binding: int
+    kind: int
+    section: int
+
+
+class RawRelocation(NamedTuple):
+    offset: int
+    kind: int
+    symbol: RawSymbol
+    addend: int
+
+
+def read_symbols(table: RawSection, sections: list[RawSection]) -> list[RawSymbol]:
+    return [_symbol(table, sections, number) for number in range(len(table.data) // SYMBOL.size)]
+
+
+def read_relocations(sections: list[RawSection]) -> dict[int, list[RawRelocation]]:
+    """By the number of the section that they change."""
+    found: dict[int, list[RawRelocation]] = {}
+    for table in sections:
+        if table.kind != SectionKind.RELOCATIONS:
+            continue
+        for start in range(0, len(table.data), RELOCATION.size):
+            offset, info, addend = unpack(RELOCATION, table.data, start, "a relocation")
+            symbol = _symbol(_linked(table, sections), sections, info >> 8)
+            signed = addend - (addend >> 31 << 32)
+            found.setdefault(table.info, []).append(
+                RawRelocation(offset, info & 0xFF, symbol, signed)
+            )
+    return found
+
+
 def code_references(data: bytes) -> list[References]:
     """The references in each code section that `read_elf` gives, in its order."""
     sections = read_sections(data)
-    found: dict[int, dict[int, tuple[str, int | None]]] = {
-        index: {}
+    relocations = read_relocations(sections)
+    return [
+        {
+            offset: (symbol.name, symbol.value + addend if symbol.section == index else None)
+            for offset, _, symbol, addend in relocations.get(index, ())
+        }
         for index, section in enumerate(sections)
         if section.kind == SectionKind.DATA and section.flags & EXECUTE and section.data
-    }
-    for table in sections:
-        if table.kind != SectionKind.RELOCATIONS or table.info not in found:
-            continue
-        symbols = _linked(table, sections)
-        names = _linked(symbols, sections).data
-        for start in range(0, len(table.data), RELOCATION.size):
-            offset, info, addend = unpack(RELOCATION, table.data, start, "a relocation")
-            place = (info >> 8) * SYMBOL.size
-            name, value, *_, home = unpack(SYMBOL, symbols.data, place, "a symbol")
-            address = value + addend if home == table.info else None
-            found[table.info][offset] = string_at(names, name), address
-    return list(found.values())
+    ]
+
+
+def _symbol(table: RawSection, sections: list[RawSection], number: int) -> RawSymbol:
+    name, value, size, info, home = unpack(SYMBOL, table.data, number * SYMBOL.size, "a symbol")
+    text = string_at(_linked(table, sections).data, name)
+    return RawSymbol(text, value, size, info >> 4, info & 0xF, home)
 
 
 def _linked(section: RawSection, sections: list[RawSection]) -> RawSection:

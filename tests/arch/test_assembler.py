@@ -94,7 +94,7 @@ def test_a_whole_word_may_be_written_unsigned():
         ("nop\nj #nowhere", "line 2: the label 'nowhere' is not defined"),
         ("j #1 2", "is not a number"),
         ("a:\na: nop", "line 2: the label 'a' is defined twice"),
-        (".word 1", "not a directive"),
+        (".wurd 1", "not a directive"),
         (".align 12", "power of two"),
         (".p2align 99", "from 0 to 20"),
         (".rept 3\nnop", "line 1: .rept has no .endr"),

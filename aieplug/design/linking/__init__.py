@@ -1,0 +1,22 @@
+"""Joins kernel objects and start-up code into a core's program. docs/linking.md describes it."""
+
+from aieplug.arch.assembler import assemble_object
+from aieplug.arch.objects import ObjectFile
+from aieplug.design.linking.convention import CONVENTIONS, Convention
+from aieplug.design.linking.layout import DATA_START, Layout, Program, link
+from aieplug.design.linking.resolution import Library, LinkError
+from aieplug.formats.object_file import read_object
+
+__all__ = [
+    "CONVENTIONS",
+    "DATA_START",
+    "Convention",
+    "Layout",
+    "Library",
+    "LinkError",
+    "ObjectFile",
+    "Program",
+    "assemble_object",
+    "link",
+    "read_object",
+]
