@@ -2,7 +2,8 @@
 
 The stack grows upwards: a function adds its frame to `sp`, and reaches it at negative offsets.
 `lr` holds the return address. Integers narrower than a word are widened by the caller, and a
-float or a bfloat16 travels as its bits, in the low end of a scalar register.
+float or a bfloat16 travels as its bits, in the low end of a scalar register. Peano expects the
+arithmetic helpers that it calls itself, such as `__mulsf3`, to leave vector registers unchanged.
 """
 
 from collections.abc import Sequence

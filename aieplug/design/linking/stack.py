@@ -4,7 +4,6 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from aieplug.arch.disassembler import bundles
@@ -47,17 +46,18 @@ def stack_needed(resolver: Resolver, parts: Sequence[Part], isa: str) -> int:
         }
         if deeper == depths:
             return depths[functions[0]]
-        growing = {each for each in functions if deeper[each] > depths[each]}
         depths = deeper
-    raise LinkError(f"{_cycle(growing or set(functions))} may be recursive, {_WAY_ROUND}")
+    names = " and ".join(sorted(repr(each.name) for each in functions if each in _reached(each)))
+    raise LinkError(f"{names} may be recursive, {_WAY_ROUND}")
 
 
-def _cycle(functions: set[_Function]) -> str:
-    try:
-        TopologicalSorter({each: each.reaches for each in functions}).prepare()
-    except CycleError as error:
-        functions = set(error.args[1])
-    return " and ".join(sorted(repr(each.name) for each in functions))
+def _reached(start: _Function) -> set[_Function]:
+    found, waiting = set[_Function](), [start]
+    while waiting:
+        new = waiting.pop().reaches - found
+        found |= new
+        waiting += new
+    return found
 
 
 class _CallGraph:
