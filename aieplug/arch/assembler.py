@@ -2,10 +2,11 @@
 
 import codecs
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 from aieplug.arch.isa import Isa
@@ -94,9 +95,27 @@ class _Assembler:
         self._files: dict[str, str] = {}
         self._enter(".text")
         self._section.end = origin or 0
-        for line in read_lines(text):
+        lines = read_lines(text)
+        self._bundles = deque(self._packed(lines))  # those yet to be placed
+        for line in lines:
             with blame(line):
                 self._read(line)
+
+    def _packed(self, lines: Iterable[Line]) -> Iterator[_Packing]:
+        for line in lines:
+            if line.text and not line.text.startswith("."):
+                with blame(line):
+                    yield _pack(line.text, self._isa)
+
+    def _next_bundle(self) -> _Packing:
+        """A call returns to a multiple of 16, so its bundles are widened, which costs no cycle."""
+        bundles = self._bundles
+        calls = any(each.form.mnemonic == "jl" for each in bundles[0].statements.values())
+        if calls and self._origin is None:
+            call = list(islice(bundles, 1 + self._isa.branch_delay))
+            for number, bundle in enumerate(_widened(call, self._section.end, self._isa)):
+                bundles[number] = bundle
+        return bundles.popleft()
 
     def _read(self, line: Line) -> None:
         section = self._section
@@ -107,7 +126,7 @@ class _Assembler:
         elif not line.text:
             return
         elif section.is_code:
-            items = [_pack(line.text, self._isa)]
+            items = [self._next_bundle()]
             if self._path:
                 section.lines.append(SourceLine(section.end, self._path, line.number))
         else:
@@ -273,6 +292,25 @@ def _padding(size: int, isa: Isa) -> list[_Packing]:
     if size:
         raise FormatError("no-ops cannot pad an odd number of bytes")
     return bundles
+
+
+def _widened(bundles: Sequence[_Packing], address: int, isa: Isa) -> list[_Packing]:
+    """The same bundles, in the smallest formats that end them on a boundary."""
+    ways: dict[int, list[_Packing]] = {address: []}  # by where they end
+    for bundle in bundles:
+        statements = {
+            slot: each for slot, each in bundle.statements.items() if each.form.mnemonic != "nop"
+        }
+        ways = {
+            end + layout.size: [*way, _Packing(layout, statements)]
+            for end, way in ways.items()
+            for layout in isa.formats
+            if statements.keys() <= layout.slots.keys()
+        }
+    ends = [end for end in ways if end % CODE_ALIGNMENT == 0]
+    if not ends:
+        raise FormatError(f"this call needs .align {CODE_ALIGNMENT} before it, to return to one")
+    return ways[min(ends)]
 
 
 @lru_cache(1 << 12)

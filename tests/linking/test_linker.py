@@ -28,7 +28,7 @@ def function(name, body="", frame=0, isa="aie2", binding="globl"):
 
 
 def calls(*names):
-    return "".join(f"jl #{name}\n{DELAY}.align 16\n" for name in names)
+    return "".join(f"jl #{name}\n{DELAY}" for name in names)
 
 
 def texts(program, name):
@@ -48,12 +48,23 @@ def test_addresses_reach_every_bundle_format_and_data(isa):
         given |= {f"far{number}": rng.getrandbits(31) - 8, f"near{number}": rng.getrandbits(20)}
         body += f"movxm r3, #(far{number}+8){others}\njz r1, #near{number}{others}\n"
         expected += [f"movxm r3, #{given[f'far{number}'] + 8}", f"jz r1, #{given[f'near{number}']}"]
-    data = '.data\n.byte -1\n.align 4\ntable: .word main+2, far0\n.asciz "é//\\n"\n.short end-table\nend:'
+    data = ".data\n.byte -1\n.align 4\ntable: .word main+2, far0\n"
+    data += '.asciz "é//\\n"\n.short end-table\nend:'
     source = function("main", body + "movxm p0, #table\n") + data
     program = link([assembled(source, isa)], symbols=given)
     assert texts(program, "main") == [*expected, f"movxm p0, #{program.data_address + 4}", "ret lr"]
     words = struct.pack("<iII", 255, program.symbols["main"] + 2, given["far0"])
     assert program.data.startswith(words + "é//\n\0".encode() + b"\x10\0")
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_calls_return_to_a_multiple_of_16_as_compilers_make_them(isa):
+    for before in range(8):
+        body = "nop\n" * before + "jl #f\nmova r0, #1\nnop\nnop\nmovxm r1, #2\nnop\nback:\n"
+        program = link([assembled(function("main", body) + function("f"), isa)])
+        start, back = program.symbols["main"], program.symbols["back"]
+        assert back % 16 == 0
+        assert len(list(bundles(program.code, load_isa(isa), start, back))) == before + 6
 
 
 def test_unused_sections_are_dropped_with_their_undefined_symbols():

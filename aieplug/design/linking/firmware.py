@@ -23,7 +23,7 @@ _FILES = {
 def start_up(isa: str, functions: Sequence[str]) -> ObjectFile:
     """Code for address 0 that prepares the core, calls each function in turn, and stops."""
     delay = "nop\n" * load_isa(isa).branch_delay
-    calls = "".join(f"jl #{name}\n{delay}.p2align 4\n" for name in functions)
+    calls = "".join(f"jl #{name}\n{delay}" for name in functions)
     return _assembled(_text("start.s").replace(_CALLS, calls), isa, "start.s")
 
 
