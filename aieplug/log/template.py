@@ -17,7 +17,7 @@ Words = NDArray[np.uint32]
 
 WIDEST_FIELD = 4096  # a width or precision may be a damaged argument
 
-_CONVERSION = re.compile(
+CONVERSION = re.compile(
     rb"%(?P<flags>[-+ #0]*)(?P<width>\*|[1-9]\d{0,8})?(?:\.(?P<precision>\*|\d{0,9}))?"
     rb"(?P<type>(?:hh|h|ll|l|j|z|t)?[diuoxXbB]|l?[fFeEgGaA]|[csp])|%%|(?P<stray>%)"
 )
@@ -47,7 +47,7 @@ class Template:
         self._literals, self._fields = [""], list[_Field]()  # literals are in Python's % syntax
         self.is_valid = True
         end = 0
-        for match in _CONVERSION.finditer(text):
+        for match in CONVERSION.finditer(text):
             self._add_literal(text[end : match.start()])
             end = match.end()
             if match["type"]:

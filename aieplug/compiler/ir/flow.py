@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from aieplug.compiler.ir.values import Block, Function
+from aieplug.compiler.ir.values import Block, Constant, Function, Instruction
 
 
 def reverse_postorder(function: Function) -> list[Block]:
@@ -93,3 +93,29 @@ def natural_loops(function: Function) -> list[Loop]:
         if parent:
             parent.children.append(loops[-1])
     return loops
+
+
+def constant_turns(loop: Loop) -> int | None:
+    """How often a rotated loop runs, if its latch tests a counter with constant ends."""
+    if len(loop.latches) != 1 or len(loop.entries) != 1:
+        return None
+    branch = loop.latches[0].terminator
+    match branch.operands:
+        case [Instruction("icmp", operands=[tested, Constant() as end]) as test]:
+            pass
+        case _:
+            return None
+    for phi in loop.header.phis:
+        match phi.incoming(loop.entries[0]), phi.incoming(loop.latches[0]):
+            case Constant() as start, Instruction("add", operands=[old, Constant() as step]) as new:
+                if old is not phi or tested not in (phi, new) or not step.bits:
+                    continue
+                distance = end.signed - start.signed - step.signed * (tested is new)
+                relation = test.predicate[-2:]
+                if branch.blocks[0] is not loop.header:
+                    relation = {"eq": "ne", "gt": "le", "lt": "ge"}.get(relation, "")
+                if relation in ("le", "ge"):
+                    return max(distance // step.signed + 2, 1)
+                if relation in ("ne", "lt", "gt"):
+                    return max(1 - -distance // step.signed, 1)
+    return None

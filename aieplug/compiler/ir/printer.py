@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Collection
 
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.types import DATA_LAYOUT, I32, VOID
@@ -145,13 +146,16 @@ class FunctionPrinter:
             for each in block.instructions:
                 place = f", !dbg {lines.location(each.line)}" if lines else ""
                 rows.append(f"  {self.instruction(each)}{place}")
+            if lines and block in lines.unroll:
+                rows[-1] += f", !llvm.loop {lines.unroll_request()}"
         return "\n".join([*rows, "}"])
 
 
 class _LineTable:
     """The least debugging metadata that carries source lines through LLVM's passes."""
 
-    def __init__(self) -> None:
+    def __init__(self, unroll: Collection[Block]) -> None:
+        self.unroll = unroll
         self.nodes: dict[str, str] = {}
         self.version = self._node('!{i32 2, !"Debug Info Version", i32 3}')
         fields = f"language: DW_LANG_C, file: {self._file('')}, emissionKind: LineTablesOnly"
@@ -178,6 +182,10 @@ class _LineTable:
         fields = f"scope: {self.scope}, file: {self._file(file)}, discriminator: 0"
         scope = self._node(f"!DILexicalBlockFile({fields})")
         return self._node(f"!DILocation(line: {number}, scope: {scope})")
+
+    def unroll_request(self) -> str:
+        full = self._node('!{!"llvm.loop.unroll.full"}')
+        return self._node(f"distinct !{{!{len(self.nodes)}, {full}}}")
 
     def rows(self) -> list[str]:
         named = [f"!llvm.dbg.cu = !{{{self.unit}}}", f"!llvm.module.flags = !{{{self.version}}}"]
@@ -215,7 +223,7 @@ def print_function(function: Function) -> str:
     return FunctionPrinter(function).text()
 
 
-def print_module(module: Module) -> str:
+def print_module(module: Module, unroll: Collection[Block] = ()) -> str:
     instructions = [each for f in module.functions.values() for each in f.instructions()]
     symbols = [v.name for each in instructions for v in each.operands if isinstance(v, Symbol)]
     symbols += [name for item in module.globals.values() for name, _ in item.addresses.values()]
@@ -223,7 +231,7 @@ def print_module(module: Module) -> str:
     calls = {each.callee: each for each in instructions if each.callee}
     external |= {name: _declaration(call) for name, call in calls.items()}
     defined = {*module.functions, *module.globals}
-    lines = _LineTable()
+    lines = _LineTable(unroll)
     rows = [f'target datalayout = "{DATA_LAYOUT}"', *map(_global, module.globals.values())]
     rows += [FunctionPrinter(function).text(lines) for function in module.functions.values()]
     rows += [text for name, text in external.items() if name not in defined]

@@ -24,7 +24,7 @@ from aieplug.compiler.ir.values import (
     Value,
 )
 
-_FLAGS = {"nsw", "nuw", "exact", "disjoint", "nneg", "inbounds", "volatile", "reassoc"}
+_FLAGS = {"nsw", "nuw", "exact", "disjoint", "nneg", "inbounds", "volatile", "reassoc", "contract"}
 _PREDICATE = re.compile(r"eq|ne|[suo][gl][te]|[ou](eq|ne)|ord|uno|true|false")
 _ARGUMENT_ATTRIBUTES = {"noalias", "readonly", "signext", "zeroext"}
 _FUNCTION_ATTRIBUTES = {"noinline", "alwaysinline", "optsize"}

@@ -1,0 +1,1 @@
+"""Python, C++ and OpenCL C kernels, each to an `ir.ScalarKernel`."""

@@ -1,0 +1,119 @@
+"""Python kernels to IR."""
+
+import ast
+import inspect
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from aieplug.compiler import ir
+from aieplug.compiler.frontends import language
+from aieplug.compiler.frontends.arguments import bind, checked_size
+from aieplug.compiler.frontends.python import numbers
+from aieplug.compiler.frontends.python.arrays import Array
+from aieplug.compiler.frontends.python.context import Context
+from aieplug.compiler.frontends.python.numbers import Number
+from aieplug.compiler.frontends.python.source import Refusal, source_of
+from aieplug.compiler.frontends.python.statements import Translator
+from aieplug.errors import UsageError
+
+_ROLES: dict[Any, Any] = {language.In: "in", language.Out: "out", language.InOut: "inout"}
+_PYTHON_TYPES: dict[Any, Any] = {int: np.int32, float: np.float32}
+
+
+class PythonFrontEnd:
+    """`scope` has the local names where the function was defined, for annotations kept as text."""
+
+    def __init__(self, function: FunctionType, scope: Mapping[str, Any] = {}) -> None:
+        self.function, self.source, self.name = function, source_of(function), function.__name__
+        arguments = self.source.definition.args
+        if extra := arguments.vararg or arguments.kwarg:
+            raise self.source.error(extra, "a kernel's parameters are fixed: name each one")
+        self.python_scalars: set[str] = set()
+        nodes = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
+        self.parameters = tuple(self._parameter(node, scope) for node in nodes)
+        self.signature = inspect.signature(function)
+
+    def _parameter(self, node: ast.arg, scope: Mapping[str, Any]) -> ir.Parameter:
+        advice = f"write {node.arg}: aieplug.In[np.int32], aieplug.Out[np.int32] or np.int32"
+        annotation = self.function.__annotations__.get(node.arg)
+        try:
+            if isinstance(annotation, str):
+                annotation = eval(annotation, self.function.__globals__, scope)
+            if annotation is None or annotation in _ROLES:
+                raise Refusal(f"this parameter needs a type: {advice}")
+            if role := _ROLES.get(typing.get_origin(annotation)):
+                dtype = numbers.checked_dtype(typing.get_args(annotation)[0])
+                return ir.Parameter(node.arg, dtype, role)
+            if annotation in _PYTHON_TYPES:
+                self.python_scalars.add(node.arg)
+            dtype = numbers.checked_dtype(_PYTHON_TYPES.get(annotation, annotation))
+        except (Refusal, NameError, AttributeError, TypeError) as error:
+            raise self.source.error(node, error) from None
+        return ir.Parameter(node.arg, dtype, "scalar")
+
+    def translate(
+        self, parameters: Sequence[ir.Parameter], size: tuple[int, ...]
+    ) -> ir.ScalarKernel:
+        """IR that is not optimised yet. It reflects the helpers and captured values as they are now."""
+        function = ir.Function(self.name)
+        context = Context(ir.Module({self.name: function}), function, size)
+        values = {each.name: self._argument(context, each) for each in parameters}
+        Translator(context, self.function, self.source).translate(values)
+        context.builder.ret()
+        context.entry.jump(context.first)
+        if not context.dimensions_used:
+            size = ()
+        elif unused := [
+            d for d, n in enumerate(size) if d not in context.dimensions_used and n > 1
+        ]:
+            raise UsageError(
+                f"size={size} has {len(size)} dimensions, but {self.name} never calls "
+                f"aieplug.global_id({unused[0]})"
+            )
+        return ir.ScalarKernel(context.module, self.name, tuple(parameters), size)
+
+    def _argument(self, context: Context, parameter: ir.Parameter) -> Array | Number:
+        name, dtype = parameter.name, parameter.dtype
+        if parameter.role == "scalar":
+            is_flag = dtype == numbers.BOOL
+            argument = ir.Argument(ir.I8 if is_flag else numbers.IR_TYPES[dtype], name)
+            context.function.arguments.append(argument)
+            value = context.builder.compare("ne", argument, 0) if is_flag else argument
+            return Number(value, dtype, weak=name in self.python_scalars)
+        pointer = ir.Argument(ir.PTR, name, {"noalias"})
+        context.function.arguments.append(pointer)
+        why = f"{name} is an input: declare it aieplug.Out or aieplug.InOut to write to it"
+        return Array(name, pointer, dtype, parameter.shape, why * (parameter.role == "in"))
+
+
+def lower(function: FunctionType, arguments: Sequence[Any], size: Any = ()) -> ir.ScalarKernel:
+    """A function's optimised IR, for arrays shaped like these."""
+    from aieplug.compiler.ir.optimiser import simplified
+
+    front_end = PythonFrontEnd(function)
+    parameters, _ = bind(front_end.parameters, arguments)
+    kernel = front_end.translate(parameters, checked_size(size))
+    return replace(kernel, module=simplified(kernel.module, has_ids=bool(kernel.size)))
+
+
+def add_function(module: ir.Module, name: str, python: Any, *arguments: Any) -> None:
+    """Define a function of numbers. Each `np.dtype` stands for a parameter; the rest are constants."""
+    function = ir.Function(name)
+    context = Context(module, function, ())
+    context.calls.append(python)
+    values = {}
+    for key, given in zip(inspect.signature(python).parameters, arguments, strict=True):
+        values[key] = given
+        if isinstance(given, np.dtype):
+            function.arguments.append(ir.Argument(numbers.IR_TYPES[given], key))
+            values[key] = Number(function.arguments[-1], given)
+    result = numbers.number(Translator(context, python, source_of(python)).translate(values)).value
+    context.builder.ret(result)
+    context.entry.jump(context.first)
+    function.returns = result.type
+    module.add(function)

@@ -1,0 +1,112 @@
+"""Arrays in a tile's memory: their elements' addresses, and the indices that cannot be right."""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from aieplug.compiler import ir
+from aieplug.compiler.frontends.python import numbers
+from aieplug.compiler.frontends.python.numbers import BOOL, INT32, DType, Number
+from aieplug.compiler.frontends.python.source import Refusal
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """With the shape (), one element."""
+
+    name: str
+    pointer: ir.Value
+    dtype: DType
+    shape: tuple[int, ...]
+    why_read_only: str = ""
+    weak: bool = False  # made from a list of Python's numbers
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def description(self) -> str:
+        return f"an array: take one element, as in {self.name}[{', '.join('ijkl'[: self.ndim])}]"
+
+    def at(self, builder: ir.Builder, indices: tuple[Any, ...], reached: Any) -> "Array":
+        """An element, or a part such as a row. `reached` marks the samples that surely get here."""
+        if len(indices) > self.ndim:
+            raise Refusal(
+                f"{self.name} has the shape {self.shape}, too few dimensions for {len(indices)} "
+                "indices: pass an array with more, or work out one index"
+            )
+        offset: ir.Value = ir.Constant(ir.I32, 0)
+        for axis, index in enumerate(indices):
+            value = self._index(builder, axis, numbers.number(index), reached)
+            stride = prod(self.shape[axis + 1 :]) * self.dtype.itemsize
+            step = builder.binary("mul", value, stride, ["nsw"])
+            offset = builder.binary("add", offset, step, ["nsw"])
+        pointer = builder.ptradd(self.pointer, offset, ["inbounds"])
+        return replace(self, pointer=pointer, shape=self.shape[len(indices) :])
+
+    def _index(self, builder: ir.Builder, axis: int, index: Number, reached: Any) -> ir.Value:
+        if index.dtype.kind not in "iu":
+            raise Refusal(f"an index must be an integer, not {index.dtype}: write int(x), or //")
+        if index.literal is not None:
+            index = numbers.number(int(index.literal))
+        length, value = self.shape[axis], numbers.convert(builder, index, INT32)
+        from_end = index.bounds is not None and index.bounds[1] < 0
+        if index.samples is not None:
+            samples, reached = np.broadcast_arrays(index.samples, reached)
+            place = samples + length * from_end
+            wrong = samples[reached & ((place < 0) | (place >= length))]
+            if wrong.size:
+                raise Refusal(
+                    f"this index reaches {max(wrong, key=abs)}, but {self.name} has 0 to "
+                    f"{length - 1}{f' along axis {axis}' * (self.ndim > 1)}: guard it with `if`, "
+                    "clamp it with min and max, or run a smaller size"
+                )
+        return builder.binary("add", value, length) if from_end else value
+
+    def load(self, builder: ir.Builder) -> Number:
+        if self.dtype == BOOL:
+            return Number(builder.compare("ne", builder.load(ir.I8, self.pointer), 0), BOOL)
+        return Number(
+            builder.load(numbers.IR_TYPES[self.dtype], self.pointer), self.dtype, self.weak
+        )
+
+    def store(self, builder: ir.Builder, x: Number) -> None:
+        if self.why_read_only:
+            raise Refusal(self.why_read_only)
+        if self.shape:
+            raise Refusal(f"a kernel assigns to one number at a time, not to {self.description}")
+        value = numbers.implicitly(builder, x, self.dtype)
+        builder.store(
+            builder.cast("zext", value, ir.I8) if self.dtype == BOOL else value, self.pointer
+        )
+
+
+def constant_array(module: ir.Module, name: str, values: Any) -> Array:
+    """Put a captured array, or a sequence of constants, in the tile's memory."""
+    try:
+        data = np.asarray(values)
+    except ValueError:
+        data = np.asarray(None)
+    if data.dtype == object or not data.ndim:
+        raise Refusal(
+            f"{name} needs an index that is a constant: to choose while running, make it an "
+            "array, as in np.array([a, b], np.int32)"
+        )
+    weak = not isinstance(values, np.ndarray) and data.dtype in (numbers.INT64, numbers.FLOAT64)
+    if weak and data.dtype.kind == "i":
+        data = data.astype(numbers.holder((data.min(), data.max())))
+    why = f"{name} is a constant: make a local copy with np.array({name}), or pass it as InOut"
+    pointer = constant_data(module, data.tobytes(), align=64)
+    return Array(name, pointer, numbers.checked_dtype(data.dtype), data.shape, why, weak)
+
+
+def constant_data(module: ir.Module, data: bytes, align: int) -> ir.Symbol:
+    same = (item for item in module.globals.values() if (item.data, item.align) == (data, align))
+    return module.add(next(same, ir.Global(f"constant.{len(module.globals)}", data, align)))

@@ -1,0 +1,98 @@
+"""What all the code of one kernel shares while it is translated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from aieplug.compiler import ir
+from aieplug.compiler.frontends.python import numbers, paths
+from aieplug.compiler.frontends.python.numbers import Number
+from aieplug.compiler.frontends.python.paths import Path, Unusable
+from aieplug.compiler.frontends.python.source import Refusal
+
+MOST_INSTRUCTIONS = 50_000  # far beyond a tile's 16 KB of program memory
+_SAMPLED_AXES = 8
+
+
+@dataclass(frozen=True)
+class Range:
+    """A `range` whose bounds need not be constants."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+
+class Context:
+    def __init__(self, module: ir.Module, function: ir.Function, size: tuple[int, ...]) -> None:
+        self.module, self.function, self.size = module, function, size
+        self.entry = ir.Builder(function.add_block("entry"))
+        self.first = function.add_block("start")
+        self.builder = ir.Builder(self.first)
+        self.variables: dict[str, Any] = {}
+        self.reached: Any = np.True_
+        self.is_live = True  # false after a jump, until some path is resumed
+        self.dimensions_used: set[int] = set()
+        self.depth = len(size)  # of ids and loops
+        self.calls: list[Any] = []
+        self.steps = 0
+
+    def spend(self) -> None:
+        self.steps += 1
+        if self.steps > MOST_INSTRUCTIONS:
+            raise Refusal(
+                "this kernel grows too long for a tile: use `for ... in range(...)` loops"
+            )
+
+    def counts(self, axis: int, count: Any) -> Any:
+        """Samples of a counter that runs from 0 to `count` - 1."""
+        if axis >= _SAMPLED_AXES:
+            return np.array(0)
+        picks = np.array([0, 1, -2, -1]).reshape(-1, *[1] * axis)
+        return picks % np.maximum(count, 1)
+
+    def leave(self, value: Any = None) -> Path:
+        self.is_live = False
+        return Path(self.builder.block, dict(self.variables), self.reached, value)
+
+    def resume(self, *ends: Path) -> Any:
+        """Go on where these paths meet, if there are any, and return their value."""
+        self.is_live = bool(ends)
+        if not ends:
+            return None
+        path = paths.join(self.function, ends, self.builder.line)
+        self.builder.block, self.reached = path.block, path.reached
+        self.variables = dict(path.variables)
+        return path.value
+
+    def fork(self, condition: Any) -> tuple[list[Path], list[Path]]:
+        """The path on which a condition holds and that on which it fails, each if there is one."""
+        if not isinstance(condition, Number):
+            holds = bool(
+                numbers.number(condition).literal if hasattr(condition, "shape") else condition
+            )
+            return ([self.leave()], []) if holds else ([], [self.leave()])
+        test = numbers.truth(self.builder, condition)
+        blocks = self.function.add_block("then"), self.function.add_block("else")
+        self.builder.branch(test.value, *blocks)
+        sure = (np.False_, np.False_) if test.samples is None else (test.samples, ~test.samples)
+        yes, no = (
+            [Path(block, dict(self.variables), self.reached & samples)]
+            for block, samples in zip(blocks, sure, strict=True)
+        )
+        return yes, no
+
+    def choose(
+        self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]
+    ) -> Any:
+        before, ends = self.reached, []
+        for start, branch in zip(self.fork(condition), (if_true, if_false), strict=True):
+            if start:
+                self.resume(*start)
+                ends.append(self.leave(branch()))
+        value, self.reached = self.resume(*ends), before
+        if isinstance(value, Unusable):
+            raise Refusal("both choices must be numbers, or both alike in some other way")
+        return value

@@ -1,0 +1,297 @@
+"""Translates expressions. What is known while compiling stays a Python object, and Python itself
+works on it; the rest are `Number`s and `Array`s."""
+
+import ast
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from aieplug.compiler import ir
+from aieplug.compiler.errors import CompileError
+from aieplug.compiler.frontends.python import calls, numbers
+from aieplug.compiler.frontends.python.arrays import Array, constant_array
+from aieplug.compiler.frontends.python.context import Context, Range
+from aieplug.compiler.frontends.python.numbers import Number
+from aieplug.compiler.frontends.python.paths import UNASSIGNED, Unusable
+from aieplug.compiler.frontends.python.source import Refusal, Source, assigned_names, captured
+
+OPERATORS: dict[type[ast.AST], Any] = {
+    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul},
+    **{ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod},
+    **{ast.Pow: operator.pow, ast.LShift: operator.lshift, ast.RShift: operator.rshift},
+    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
+    **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert},
+    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
+    **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Not: operator.not_},
+    ast.MatMult: operator.matmul,
+}
+_INSTEAD: dict[type[ast.AST], str] = {
+    ast.JoinedStr: 'a tile formats no text: write aieplug.printf("x=%d\\n", x)',
+    ast.Lambda: "define the helper outside the kernel, and call it here",
+    ast.Starred: "write the values out one by one",
+}
+_LIBRARIES = ("builtins", "math", "numpy", "ml_dtypes", "_operator", "itertools")
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    owner: Number
+
+
+def is_known(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(is_known, value))
+    return not isinstance(value, Number | Array | Range | Method | calls.Zipped)
+
+
+def evaluated(function: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Let Python work something out now."""
+    is_huge = function in (operator.pow, pow, operator.lshift) and isinstance(arguments[-1], int)
+    if is_huge and arguments[-1] > 4096:
+        raise Refusal("this number is too large for a tile")
+    try:
+        with np.errstate(all="ignore"):
+            return function(*arguments, **keywords)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Refusal(f"{type(error).__name__}: {error}") from None
+
+
+class Expressions:
+    """One call of one Python function."""
+
+    def __init__(
+        self, context: Context, function: FunctionType, source: Source, ours: bool
+    ) -> None:
+        self.context, self.builder = context, context.builder
+        self.function, self.source = function, source
+        self.ours = ours  # part of the prelude, whose lines and faults are its caller's
+
+    @contextmanager
+    def at(self, node: ast.expr | ast.stmt) -> Iterator[None]:
+        before = self.builder.line
+        if not self.ours:
+            self.builder.line = ir.SourceLine(self.source.file, node.lineno)
+        try:
+            self.context.spend()
+            yield
+        except Refusal as refusal:
+            raise refusal if self.ours else self.source.error(node, refusal) from None
+        finally:
+            self.builder.line = before
+
+    def value(self, node: ast.expr) -> Any:
+        with self.at(node):
+            method = getattr(self, f"_{type(node).__name__}", None)
+            if method is None:
+                advice = _INSTEAD.get(type(node), "use numbers, tuples and arrays")
+                raise Refusal(f"a kernel cannot have this expression: {advice}")
+            return method(node)
+
+    def inline(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        raise NotImplementedError
+
+    def call(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(function, Method):
+            return self._built_in(calls.METHODS[function.name], function.owner, *arguments)
+        if not callable(function):
+            raise Refusal("this is not a function")
+        module = getattr(function, "__module__", None) or type(function).__module__
+        in_library = module.partition(".")[0] in _LIBRARIES
+        if function is print:
+            raise Refusal('a tile cannot print: write aieplug.printf("x=%d\\n", x)')
+        if function in calls.ON_THE_TILE:
+            return self._built_in(calls.ON_THE_TILE[function], *arguments, **keywords)
+        if not in_library and not isinstance(function, type):
+            return self.inline(getattr(function, "__wrapped__", function), arguments, keywords)
+        if is_known((*arguments, *keywords.values())):
+            return evaluated(function, *arguments, **keywords)
+        if function in calls.FUNCTIONS:
+            return self._built_in(calls.FUNCTIONS[function], *arguments, **keywords)
+        if function in calls.IN_THE_PRELUDE:
+            return self.inline(calls.IN_THE_PRELUDE[function], arguments, keywords)
+        if isinstance(function, type) and issubclass(function, np.generic):
+            return self._built_in(lambda context, x: calls.cast(function, context, x), *arguments)
+        raise Refusal(
+            f"a tile has no {getattr(function, '__name__', 'such function')}: write it with "
+            "arithmetic and loops, or look it up in a NumPy array made outside the kernel"
+        )
+
+    def _built_in(self, handler: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            result = handler(self.context, *arguments, **keywords)
+        except TypeError:
+            raise Refusal("in a kernel, this function does not take these arguments") from None
+        if isinstance(result, calls.Inline):
+            return result.then(self.inline(result.function, result.arguments, {}))
+        return result
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _Name(self, node: ast.Name) -> Any:
+        code = self.function.__code__
+        if node.id not in (*self.context.variables, *code.co_varnames, *code.co_cellvars):
+            return captured(self.function, node.id)
+        value = self.context.variables.get(node.id, UNASSIGNED)
+        for part in value if isinstance(value, tuple) else [value]:
+            if isinstance(part, Unusable):
+                raise Refusal(f"{node.id} {part.why}")
+        return value
+
+    def _Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+        return tuple(map(self.value, node.elts))
+
+    _List = _Tuple
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.value(node.value)
+        self.assign(node.target, value)
+        return value
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.value(node.value)
+        if isinstance(owner, Number) and node.attr in calls.METHODS:
+            return Method(node.attr, owner)
+        offered = ["dtype"] + (["shape", "size", "ndim"] if isinstance(owner, Array) else [])
+        if not is_known(owner) and node.attr not in offered:
+            offered += calls.METHODS if isinstance(owner, Number) else []
+            raise Refusal(
+                f"in a kernel this has only {', '.join(offered)}: write the rest as loops"
+            )
+        return evaluated(getattr, owner, node.attr)
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        return self.call(OPERATORS[type(node.op)], self.value(node.operand))
+
+    def _BinOp(self, node: ast.BinOp) -> Any:
+        return self.call(OPERATORS[type(node.op)], self.value(node.left), self.value(node.right))
+
+    def _BoolOp(self, node: ast.BoolOp, start: int = 0) -> Any:
+        first = self.value(node.values[start])
+        if start + 1 == len(node.values):
+            return first
+        return self._short_circuit(
+            first, isinstance(node.op, ast.And), lambda: self._BoolOp(node, start + 1)
+        )
+
+    def _short_circuit(self, first: Any, is_and: bool, rest: Any) -> Any:
+        others = []
+
+        def second() -> Any:
+            others.append(rest())
+            return others[0]
+
+        choices = (second, lambda: first) if is_and else (lambda: first, second)
+        result = self.context.choose(first, *choices)
+        samples = [getattr(each, "samples", None) for each in (first, *others)]
+        if len(samples) == 2 and samples[0] is not None and samples[1] is not None:
+            chosen = np.where((samples[0] != 0) == is_and, samples[1], samples[0])
+            return Number(result.value, result.dtype, result.weak, None, result.bounds, chosen)
+        return result
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        def chain(left: Any, index: int) -> Any:
+            right = self.value(node.comparators[index])
+            result = self._compare(node.ops[index], left, right)
+            if index + 1 == len(node.ops):
+                return result
+            return self._short_circuit(result, True, lambda: chain(right, index + 1))
+
+        return chain(self.value(node.left), 0)
+
+    def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
+        if isinstance(op, ast.Is | ast.IsNot):
+            if not (is_known(left) or is_known(right)):
+                raise Refusal("compare numbers with == or !=")
+            return (left is right) == isinstance(op, ast.Is)
+        if isinstance(op, ast.In | ast.NotIn):
+            found = False
+            for item in self.items(right):
+                found = self.call(operator.or_, found, self.call(operator.eq, left, item))
+            return found if isinstance(op, ast.In) else self.call(operator.not_, found)
+        return self.call(OPERATORS[type(op)], left, right)
+
+    def _IfExp(self, node: ast.IfExp) -> Any:
+        test = self.value(node.test)
+        return self.context.choose(
+            test, lambda: self.value(node.body), lambda: self.value(node.orelse)
+        )
+
+    def _Call(self, node: ast.Call) -> Any:
+        function, arguments = self.value(node.func), [self.value(each) for each in node.args]
+        if any(each.arg is None for each in node.keywords):
+            raise Refusal(_INSTEAD[ast.Starred])
+        keywords = {str(each.arg): self.value(each.value) for each in node.keywords}
+        try:
+            return self.call(function, *arguments, **keywords)
+        except CompileError as error:
+            if isinstance(error, Refusal) or self.ours:
+                raise
+            raise CompileError(f"{error}\ncalled at {self.source.quote(node)}") from None
+
+    def _Slice(self, node: ast.Slice) -> slice:
+        parts = [part and self.value(part) for part in (node.lower, node.upper, node.step)]
+        if not is_known(tuple(parts)):
+            raise Refusal("a kernel has no slices: loop over the indices with range")
+        return slice(*parts)
+
+    def _Subscript(self, node: ast.Subscript) -> Any:
+        return self.item(self.value(node.value), self.value(node.slice), ast.unparse(node.value))
+
+    def item(self, owner: Any, index: Any, name: str) -> Any:
+        if is_known(index) and (is_known(owner) or isinstance(owner, tuple)):
+            return evaluated(operator.getitem, owner, index)
+        part = self.element(owner, index, name)
+        return part if part.shape else part.load(self.builder)
+
+    def element(self, owner: Any, index: Any, name: str) -> Array:
+        indices = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(each, slice) for each in indices):
+            raise Refusal("a kernel has no slices: loop over the indices with range")
+        if numbers.is_number(owner):
+            raise Refusal(f"{name} is one number, and has no elements: check the array's shape")
+        if not isinstance(owner, Array):
+            owner = constant_array(self.context.module, name, owner)
+        return owner.at(self.builder, indices, self.context.reached)
+
+    def items(self, iterable: Any) -> Iterator[Any]:
+        """The items of something whose length is known while compiling."""
+        if isinstance(iterable, Array):
+            iterable = [self.item(iterable, k, "") for k in self.items(range(iterable.shape[0]))]
+        elif not is_known(iterable) and not isinstance(iterable, tuple):
+            raise Refusal("this needs a constant number of items: write a `for` statement")
+        for item in evaluated(iter, iterable):
+            self.context.spend()
+            yield item
+
+    def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp) -> tuple[Any, ...]:
+        def results(depth: int) -> Iterator[Any]:
+            if depth == len(node.generators):
+                yield self.value(node.elt)
+                return
+            clause = node.generators[depth]
+            for item in self.items(self.value(clause.iter)):
+                self.assign(clause.target, item)
+                tests = tuple(map(self.value, clause.ifs))
+                if not is_known(tests):
+                    raise Refusal("this `if` needs a constant: write a `for` statement")
+                if all(tests):
+                    yield from results(depth + 1)
+
+        outer = dict(self.context.variables)
+        values = tuple(results(0))
+        for name in assigned_names(*(clause.target for clause in node.generators)):
+            self.context.variables.pop(name, None)
+            self.context.variables.update({name: outer[name]} if name in outer else {})
+        return values
+
+    _ListComp = _GeneratorExp

@@ -1,0 +1,57 @@
+"""`aieplug.printf`: a record on the stack, as printf.h builds it."""
+
+from typing import Any
+
+import numpy as np
+
+from aieplug.compiler import ir
+from aieplug.compiler.frontends.python import numbers
+from aieplug.compiler.frontends.python.arrays import constant_data
+from aieplug.compiler.frontends.python.context import Context
+from aieplug.compiler.frontends.python.source import Refusal
+from aieplug.log import layout
+from aieplug.log.template import CONVERSION
+
+
+def printf(context: Context, format: Any, *arguments: Any) -> None:
+    if not isinstance(format, str):
+        raise Refusal('printf needs a constant format first, as in printf("x=%d\\n", x)')
+    conversions = []
+    for match in CONVERSION.finditer(format.encode()):
+        if match["stray"]:
+            raise Refusal("printf does not know this conversion: write %d, %u, %x, %f, %s or %%")
+        conversions += ["d"] * [match["width"], match["precision"]].count(b"*")
+        conversions += [match["type"].decode()] if match["type"] else []
+    if len(conversions) != len(arguments):
+        raise Refusal(
+            f"this format takes {len(conversions)} values, but {len(arguments)} follow it"
+        )
+    doubles = any(isinstance(x, numbers.Number) and x.dtype == numbers.FLOAT64 for x in arguments)
+    values = [
+        _argument(context, conversion, argument, doubles)
+        for conversion, argument in zip(["s", *conversions], [format, *arguments], strict=True)
+    ]
+    size, builder = sum(value.type.size for value in values), context.builder
+    if size // 4 - 1 > layout.MAX_ARGUMENT_WORDS:
+        raise Refusal(f"printf takes {layout.MAX_ARGUMENT_WORDS} words at most: make two calls")
+    record, offset = context.entry.alloca(size, align=4), 0
+    for value in values:
+        builder.store(value, builder.ptradd(record, offset), align=4)
+        offset += value.type.size
+    builder.call(layout.APPEND_FUNCTION, ir.VOID, record, ir.Constant(ir.I32, size // 4 - 1))
+
+
+def _argument(context: Context, conversion: str, argument: Any, doubles: bool) -> ir.Value:
+    if conversion == "s":
+        if not isinstance(argument, str):
+            raise Refusal("%s needs a constant string: for a number, write %d or %f")
+        return constant_data(context.module, argument.encode() + b"\0", align=1)
+    x = numbers.number(argument)
+    if conversion[-1] in "fFeEgGaA":
+        return numbers.convert(context.builder, x, numbers.FLOAT64 if doubles else numbers.FLOAT32)
+    if x.is_float:
+        raise Refusal(f"%{conversion} needs an integer: for a float, write %f or %g")
+    is_wide = conversion[:-1] in ("ll", "j")
+    if x.dtype.itemsize == 8 and not is_wide and not numbers.fits(x.bounds, np.dtype(np.uint32)):
+        raise Refusal(f"%{conversion} takes 32 bits, and this has 64: write %ll{conversion[-1]}")
+    return numbers.convert(context.builder, x, numbers.INT64 if is_wide else numbers.INT32)

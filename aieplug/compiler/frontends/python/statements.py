@@ -1,0 +1,310 @@
+"""Translates statements, and calls of helpers, which are all inlined."""
+
+import ast
+import inspect
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from aieplug.compiler import ir
+from aieplug.compiler.frontends.python import calls, numbers, paths, prelude
+from aieplug.compiler.frontends.python.arrays import Array
+from aieplug.compiler.frontends.python.context import Context, Range
+from aieplug.compiler.frontends.python.expressions import (
+    OPERATORS,
+    Expressions,
+    evaluated,
+    is_known,
+)
+from aieplug.compiler.frontends.python.numbers import INT32, Number, number
+from aieplug.compiler.frontends.python.paths import Path, Unusable
+from aieplug.compiler.frontends.python.source import (
+    Refusal,
+    Source,
+    assigned_names,
+    contains,
+    source_of,
+)
+
+_DEEPEST_CALLS = 16
+_COUNTER = "turn"  # with a dot after it, so that it is no Python name
+_INSTEAD: dict[type[ast.AST], str] = {
+    ast.FunctionDef: "define the helper outside the kernel, and call it here",
+    ast.Import: "import outside the kernel",
+    ast.ImportFrom: "import outside the kernel",
+    ast.Global: "pass an Out array for the result",
+    ast.Nonlocal: "pass an Out array for the result",
+    ast.Raise: "report with aieplug.printf, and `return`",
+    ast.Match: "write `if` and `elif`",
+}
+_helper_source = cache(source_of)
+
+
+@dataclass
+class _Jumps:
+    breaks: list[Path] = field(default_factory=list)
+    continues: list[Path] = field(default_factory=list)
+
+
+class Translator(Expressions):
+    def __init__(self, context: Context, function: FunctionType, source: Source) -> None:
+        super().__init__(context, function, source, function.__module__ == prelude.__name__)
+        self.returns: list[Path] = []
+        self.jumps = _Jumps()
+
+    def translate(self, arguments: dict[str, Any]) -> Any:
+        """Emit the function's body, and give what it returns."""
+        context, definition = self.context, self.source.definition
+        outer, reached, context.variables = context.variables, context.reached, arguments
+        if isinstance(definition, ast.Lambda):
+            self.returns.append(context.leave(self.value(definition.body)))
+        else:
+            self._block(definition.body)
+        self.returns += [context.leave()] if context.is_live else []
+        if not self.returns:
+            raise self.source.error(definition, "this function never ends: give its loop a way out")
+        result = context.resume(*(replace(path, variables={}) for path in self.returns))
+        context.variables, context.reached = outer, reached
+        if isinstance(result, Unusable):
+            raise self.source.error(definition, "every path must return the same kind of value")
+        return result
+
+    def inline(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if not isinstance(function, FunctionType):
+            raise Refusal("a kernel can call only plain functions: write this one with `def`")
+        if len(self.context.calls) == _DEEPEST_CALLS:
+            raise Refusal("a tile has no room for recursion: write a loop")
+        bound = evaluated(inspect.signature(function).bind, *arguments, **keywords)
+        bound.apply_defaults()
+        self.context.calls.append(function)
+        translator = Translator(self.context, function, _helper_source(function))
+        result = translator.translate(dict(bound.arguments))
+        self.context.calls.pop()
+        return result
+
+    def _block(self, statements: list[ast.stmt]) -> None:
+        for node in statements:
+            if not self.context.is_live:
+                return
+            with self.at(node):
+                method = getattr(self, f"_{type(node).__name__}", None)
+                if method is None:
+                    advice = _INSTEAD.get(type(node), "use assignments, `if`, `for` and `while`")
+                    raise Refusal(f"a kernel cannot have this statement: {advice}")
+                method(node)
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        with self.at(target):
+            if isinstance(target, ast.Name):
+                if isinstance(value, Number) and isinstance(value.value, ir.Instruction):
+                    value.value.name = value.value.name or target.id
+                if isinstance(value, Array) and not value.name.isidentifier():
+                    value = replace(value, name=target.id)
+                self.context.variables[target.id] = value
+            elif isinstance(target, ast.Subscript):
+                self._place(target).store(self.builder, number(value))
+            elif isinstance(target, ast.Tuple | ast.List):
+                items = [value] if numbers.is_number(value) else list(self.items(value))
+                if len(items) != len(target.elts):
+                    raise Refusal(f"{len(target.elts)} names need as many values, not {len(items)}")
+                for each, item in zip(target.elts, items, strict=True):
+                    self.assign(each, item)
+            else:
+                raise Refusal("a kernel assigns only to names and to arrays' elements")
+
+    def _place(self, target: ast.Subscript) -> Array:
+        owner = self.value(target.value)
+        if isinstance(owner, tuple | list):
+            raise Refusal("a list cannot change in a kernel: write np.zeros(n, np.int32)")
+        return self.element(owner, self.value(target.slice), ast.unparse(target.value))
+
+    def _Assign(self, node: ast.Assign) -> None:
+        value = self.value(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:  # as in Python, the annotation converts nothing
+            self.assign(node.target, self.value(node.value))
+
+    def _AugAssign(self, node: ast.AugAssign) -> None:
+        operation = OPERATORS[type(node.op)]
+        if not isinstance(node.target, ast.Subscript):
+            old = self.value(node.target)
+            return self.assign(node.target, self.call(operation, old, self.value(node.value)))
+        place = self._place(node.target)
+        old = place if place.shape else place.load(self.builder)
+        new = number(self.call(operation, old, self.value(node.value)))
+        is_sum = isinstance(new.value, ir.Instruction) and new.value.op in ("fadd", "fsub")
+        if is_sum and self.context.size and isinstance(new.value, ir.Instruction):
+            new.value.flags |= {"reassoc"}  # work items have no order
+        place.store(self.builder, new)
+
+    def _Expr(self, node: ast.Expr) -> None:
+        self.value(node.value)
+
+    def _Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def _Assert(self, node: ast.Assert) -> None:
+        holds = self.value(node.test)
+        if not is_known(holds):
+            raise Refusal("`assert` checks only constants and shapes: use `if` and aieplug.printf")
+        if not evaluated(bool, holds):
+            raise Refusal(f"this assertion fails{f': {self.value(node.msg)}' if node.msg else ''}")
+
+    def _Return(self, node: ast.Return) -> None:
+        value = node.value and self.value(node.value)
+        if value is not None and not self.context.calls:
+            raise Refusal("a kernel returns nothing: store the result in an Out array")
+        self.returns.append(self.context.leave(value))
+
+    def _Break(self, node: ast.Break) -> None:
+        self.jumps.breaks.append(self.context.leave())
+
+    def _Continue(self, node: ast.Continue) -> None:
+        self.jumps.continues.append(self.context.leave())
+
+    def _through(self, starts: list[Path], statements: list[ast.stmt]) -> list[Path]:
+        self.context.resume(*starts)
+        self._block(statements)
+        return [self.context.leave()] if self.context.is_live else []
+
+    def _If(self, node: ast.If) -> None:
+        context, before = self.context, self.context.reached
+        yes, no = context.fork(self.value(node.test))
+        context.resume(*self._through(yes, node.body), *self._through(no, node.orelse))
+        if not contains(node, ast.Return, ast.Break, ast.Continue):
+            context.reached = before
+
+    def _While(self, node: ast.While) -> None:
+        self._loop(node, lambda: self.context.fork(self.value(node.test)), lambda: None)
+
+    def _For(self, node: ast.For) -> None:
+        iterable = self.value(node.iter)
+        is_table = isinstance(iterable, np.ndarray) and iterable.size > 64
+        if not is_table and not isinstance(iterable, range | Range | Array | calls.Zipped):
+            return self._unrolled(node, iterable)
+        context, builder = self.context, self.builder
+        counter = f"{_COUNTER}.{context.depth}"
+        count, item = self._sequence(iterable)
+        if is_known(count) and count == 0:
+            return self._block(node.orelse)
+        turns = number(count)
+        ends_early = contains(node, ast.Break, ast.Return)
+        samples = context.counts(
+            context.depth, 1 if ends_early or turns.samples is None else turns.samples
+        )
+
+        def enter() -> tuple[list[Path], list[Path]]:
+            turn = number(context.variables[counter])
+            bounds = (0, count - 1) if is_known(count) else None
+            turn = Number(turn.value, INT32, True, None, bounds, samples)
+            inside, outside = context.fork(
+                self.call(operator.lt, replace(turn, bounds=None), count)
+            )
+            context.resume(*inside)
+            self.assign(node.target, item(turn))
+            return [context.leave()], outside
+
+        def advance() -> None:
+            turn = builder.binary(
+                "add", number(context.variables[counter]).value, 1, ["nsw", "nuw"]
+            )
+            context.variables[counter] = Number(turn, INT32, True)
+
+        context.variables[counter] = 0
+        if is_known(count) and isinstance(node.target, ast.Name) and isinstance(iterable, range):
+            context.variables[node.target.id] = iterable.start  # so it has a value after the loop
+        context.depth += 1
+        self._loop(node, enter, advance, counter)
+        context.depth -= 1
+
+    def _sequence(self, iterable: Any) -> tuple[Any, Callable[[Number], Any]]:
+        """The number of items, and a way to emit the item of a turn."""
+        if isinstance(iterable, calls.Zipped):
+            counts, items = zip(*map(self._sequence, iterable.parts), strict=True)
+            return self.call(min, counts), lambda turn: tuple(item(turn) for item in items)
+        if not isinstance(iterable, range | Range):
+            return self.call(len, iterable), lambda turn: self.item(iterable, turn, "this sequence")
+        start, stop, step = (
+            self.call(int, x) for x in (iterable.start, iterable.stop, iterable.step)
+        )
+        if isinstance(iterable, range):
+            count = evaluated(len, iterable)
+            if not numbers.fits((0, count), INT32):
+                raise Refusal("a loop has at most 2**31 - 1 turns: nest two loops")
+        else:
+            start, stop, step = (self._in_32_bits(each) for each in (start, stop, step))
+            if is_known(step) and step == 0:
+                raise Refusal("the step of a range must not be 0")
+            span = self.call(operator.sub, stop, start)
+            if not (is_known(step) and step == 1):
+                back = self.call(operator.floordiv, self.call(operator.neg, span), step)
+                span = self.call(operator.neg, back)
+            count = self._in_32_bits(span)
+        return count, lambda turn: self.call(
+            operator.add, start, self.call(operator.mul, turn, step)
+        )
+
+    def _in_32_bits(self, x: Any) -> Any:
+        if is_known(x):
+            return x
+        return Number(numbers.convert(self.builder, x, INT32), INT32, True, samples=x.samples)
+
+    def _unrolled(self, node: ast.For, iterable: Any) -> None:
+        context, outer, breaks = self.context, self.jumps, list[Path]()
+        for item in self.items(iterable):
+            self.jumps = _Jumps(breaks)
+            if not context.is_live:
+                break
+            self.assign(node.target, item)
+            context.resume(*self._through([context.leave()], node.body), *self.jumps.continues)
+        self.jumps = outer
+        finished = [context.leave()] if context.is_live else []
+        context.resume(*self._through(finished, node.orelse), *breaks)
+
+    def _loop(
+        self,
+        node: ast.For | ast.While,
+        enter: Callable[[], tuple[list[Path], list[Path]]],
+        advance: Callable[[], None],
+        *counters: str,
+    ) -> None:
+        """Translate the body again and again, until its variables' types stop changing."""
+        context, outer, blocks = self.context, self.jumps, self.context.function.blocks
+        start = context.leave()
+        carried = [name for name in (*assigned_names(node), *counters) if name in start.variables]
+        patterns = {name: start.variables[name] for name in carried}
+        made = len(blocks), len(self.returns)
+        while True:
+            builder = ir.Builder(context.function.add_block("loop"), self.builder.line)
+            phis = {name: paths.with_phis(builder, each, name) for name, each in patterns.items()}
+            header = Path(builder.block, start.variables | phis, start.reached)
+            context.resume(header)
+            self.jumps = _Jumps()
+            inside, outside = enter()
+            context.resume(*self._through(inside, node.body), *self.jumps.continues)
+            if not context.is_live:
+                latches = []
+                break
+            advance()
+            latches = [context.leave()]
+            wider = {
+                name: paths.unbounded(paths.common(patterns[name], latches[0].variables[name]))
+                for name in carried
+            }
+            if all(paths.kind(wider[name]) == paths.kind(patterns[name]) for name in carried):
+                break
+            patterns = wider
+            del blocks[made[0] :], self.returns[made[1] :]
+        for path in (start, *latches):
+            paths.arrive(path, header, self.builder.line)
+        breaks, self.jumps = self.jumps.breaks, outer
+        context.resume(*self._through(outside, node.orelse), *breaks)
+        context.reached = np.False_ if contains(node, ast.Return) else start.reached
