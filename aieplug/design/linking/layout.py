@@ -28,7 +28,7 @@ class Program:
     data_address: int
     data: bytes = field(repr=False)
     stack: range
-    symbols: Mapping[str, int] = field(repr=False)
+    symbols: Mapping[str, int] = field(repr=False, compare=False)
     elf: bytes = field(repr=False)
 
 

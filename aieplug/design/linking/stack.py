@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from aieplug.arch.disassembler import bundles
 from aieplug.arch.isa import load_isa
 from aieplug.arch.objects import CODE_ALIGNMENT
 from aieplug.design.linking.resolution import LinkError, Part, Resolver, Target
@@ -148,8 +147,10 @@ class _CallGraph:
 
 @lru_cache(256)
 def _steps(code: bytes, isa: str) -> Sequence[_Step]:
-    steps = []
-    for bundle in bundles(code, load_isa(isa)):
+    steps, end = [], 0
+    while end < len(code):
+        bundle = load_isa(isa).decode(code, end)
+        end += bundle.size
         for each in bundle.instructions:
             if each.mnemonic in (*_JUMPS, "ret"):
                 indirect = not isinstance(each.operands.get("target", 0), int)

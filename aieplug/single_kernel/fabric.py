@@ -1,0 +1,164 @@
+"""The design that carries records to the cores and back.
+
+A run's arrays are the arriving records, the leaving ones, and the resident one. Cores fill the
+columns evenly. Where a column has several, its memory tile relays their records.
+"""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from aieplug.arch.devices import Device, Tile
+from aieplug.arch.registers import MEMORY
+from aieplug.cache import cached
+from aieplug.design.image import MM2S, S2MM, Image
+from aieplug.design.linking import DATA_START, Program
+from aieplug.single_kernel.caller import DONE, EMPTY, FULL, RESIDENT_EMPTY, RESIDENT_FULL
+from aieplug.single_kernel.memory import ARRIVING, LEAVING, Buffer, Travel
+
+_ARRIVING_ARRAY, _LEAVING_ARRAY, _RESIDENT_ARRAY = range(3)
+_LENGTH = struct.Struct("<I")
+
+
+class Built(NamedTuple):
+    xclbin: bytes
+    instructions: bytes
+
+
+class _Step(NamedTuple):
+    """One descriptor of a ring."""
+
+    address: int
+    size: int
+    acquire: int | None
+    release: int | None
+
+
+def core_count(device: Device) -> int:
+    return (device.columns - device.first_dma_column) * (device.rows - 1 - device.memory_tile_rows)
+
+
+def _columns(device: Device, cores: int) -> list[list[Tile]]:
+    width, row = min(cores, device.columns - device.first_dma_column), 1 + device.memory_tile_rows
+    return [[(x, row + n // width) for n in range(x, cores, width)] for x in range(width)]
+
+
+def record_rows(device: Device, cores: int, rounds: int) -> list[list[int]]:
+    """By round and core, where a record lies: each column's are together."""
+    rows: list[list[int]] = [[] for _ in range(rounds)]
+    start = 0
+    for column in _columns(device, cores):
+        for each in rows:
+            each += range(start, start + len(column))
+            start += len(column)
+    return rows
+
+
+@lru_cache(32)
+def build(
+    device: Device, program: Program, buffers: tuple[Buffer, ...], cores: int, rounds: int
+) -> Built:
+    def make() -> bytes:
+        xclbin, instructions = _built(device, program, buffers, cores, rounds)
+        return _LENGTH.pack(len(xclbin)) + xclbin + instructions
+
+    item = cached("design", repr((device, buffers, cores, rounds)).encode() + program.elf, make)
+    end = _LENGTH.size + _LENGTH.unpack_from(item)[0]
+    return Built(item[_LENGTH.size : end], item[end:])
+
+
+def _built(
+    device: Device, program: Program, buffers: Sequence[Buffer], cores: int, rounds: int
+) -> Built:
+    columns = _columns(device, cores)
+    image = Image(len(columns), device)
+    arriving, leaving, resident = (
+        sum(each.size for each in buffers if each.travel in travels)
+        for travels in (ARRIVING, LEAVING, [Travel.RESIDENT])
+    )
+    start = 0
+    for x, tiles in enumerate(columns):
+        for tile in tiles:
+            _load_core(image, tile, program, buffers)
+        if len(tiles) == 1:
+            image.route((x, 0), "dma0", tiles[0], "dma0")
+            image.route(tiles[0], "dma0", (x, 0), "dma0")
+        else:
+            _relay(image, tiles, arriving, leaving)
+        count = rounds * len(tiles)
+        for way, array, size in (S2MM, _LEAVING_ARRAY, leaving), (MM2S, _ARRIVING_ARRAY, arriving):
+            place = {"buffer": array, "offset": start * size, "length": count * size // 4}
+            image.stream.transfer(x, way, 0, descriptor=array, token=way == S2MM, **place)
+        if resident:
+            for tile in tiles:
+                image.route((x, 0), "dma1", tile, "dma1")
+            array = _RESIDENT_ARRAY
+            image.stream.transfer(x, MM2S, 1, descriptor=array, buffer=array, length=resident // 4)
+        start += count
+    for x in range(len(columns)):
+        image.stream.wait(x, S2MM, 0)
+    return Built(image.xclbin(), image.instructions())
+
+
+def _load_core(image: Image, tile: Tile, program: Program, buffers: Sequence[Buffer]) -> None:
+    image.program(tile, program.code)
+    image.data(tile, program.data_address - DATA_START, program.data)
+    image.lock(tile, EMPTY, len(buffers[0].addresses))
+    image.lock(tile, RESIDENT_EMPTY, 1)
+    first = 0
+    for way, channel, travels, acquire, release in (
+        (S2MM, 0, ARRIVING, EMPTY, FULL),
+        (MM2S, 0, LEAVING, DONE, EMPTY),
+        (S2MM, 1, [Travel.RESIDENT], RESIDENT_EMPTY, RESIDENT_FULL),
+    ):
+        moved = [each for each in buffers if each.travel in travels]
+        steps = [
+            _Step(at, each.size, None if n else acquire, None if n + 1 < len(moved) else release)
+            for slot in zip(*(each.addresses for each in moved), strict=True)
+            for n, (at, each) in enumerate(zip(slot, moved, strict=True))
+        ]
+        if steps:
+            _ring(image, tile, way, channel, first, steps)
+        first += len(steps)
+
+
+def _relay(image: Image, tiles: Sequence[Tile], arriving: int, leaving: int) -> None:
+    """Each core has room for one record each way here, beside the two in its own memory."""
+    column = tiles[0][0]
+    shim, relay = (column, 0), (column, 1)
+    half = len(MEMORY.descriptors) // 2
+    free = [0, half]  # the next descriptor, for even channels and for odd ones
+    address, lock = 4 * MEMORY.own_address, 0
+
+    def ring(way: bool, channel: int, steps: Sequence[_Step]) -> None:
+        _ring(image, relay, way, channel, free[channel % 2], steps)
+        free[channel % 2] += len(steps)
+
+    for towards_cores, size in (True, arriving), (False, leaving):
+        shared = []
+        for channel, tile in enumerate(tiles, 1):
+            empty, full = MEMORY.own_lock + lock, MEMORY.own_lock + lock + 1
+            image.lock(relay, lock, 1)
+            fill, drain = _Step(address, size, empty, full), _Step(address, size, full, empty)
+            shared.append(fill if towards_cores else drain)
+            ring(MM2S if towards_cores else S2MM, channel, [drain if towards_cores else fill])
+            ends = (relay, f"dma{channel}"), (tile, "dma0")
+            image.route(*ends[not towards_cores], *ends[towards_cores])
+            address, lock = address + size, lock + 2
+        ring(S2MM if towards_cores else MM2S, 0, shared)
+    image.route(shim, "dma0", relay, "dma0")
+    image.route(relay, "dma0", shim, "dma0")
+
+
+def _ring(
+    image: Image, tile: Tile, way: bool, channel: int, first: int, steps: Sequence[_Step]
+) -> None:
+    for number, (address, size, acquire, release) in enumerate(steps):
+        fields = {"address": address // 4, "length": size // 4}
+        if acquire is not None:
+            fields |= {"acquire_lock": acquire, "acquire_value": -1}
+        if release is not None:
+            fields |= {"release_lock": release, "release_value": 1}
+        image.descriptor(tile, first + number, next=first + (number + 1) % len(steps), **fields)
+    image.start(tile, way, channel, first)

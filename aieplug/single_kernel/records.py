@@ -1,0 +1,122 @@
+"""Packs a run's arguments into a record for each piece, and unpacks what comes back."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aieplug.design.linking import DATA_START
+from aieplug.single_kernel.arguments import ArrayArgument, Bound, ScalarArgument
+from aieplug.single_kernel.caller import Order
+from aieplug.single_kernel.memory import ARRIVING, LEAVING, Travel
+from aieplug.single_kernel.plan import Plan
+from aieplug.single_kernel.signature import REDUCTIONS, Ids
+
+_POINTER_MASK = (1 << 20) - 1
+
+
+class _Piece(NamedTuple):
+    row: int  # of the records
+    round: int
+    first: int
+    size: int
+
+
+class Records:
+    """`rows[round][core]` says where each piece's record lies."""
+
+    def __init__(self, plan: Plan, rows: Sequence[Sequence[int]]) -> None:
+        self._plan, self._rows = plan, rows
+        self._arrays = plan.division.arrays
+        memory, count = plan.memory, plan.rounds * plan.cores
+        self.arriving = np.zeros((count, memory.record_size(*ARRIVING)), np.uint8)
+        self.leaving = np.zeros((count, memory.record_size(*LEAVING)), np.uint8)
+        self.resident = np.zeros(memory.record_size(Travel.RESIDENT), np.uint8)
+        for piece in self._pieces():
+            order = np.array(self._order(piece), "<u4").view(np.uint8)
+            self.arriving[piece.row, : len(order)] = order
+        for need, array in enumerate(self._arrays):
+            self._pack(need, array)
+
+    @property
+    def log(self) -> NDArray[np.uint8] | None:
+        if not self._plan.log_size:
+            return None
+        start = self._plan.memory.record_offset(len(self._arrays), *LEAVING)
+        return self.leaving[:, start : start + self._plan.log_size]
+
+    def _pieces(self) -> Iterator[_Piece]:
+        plan, first = self._plan, 0
+        for round, rows in enumerate(self._rows):
+            for row in rows:
+                count = min(plan.piece, plan.division.size - first)
+                yield _Piece(row, round, first, count)
+                first += count
+
+    def _order(self, piece: _Piece) -> list[int]:
+        plan, has_resident = self._plan, bool(len(self.resident))
+        orders = plan.memory.buffers[0].addresses
+        order = Order(
+            next=DATA_START + orders[(piece.round + 1) % len(orders)],
+            takes_resident=has_resident and piece.round == 0,
+            frees_resident=has_resident and piece.round == plan.rounds - 1,
+            has_work=piece.size > 0,
+            log=self._address(len(self._arrays), piece) if plan.log_size else 0,
+            log_size=plan.log_size,
+        )
+        return [*order, *(word for x in plan.division.bound for word in self._words(x, piece))]
+
+    def _address(self, need: int, piece: _Piece) -> int:
+        return DATA_START + self._plan.memory.address(need, piece.round)
+
+    def _words(self, bound: Bound, piece: _Piece) -> list[int]:
+        _, _, first, count = piece
+        if isinstance(bound, ScalarArgument):
+            words = bound.words()
+            return [count, 0][: len(words)] if bound is self._plan.division.length else words
+        if isinstance(bound, Ids):
+            ids = {Ids.FIRST: first, Ids.COUNT: count, Ids.END: first + count}
+            return [count if self._plan.division.counts_from_zero else ids[bound]]
+        window = self._plan.window(bound, first, count)
+        address = self._address(self._arrays.index(bound), piece)
+        return [address + window.anchor - window.origin & _POINTER_MASK]
+
+    def _copies(
+        self, need: int, records: NDArray[np.uint8], travels: Sequence[Travel]
+    ) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
+        """For each piece with work, the bytes of the array and their place in its record."""
+        offset = self._plan.memory.record_offset(need, *travels)
+        for row, _, first, count in self._pieces():
+            if count:
+                start, stop, origin, _ = self._plan.window(self._arrays[need], first, count)
+                yield slice(start, stop), records[row, offset - origin + start :][: stop - start]
+
+    def _pack(self, need: int, array: ArrayArgument) -> None:
+        travel, source = self._plan.travel(need), array.bytes
+        if travel is Travel.RESIDENT:
+            self.resident[self._plan.memory.record_offset(need, travel) :][: len(source)] = source
+        elif travel in ARRIVING:
+            later = _neutral(array).view(np.uint8) if array.parameter.reduction else source
+            for part, copy in self._copies(need, self.arriving, ARRIVING):
+                copy[:], source = source[part], later
+
+    def unpack(self) -> None:
+        """Write the results into the caller's arrays."""
+        for need, array in enumerate(self._arrays):
+            if self._plan.travel(need) not in LEAVING:
+                continue
+            reduction, flat = array.parameter.reduction, array.flat
+            for number, (part, copy) in enumerate(self._copies(need, self.leaving, LEAVING)):
+                if reduction and number:
+                    REDUCTIONS[reduction](flat, copy.view(flat.dtype), out=flat)
+                else:
+                    array.bytes[part] = copy
+            array.copy_back()
+
+
+def _neutral(array: ArrayArgument) -> NDArray[Any]:
+    """What later pieces start from. Old values may come again where repeating changes nothing."""
+    identities = {"add": 0, "xor": 0, "multiply": 1}
+    identity = identities.get(array.parameter.reduction or "")
+    return array.flat if identity is None else np.full_like(array.flat, identity)

@@ -1,0 +1,72 @@
+"""What a compiler or a user says about a kernel's parameters, in the order of the call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Reduction = Literal["add", "multiply", "min", "max", "and", "or", "xor"]
+REDUCTIONS: Mapping[str, np.ufunc] = {
+    "add": np.add,
+    "multiply": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+
+
+class Footprint(NamedTuple):
+    """The id `i` touches only bytes from `stride * i + low` up to `stride * i + high`."""
+
+    stride: int
+    low: int
+    high: int
+
+    def span(self, first: int, count: int) -> tuple[int, int]:
+        """The bytes that `count` ids from `first` touch, which may overhang the array."""
+        ends = self.stride * first, self.stride * (first + count - 1)
+        return min(ends) + self.low, max(ends) + self.high
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    """A pointer. With no `footprint`, every piece has the whole array.
+
+    `fills` promises that the kernel writes all of its footprint and reads none, so that old values
+    need not travel. With a `reduction`, the kernel only combines values into what the array holds:
+    each piece gets a copy of its own, and the host combines those.
+    """
+
+    writes: bool = True
+    footprint: Footprint | None = None
+    fills: bool = False
+    reduction: Reduction | None = None
+    dtype: DTypeLike | None = None  # None takes any
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A number of up to 64 bits. With no `dtype`, a Python int or float has 32."""
+
+    dtype: DTypeLike | None = None
+    name: str = ""
+
+
+class Ids(Enum):
+    """A 32-bit parameter that the flow supplies, and the caller leaves out."""
+
+    FIRST = "the piece's first id"
+    COUNT = "the number of ids in the piece"
+    END = "the id after the piece's last"
+
+
+Parameter = Array | Scalar | Ids
+Argument = Any  # a NumPy array for an `Array`, and a number for a `Scalar`
+
+IN, IN_OUT = Array(writes=False), Array()
