@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from aieplug.arch import registers
@@ -48,7 +48,7 @@ def trace_units(commands: Iterable[Command], device: Device) -> tuple[UnitSetup,
     for tile, words in sorted(_registers(commands).items()):
         layout, modules = _MODULES[device.tile_kind(tile[1])]
         for index, (module, block) in enumerate(zip(modules, layout.event_blocks, strict=True)):
-            numbers = _eight_bytes(words, block + TRACE_EVENTS_OFFSET)
+            numbers = eight_bytes(words.__getitem__, block + TRACE_EVENTS_OFFSET)
             if not any(numbers):
                 continue
             control = registers.TRACE_CONTROL.unpack(words[block + registers.TRACE_CONTROL_OFFSET])
@@ -58,7 +58,7 @@ def trace_units(commands: Iterable[Command], device: Device) -> tuple[UnitSetup,
                 names.get(number, f"EVENT_{number}")
                 for number in (*numbers, control["start_event"], control["stop_event"])
             )
-            selections = _eight_bytes(words, layout.switch + PORT_SELECTION_OFFSET)
+            selections = eight_bytes(words.__getitem__, layout.switch + PORT_SELECTION_OFFSET)
             port = registers.SLAVE.unpack(words[layout.slave(f"trace{index}")])
             units.append(
                 UnitSetup(
@@ -86,8 +86,8 @@ def _registers(commands: Iterable[Command]) -> dict[Tile, defaultdict[int, int]]
     return tiles
 
 
-def _eight_bytes(words: Mapping[int, int], offset: int) -> list[int]:
-    return [words[offset + index // 4 * 4] >> index % 4 * 8 & 0xFF for index in range(8)]
+def eight_bytes(read: Callable[[int], int], offset: int) -> list[int]:
+    return [read(offset + index // 4 * 4) >> index % 4 * 8 & 0xFF for index in range(8)]
 
 
 def _port_name(layout: TileRegisters, selection: int) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from aieplug.arch.devices import Tile
 
 if TYPE_CHECKING:
+    from aieplug.formats.design import Design
     from aieplug.profile.trace import Trace
 
 
@@ -40,8 +41,8 @@ class ChannelProfile:
 
     bytes: int
     descriptors: int  # finished
-    cycles: Mapping[str, int]  # "running", "lock", "stream" and "idle"; they add up to the run's
-    spans: Sequence[Span] = ()  # "running" is from a descriptor's first word to its last; "lock"
+    cycles: Mapping[str, int]  # "running", "lock", "stream", "starting" and "idle"
+    spans: Sequence[Span] = ()  # of each of those but "idle"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,3 +80,9 @@ class Profile:
     # By level: what DMAs moved at "host", "memory tile" and "tile memory", and the "core" accesses.
     traffic: Mapping[str, Traffic] = field(default_factory=dict)
     timeline_end: int | None = None  # if spans were too many to keep, the cycle where they stop
+    design: Design | None = field(default=None, repr=False, compare=False)  # for code and symbols
+
+    def __str__(self) -> str:
+        from aieplug.profile.text import profile_text
+
+        return profile_text(self)
