@@ -11,10 +11,13 @@ from aieplug.arch.isa import load_isa
 from aieplug.design.linking import CONVENTIONS, Library, ObjectFile, Program, assemble_object, link
 from aieplug.design.linking.convention import Kind
 from aieplug.log import layout
+from aieplug.single_kernel.memory import Travel
 
 ORDERS = "__orders"  # room for two
-# A piece's buffers go from EMPTY to FULL by DMA, to DONE by the core, and to EMPTY by DMA.
-EMPTY, FULL, DONE, RESIDENT_EMPTY, RESIDENT_FULL = range(5)
+# Locks. These count the pieces that have arrived and that may leave, and the resident arrays.
+FULL, DONE, RESIDENT_FULL = range(3)
+# These count free buffers. Each kind has its own, so that none waits longer than it must.
+FREE = {travel: lock for lock, travel in enumerate(Travel, 3)}
 _OWN_LOCKS = 48  # as a core numbers them
 _ENTRY = "__call_for_each_piece"
 _LOAD_LATENCY = 7
@@ -26,6 +29,7 @@ class Order(NamedTuple):
     next: int  # the address of the next piece's order
     takes_resident: int  # the arrays that all pieces share arrive before the first
     frees_resident: int
+    takes_room: int  # for arrays that only leave
     has_work: int  # the last round may not have a piece for every core
     log: int
     log_size: int
@@ -90,13 +94,15 @@ def _assembly(isa: str, function: str, kinds: Sequence[Kind], with_log: bool) ->
         *_label(".Lpiece"),
         *_lock("acq", FULL),
         *unless_zero("takes_resident", *_lock("acq", RESIDENT_FULL)),
+        *unless_zero("takes_room", *_lock("acq", FREE[Travel.OUT])),
         *(start_log if with_log else []),
         *unless_zero(
             "has_work", *arguments, *modes, *jump(f"jl #{function}", "event #0"), "event #1"
         ),
-        *unless_zero("frees_resident", *_lock("rel", RESIDENT_EMPTY)),
+        *unless_zero("frees_resident", *_lock("rel", FREE[Travel.RESIDENT])),
         *fields(next="p6"),
         *_lock("rel", DONE),
+        *_lock("rel", FREE[Travel.IN]),
         *jump("j #.Lpiece"),
     ]
     return "\n".join(lines)

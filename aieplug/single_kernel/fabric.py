@@ -5,7 +5,7 @@ columns evenly. Where a column has several, its memory tile relays their records
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from aieplug.arch.registers import MEMORY
 from aieplug.cache import cached
 from aieplug.design.image import MM2S, S2MM, Image
 from aieplug.design.linking import DATA_START, Program
-from aieplug.single_kernel.caller import DONE, EMPTY, FULL, RESIDENT_EMPTY, RESIDENT_FULL
+from aieplug.single_kernel.caller import DONE, FREE, FULL, RESIDENT_FULL
 from aieplug.single_kernel.memory import ARRIVING, LEAVING, Buffer, Travel
 
 _ARRIVING_ARRAY, _LEAVING_ARRAY, _RESIDENT_ARRAY = range(3)
@@ -104,23 +104,31 @@ def _built(
 def _load_core(image: Image, tile: Tile, program: Program, buffers: Sequence[Buffer]) -> None:
     image.program(tile, program.code)
     image.data(tile, program.data_address - DATA_START, program.data)
-    image.lock(tile, EMPTY, len(buffers[0].addresses))
-    image.lock(tile, RESIDENT_EMPTY, 1)
+    for travel, lock in FREE.items():
+        image.lock(tile, lock, 1 if travel is Travel.RESIDENT else len(buffers[0].addresses))
     first = 0
-    for way, channel, travels, acquire, release in (
-        (S2MM, 0, ARRIVING, EMPTY, FULL),
-        (MM2S, 0, LEAVING, DONE, EMPTY),
-        (S2MM, 1, [Travel.RESIDENT], RESIDENT_EMPTY, RESIDENT_FULL),
+    for way, channel, travels, lock in (
+        (S2MM, 0, ARRIVING, FULL),
+        (MM2S, 0, LEAVING, DONE),
+        (S2MM, 1, [Travel.RESIDENT], RESIDENT_FULL),
     ):
-        moved = [each for each in buffers if each.travel in travels]
-        steps = [
-            _Step(at, each.size, None if n else acquire, None if n + 1 < len(moved) else release)
-            for slot in zip(*(each.addresses for each in moved), strict=True)
-            for n, (at, each) in enumerate(zip(slot, moved, strict=True))
-        ]
+        steps = list(_steps([each for each in buffers if each.travel in travels], way, lock))
         if steps:
             _ring(image, tile, way, channel, first, steps)
         first += len(steps)
+
+
+def _steps(buffers: Sequence[Buffer], way: bool, lock: int) -> Iterator[_Step]:
+    """`lock` counts whole records. Each kind is taken at its first buffer, or freed at its last."""
+    kinds = [None, *(each.travel for each in buffers), None]
+    for addresses in zip(*(each.addresses for each in buffers), strict=True):
+        for n, (travel, size, _) in enumerate(buffers):
+            before, after = kinds[n], kinds[n + 2]
+            if way == S2MM:
+                locks = None if travel is before else FREE[travel], None if after else lock
+            else:
+                locks = None if before else lock, None if travel is after else FREE[travel]
+            yield _Step(addresses[n], size, *locks)
 
 
 def _relay(image: Image, tiles: Sequence[Tile], arriving: int, leaving: int) -> None:

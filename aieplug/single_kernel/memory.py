@@ -43,7 +43,7 @@ class Spot(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Memory:
-    buffers: tuple[Buffer, ...]  # the orders come first
+    buffers: tuple[Buffer, ...]  # in the order of `Travel`, with the orders first
     spots: tuple[Spot, ...]  # of each need
 
     def address(self, need: int, slot: int) -> int:
@@ -103,7 +103,7 @@ def _groups(needs: Sequence[Need], depth: int) -> list[list[int]]:
         travels = [needs[group[0]].travel for group in groups]
         second = next(n for n, travel in enumerate(travels) if travel in travels[:n])
         groups[travels.index(travels[second])] += groups.pop(second)
-    return groups
+    return sorted(groups, key=lambda group: [*Travel].index(needs[group[0]].travel))
 
 
 _Copy = tuple[int, int]  # a buffer's number, and a slot

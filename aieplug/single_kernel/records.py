@@ -61,6 +61,7 @@ class Records:
             next=DATA_START + orders[(piece.round + 1) % len(orders)],
             takes_resident=has_resident and piece.round == 0,
             frees_resident=has_resident and piece.round == plan.rounds - 1,
+            takes_room=plan.memory.record_size(Travel.OUT) > 0,
             has_work=piece.size > 0,
             log=self._address(len(self._arrays), piece) if plan.log_size else 0,
             log_size=plan.log_size,
