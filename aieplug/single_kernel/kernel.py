@@ -1,11 +1,13 @@
 """A function in object code, and its runs."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from types import EllipsisType
 
 from aieplug.arch.devices import DEVICES, Device
 from aieplug.arch.isa import load_isa
+from aieplug.arch.statement import SYMBOL
 from aieplug.backend import Backend
 from aieplug.design.linking import Library, ObjectFile, assemble_object, read_object
 from aieplug.errors import UsageError
@@ -16,7 +18,7 @@ from aieplug.runner import Runner
 from aieplug.single_kernel.arguments import bind, guess_parameters, kind_of
 from aieplug.single_kernel.caller import linked
 from aieplug.single_kernel.division import Name, divide, whole_number
-from aieplug.single_kernel.fabric import build, core_count, record_rows
+from aieplug.single_kernel.fabric import build, core_count
 from aieplug.single_kernel.plan import Planner
 from aieplug.single_kernel.records import Records
 from aieplug.single_kernel.signature import Argument, Parameter
@@ -47,6 +49,8 @@ class Kernel:
     ) -> None:
         if not all(isinstance(each, Parameter) for each in parameters or ()):
             raise UsageError("each of a kernel's parameters is an Array, a Scalar or one of Ids")
+        if not isinstance(function, str) or not re.fullmatch(SYMBOL, function):
+            raise UsageError(f"{function!r} is not a function's name")
         self._code, self.function, self.parameters = code, function, parameters
         self._library, self._stack_size = library, stack_size
         self._granule = whole_number("granule", granule, 1)
@@ -60,7 +64,7 @@ class Kernel:
         cores: int = 1,
         piece: int | None = None,
         length: Name | None = None,
-        whole: Collection[Name] = (),
+        whole: Name | Collection[Name] = (),
         profile: bool = False,
         backend: str | Backend | None = None,
         checks: bool = False,
@@ -77,12 +81,13 @@ class Kernel:
         cores = whole_number(f"cores on {device.name}", cores, 1, core_count(device))
         log_size = whole_number("log_size", log_size, _SMALLEST_LOG)
         parameters = guess_parameters(arguments) if self.parameters is None else self.parameters
+        whole = [whole] if isinstance(whole, Name) else whole
         division = divide(bind(parameters, arguments), size, piece, length, whole)
         kinds = tuple(map(kind_of, division.bound))
         objects = self._objects_for(device)
         program = linked(objects, self.function, kinds, self._library, self._stack_size)
         plan = Planner(division, program, log_size).plan(cores, self._granule)
-        records = Records(plan, record_rows(device, plan.cores, plan.rounds))
+        records = Records(plan, device)
         built = build(device, program, plan.memory.buffers, plan.cores, plan.rounds)
         # Loading anew means that no run sees what another left in its variables.
         with Runner(

@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from aieplug.arch.devices import Device
 from aieplug.design.linking import DATA_START
+from aieplug.errors import UsageError
 from aieplug.single_kernel.arguments import ArrayArgument, Bound, ScalarArgument
 from aieplug.single_kernel.caller import Order
+from aieplug.single_kernel.fabric import record_rows
 from aieplug.single_kernel.memory import ARRIVING, LEAVING, Travel
 from aieplug.single_kernel.plan import Plan
 from aieplug.single_kernel.signature import REDUCTIONS, Ids
 
 _POINTER_MASK = (1 << 20) - 1
+_MOST_PIECES, _MOST_BYTES = 1 << 20, 4 << 30
 
 
 class _Piece(NamedTuple):
@@ -24,12 +28,19 @@ class _Piece(NamedTuple):
 
 
 class Records:
-    """`rows[round][core]` says where each piece's record lies."""
+    """The arrays that the design takes, filled from the caller's arguments."""
 
-    def __init__(self, plan: Plan, rows: Sequence[Sequence[int]]) -> None:
-        self._plan, self._rows = plan, rows
+    def __init__(self, plan: Plan, device: Device) -> None:
+        self._plan = plan
         self._arrays = plan.division.arrays
         memory, count = plan.memory, plan.rounds * plan.cores
+        size = count * (memory.record_size(*ARRIVING) + memory.record_size(*LEAVING))
+        if count > _MOST_PIECES or size > _MOST_BYTES:
+            raise UsageError(
+                f"the run would have {count:,} pieces in {size:,} bytes, and may have "
+                f"{_MOST_PIECES:,} in {_MOST_BYTES >> 30} GB; use larger pieces, or several runs"
+            )
+        self._rows = record_rows(device, plan.cores, plan.rounds)
         self.arriving = np.zeros((count, memory.record_size(*ARRIVING)), np.uint8)
         self.leaving = np.zeros((count, memory.record_size(*LEAVING)), np.uint8)
         self.resident = np.zeros(memory.record_size(Travel.RESIDENT), np.uint8)
