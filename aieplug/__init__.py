@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from aieplug.errors import (
+    CompileError,
     DesignError,
     DeviceError,
     Error,
@@ -16,26 +17,64 @@ from aieplug.errors import (
 )
 
 if TYPE_CHECKING:
+    from aieplug.compiler.frontends.language import (
+        In,
+        InOut,
+        Out,
+        column,
+        cycles,
+        event,
+        global_id,
+        global_size,
+        printf,
+        row,
+        saturate,
+        shift_right,
+    )
+    from aieplug.kernels import cpp_kernel, kernel, load_ipython_extension
     from aieplug.result import Result
     from aieplug.runner import Runner
 
 __version__ = "0.1.0"
 __all__ = [
+    "CompileError",
     "DesignError",
     "DeviceError",
     "Error",
     "FormatError",
     "Hang",
+    "In",
+    "InOut",
     "NotModelled",
+    "Out",
     "Result",
     "Runner",
     "Timeout",
     "Unfinished",
     "UsageError",
+    "column",
+    "cpp_kernel",
+    "cycles",
+    "event",
+    "global_id",
+    "global_size",
+    "kernel",
+    "load_ipython_extension",
+    "printf",
+    "row",
+    "saturate",
+    "shift_right",
 ]
 
 # Imported on first use, so that the command line starts without NumPy.
-_HOMES = {"Result": "aieplug.result", "Runner": "aieplug.runner"}
+_LANGUAGE = ("In", "InOut", "Out", "global_id", "global_size", "saturate", "shift_right")
+_LANGUAGE_ON_A_TILE = ("column", "cycles", "event", "printf", "row")
+_HOMES = {
+    "Result": "aieplug.result",
+    "Runner": "aieplug.runner",
+    **dict.fromkeys(("cpp_kernel", "kernel", "load_ipython_extension"), "aieplug.kernels"),
+    **dict.fromkeys(_LANGUAGE + _LANGUAGE_ON_A_TILE, "aieplug.compiler.frontends.language"),
+}
 
 
 def __getattr__(name: str) -> object:

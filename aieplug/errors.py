@@ -18,6 +18,10 @@ class UsageError(Error):
     """The arguments do not fit the design or the backend."""
 
 
+class CompileError(Error):
+    """A kernel cannot be compiled."""
+
+
 class DesignError(Error):
     """The design did something that the hardware forbids."""
 

@@ -1,7 +1,5 @@
 """What the compiler raises."""
 
-from aieplug.errors import Error
+from aieplug.errors import CompileError
 
-
-class CompileError(Error):
-    """A kernel cannot be compiled."""
+__all__ = ["CompileError"]

@@ -28,7 +28,7 @@ from aieplug.compiler.ir.values import (
     Value,
 )
 
-# LLVM calls this to round to bfloat16, and not every C library has it.
+# LLVM calls these to round to bfloat16, and not every C library has them.
 _TO_BFLOAT = """
 define bfloat @__truncsfbf2(float %x) {
   %bits = bitcast float %x to i32
@@ -44,6 +44,17 @@ define bfloat @__truncsfbf2(float %x) {
   %result = bitcast i16 %half to bfloat
   ret bfloat %result
 }
+define bfloat @__truncdfbf2(double %x) {
+  %bits = bitcast double %x to i64
+  %low = and i64 %bits, 536870911
+  %sticky = add i64 %low, 536870911
+  %marked = or i64 %bits, %sticky
+  %cut = and i64 %marked, -536870912
+  %exact = bitcast i64 %cut to double
+  %single = fptrunc double %exact to float
+  %result = call bfloat @__truncsfbf2(float %single)
+  ret bfloat %result
+}
 """
 
 
@@ -51,7 +62,9 @@ def run_on_host(
     module: Module, name: str, arguments: Sequence[Any], size: Sequence[int] = ()
 ) -> None:
     """Call a function once for each work item. Arguments are arrays and scalars, from NumPy."""
-    module = read_module(str(verified(print_module(module))))
+    # The runtime's own conversions to bfloat16 return integers, so they must not be LLVM's.
+    text = print_module(module).replace("@__trunc", "@tile.__trunc")
+    module = read_module(str(verified(text)))
     ids = module.add(Global("host.ids", bytes(4 * len(size) + 4), constant=False, internal=False))
 
     def on_host(builder: Builder, call: Instruction) -> Value | None:

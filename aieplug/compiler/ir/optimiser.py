@@ -1,11 +1,13 @@
 """LLVM's usual optimisation, without its vectorisers or unrolling, which are ours to do."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from math import inf
 
 import llvmlite.binding as llvm
 
 from aieplug.compiler.ir.flow import Loop, constant_turns, natural_loops
+from aieplug.compiler.ir.kernel import ScalarKernel
 from aieplug.compiler.ir.printer import print_module
 from aieplug.compiler.ir.reader import read_module
 from aieplug.compiler.ir.values import Block, Module
@@ -41,16 +43,16 @@ def optimise(module: Module, unroll: Collection[Block] = ()) -> Module:
     return read_module(str(parsed))
 
 
-def simplified(module: Module, has_ids: bool) -> Module:
+def simplified(kernel: ScalarKernel) -> ScalarKernel:
     """Optimise a kernel and unroll its short loops. Without ids, lanes must come from a loop."""
-    module = optimise(module)
+    module = optimise(kernel.module)
     latches = [
         loop.latches[0]
         for function in module.functions.values()
         for loop in natural_loops(function)
-        if _unrolled_length(loop, most_turns=32 if has_ids else 9) <= _LONGEST_UNROLLED
+        if _unrolled_length(loop, most_turns=32 if kernel.size else 9) <= _LONGEST_UNROLLED
     ]
-    return optimise(module, latches) if latches else module
+    return replace(kernel, module=optimise(module, latches) if latches else module)
 
 
 def _unrolled_length(loop: Loop, most_turns: int) -> float:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from aieplug.compiler.ir.builder import Builder
-from aieplug.compiler.ir.tokens import Tokens, name_of, scalar_bits, unquote
+from aieplug.compiler.ir.metadata import Metadata
+from aieplug.compiler.ir.tokens import Tokens, name_of, scalar_bits
 from aieplug.compiler.ir.types import I1, I32, PTR, VOID, Aggregate, Type, array_of
 from aieplug.compiler.ir.values import (
     BINARY,
@@ -18,7 +19,6 @@ from aieplug.compiler.ir.values import (
     Global,
     Instruction,
     Module,
-    SourceLine,
     Symbol,
     Undefined,
     Value,
@@ -48,7 +48,7 @@ def read_module(text: str) -> Module:
 class _ModuleReader:
     def __init__(self, text: str) -> None:
         self.structs = dict(re.findall(r"^(%.*) = type (.*)$", text, re.MULTILINE))
-        self.metadata = dict(re.findall(r"^(!\d+) = (.*)$", text, re.MULTILINE))
+        self.metadata = Metadata(text)
         self.groups = dict(re.findall(r"^attributes (#\d+) = (.*)$", text, re.MULTILINE))
         self.module = Module()
         lines = iter(text.splitlines())
@@ -74,17 +74,6 @@ class _ModuleReader:
         align = int(tokens.trailer("align") or 4)
         self.module.add(Global(name, bytes(data), align, "constant" in words, internal, addresses))
 
-    def source_line(self, location: str) -> SourceLine | None:
-        number = self._field(location, "line")
-        if number in ("", "0"):
-            return None
-        file = self._field(self._field(self._field(location, "scope"), "file"), "filename")
-        return SourceLine(unquote(file).decode(errors="replace"), int(number))
-
-    def _field(self, node: str, key: str) -> str:
-        found = re.search(rf'\b{key}: ("[^"]*"|[!\w]+)', self.metadata.get(node, ""))
-        return found[1] if found else ""
-
 
 class _FunctionReader:
     def __init__(self, outer: _ModuleReader, head: str, body: list[str]) -> None:
@@ -102,7 +91,7 @@ class _FunctionReader:
             if tokens.peek(1) == ":":
                 self._label(name_of(tokens.next()))
             elif tokens.peek() and tokens.peek()[0] != "#" and not _HINTS.search(row):
-                self.builder.line = outer.source_line(tokens.trailer("!dbg"))
+                self.builder.line = outer.metadata.source_line(tokens.trailer("!dbg"))
                 self._statement(tokens)
         self._finish()
 

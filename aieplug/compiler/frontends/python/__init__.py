@@ -12,7 +12,7 @@ import numpy as np
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends import language
-from aieplug.compiler.frontends.arguments import bind, checked_size
+from aieplug.compiler.frontends.arguments import checked_size, shaped
 from aieplug.compiler.frontends.python import numbers
 from aieplug.compiler.frontends.python.arrays import Array
 from aieplug.compiler.frontends.python.context import Context
@@ -36,7 +36,6 @@ class PythonFrontEnd:
         self.python_scalars: set[str] = set()
         nodes = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
         self.parameters = tuple(self._parameter(node, scope) for node in nodes)
-        self.signature = inspect.signature(function)
 
     def _parameter(self, node: ast.arg, scope: Mapping[str, Any]) -> ir.Parameter:
         advice = f"write {node.arg}: aieplug.In[np.int32], aieplug.Out[np.int32] or np.int32"
@@ -59,7 +58,7 @@ class PythonFrontEnd:
     def translate(
         self, parameters: Sequence[ir.Parameter], size: tuple[int, ...]
     ) -> ir.ScalarKernel:
-        """IR that is not optimised yet. It reflects the helpers and captured values as they are now."""
+        """IR that is not optimised yet. It has helpers and captured values as they are now."""
         function = ir.Function(self.name)
         context = Context(ir.Module({self.name: function}), function, size)
         values = {each.name: self._argument(context, each) for each in parameters}
@@ -96,13 +95,12 @@ def lower(function: FunctionType, arguments: Sequence[Any], size: Any = ()) -> i
     from aieplug.compiler.ir.optimiser import simplified
 
     front_end = PythonFrontEnd(function)
-    parameters, _ = bind(front_end.parameters, arguments)
-    kernel = front_end.translate(parameters, checked_size(size))
-    return replace(kernel, module=simplified(kernel.module, has_ids=bool(kernel.size)))
+    parameters = shaped(front_end.parameters, arguments)
+    return simplified(front_end.translate(parameters, checked_size(size)))
 
 
 def add_function(module: ir.Module, name: str, python: Any, *arguments: Any) -> None:
-    """Define a function of numbers. Each `np.dtype` stands for a parameter; the rest are constants."""
+    """Define a function of numbers. An `np.dtype` is a parameter, and the rest are constants."""
     function = ir.Function(name)
     context = Context(module, function, ())
     context.calls.append(python)

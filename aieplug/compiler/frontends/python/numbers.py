@@ -168,7 +168,7 @@ def cast(builder: ir.Builder, x: Number, dtype: DType) -> Number:
 def python_int(builder: ir.Builder, x: Number) -> Number:
     if x.weak and x.is_signed:
         return x
-    bounds = None if x.is_float else limits(x.dtype)
+    bounds = None if x.is_float else limits(INT64 if x.dtype.itemsize == 8 else x.dtype)
     value = convert(builder, x, holder(bounds))
     samples = None if x.samples is None else x.samples.astype(INT64)
     return Number(value, holder(bounds), True, bounds=bounds, samples=samples)

@@ -1,0 +1,112 @@
+"""`aieplug.cpp_kernel`."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from aieplug import single_kernel
+from aieplug.compiler import ir
+from aieplug.compiler.building import runtime_object
+from aieplug.compiler.frontends.clang import ClangFrontEnd, code_of
+from aieplug.errors import UsageError
+from aieplug.formats.binary import reading
+from aieplug.kernels.compiled import CompiledKernel
+from aieplug.single_kernel.peano import compile_cpp
+
+_AIE_API = re.compile(r'^\s*#\s*include\s*[<"](aie_api/|adf\.h|aie2p?intrin\.h)', re.MULTILINE)
+_FUNCTION = re.compile(r"^[ \t]*(?:extern\s+)?void\s+(\w+)\s*\(([^()]*)\)\s*\{", re.MULTILINE)
+_NOT_ONE_WORD = {"float": np.float32, "double": np.float64, "bfloat16": ml_dtypes.bfloat16}
+_NOT_ONE_WORD |= {"int64_t": np.int64, "uint64_t": np.uint64}
+
+
+class ClangKernel(CompiledKernel):
+    def __init__(
+        self, text: str, file: str, name: str | None, flags: list[str], fast_math: bool
+    ) -> None:
+        self._front_end = ClangFrontEnd(text, file, name, flags)
+        super().__init__(self._front_end.name, self._front_end.parameters, fast_math)
+        self._sources, self._code = {file: text.split("\n")}, code_of(text)
+
+    def translate(
+        self, parameters: Sequence[ir.Parameter], size: tuple[int, ...]
+    ) -> ir.ScalarKernel:
+        return self._front_end.translate(parameters, size)
+
+    def _example_ranks(self) -> tuple[int, Mapping[str, int]]:
+        dimensions = re.findall(r"global_id\s*\(\s*(\d?)", self._code)
+        return max((int(each or 0) + 1 for each in dimensions), default=0), {}
+
+    def _viewed(self, parameter: ir.Parameter, argument: Any) -> Any:
+        """As in C, signs may differ, and a pointer to bytes may point to anything."""
+        if parameter.role == "scalar" or parameter.dtype.kind not in "iu":
+            return argument
+        is_alike = argument.dtype.kind in "iu" and argument.itemsize == parameter.dtype.itemsize
+        is_bytes = parameter.dtype.itemsize == 1 and argument.flags.c_contiguous
+        return (
+            argument.view(parameter.dtype)
+            if argument.dtype.isnative and (is_alike or is_bytes)
+            else argument
+        )
+
+
+def cpp_kernel(
+    source: str | os.PathLike[str],
+    name: str | None = None,
+    *,
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
+    defines: Mapping[str, object] = {},
+    fast_math: bool = False,
+) -> Any:
+    """A kernel from C++ or OpenCL C, as text or in a file. Pointers to const are its inputs.
+
+    `name` picks one of several functions. Plain code gives a `CompiledKernel`. Code on the AIE API
+    is for Peano to compile, and gives an `aieplug.single_kernel.Kernel`.
+    """
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"cpp_kernel takes text or a path, not {type(source).__name__}")
+    file, folders = "kernel.cpp", [*include_dirs]
+    if isinstance(source, os.PathLike) or re.fullmatch(r"[^\n{]+\.(c|cc|cpp|cxx|cl)", source, re.I):
+        path = Path(source).absolute()
+        with reading(path) as data:
+            source = data.decode("utf-8-sig", "replace")
+        file, folders = str(path), [path.parent, *folders]
+    text = source.removeprefix("\ufeff")
+    flags = [f"-I{os.fspath(folder)}" for folder in folders]
+    flags += [f"-D{key}={value}" for key, value in defines.items()]
+    if _AIE_API.search(text):
+        return _peano_kernel(text, name, flags)
+    return ClangKernel(text, file, name, flags, fast_math)
+
+
+def _peano_kernel(text: str, name: str | None, flags: list[str]) -> single_kernel.Kernel:
+    """Plain clang cannot read the AIE API, so the signature comes from the text."""
+    signatures = dict(_FUNCTION.findall(code_of(text)))
+    if name is None and len(signatures) != 1:
+        raise UsageError(
+            f'say which extern "C" function is the kernel, with name=: {", ".join(signatures)}'
+        )
+    name = name or next(iter(signatures))
+    parameters = None
+    if name in signatures:
+        parameters = [
+            _parameter(each)
+            for each in signatures[name].split(",")
+            if len(each.split()) > 1 or "*" in each
+        ]
+    return single_kernel.Kernel(
+        lambda isa: compile_cpp(text, isa, flags=flags), name, parameters, library=runtime_object
+    )
+
+
+def _parameter(declaration: str) -> single_kernel.Array | single_kernel.Scalar:
+    pointee, *rest = re.split(r"[*&[]", declaration)
+    words, name = pointee.split(), re.findall(r"\w+", declaration.split("[")[0])[-1]
+    if rest:
+        return single_kernel.Array(writes="const" not in words, name=name)
+    dtype = next((_NOT_ONE_WORD[word] for word in words if word in _NOT_ONE_WORD), None)
+    return single_kernel.Scalar(np.int64 if words.count("long") == 2 else dtype, name)

@@ -1,0 +1,83 @@
+"""`@aieplug.kernel`."""
+
+import ast
+import inspect
+import linecache
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, update_wrapper
+from textwrap import dedent
+from types import FunctionType
+from typing import Any, overload
+
+import numpy as np
+
+import aieplug
+from aieplug.cache import digest
+from aieplug.compiler import ir
+from aieplug.compiler.errors import CompileError
+from aieplug.compiler.frontends.python import PythonFrontEnd
+from aieplug.errors import UsageError
+from aieplug.kernels.compiled import CompiledKernel
+
+
+class PythonKernel(CompiledKernel):
+    def __init__(self, function: FunctionType, scope: Mapping[str, Any], fast_math: bool) -> None:
+        self._front_end = PythonFrontEnd(function, scope)
+        source = self._front_end.source
+        super().__init__(function.__name__, self._front_end.parameters, fast_math)
+        update_wrapper(self, function, updated=())
+        self._sources = {source.file: source.lines}
+        declared = inspect.signature(function).parameters.values()
+        self._defaults = {p.name: p.default for p in declared if p.default is not p.empty}
+
+    def translate(
+        self, parameters: Sequence[ir.Parameter], size: tuple[int, ...]
+    ) -> ir.ScalarKernel:
+        return self._front_end.translate(parameters, size)
+
+    def _example_ranks(self) -> tuple[int, Mapping[str, int]]:
+        dimensions, ranks = 1, dict[str, int]()
+        for node in ast.walk(self._front_end.source.definition):
+            match node:
+                case ast.Call(func, [ast.Constant(int(last))]) if "global_id" in ast.unparse(func):
+                    dimensions = max(dimensions, last + 1)
+                case ast.Subscript(ast.Name(name), ast.Tuple(indices)):
+                    ranks[name] = len(indices)
+                case ast.Subscript(ast.Subscript(ast.Name(name))):
+                    ranks[name] = 2
+        return dimensions, ranks
+
+
+@overload
+def kernel(function: Callable[..., None] | str, *, fast_math: bool = False) -> CompiledKernel: ...
+@overload
+def kernel(*, fast_math: bool = False) -> Callable[[Callable[..., None]], CompiledKernel]: ...
+def kernel(function: Any = None, *, fast_math: bool = False) -> Any:
+    """Make a kernel of a function, or of the last function that some Python text defines.
+
+    With `fast_math`, float sums may be reordered, and may use the core's adder, which is not IEEE's.
+    """
+    if function is None:
+        return partial(kernel, fast_math=fast_math)
+    if isinstance(function, str):
+        function = _last_function(dedent(function))
+    if not isinstance(function, FunctionType):
+        raise UsageError(f"aieplug.kernel takes a function, not {type(function).__name__}")
+    frame = inspect.currentframe()
+    scope = frame.f_back.f_locals if frame and frame.f_back else {}
+    return PythonKernel(function, scope, fast_math)
+
+
+def _last_function(text: str) -> Any:
+    file = f"<kernel {digest(text.encode()).hex()[:8]}>"
+    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+    try:
+        tree = ast.parse(text, file)
+    except SyntaxError as error:
+        raise CompileError(f"line {error.lineno}: {error.msg}") from None
+    names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
+    if not names:
+        raise CompileError("this text defines no function: start one with `def`")
+    scope: dict[str, Any] = {"aieplug": aieplug, "np": np}
+    exec(compile(tree, file, "exec"), scope)
+    return inspect.unwrap(scope[names[-1]])
