@@ -1,0 +1,66 @@
+"""Turns a scalar kernel into a function that runs a range of work items, a vector at a time.
+
+docs/vectorising.md describes the stages.
+"""
+
+from dataclasses import dataclass
+
+from aieplug.compiler import ir
+from aieplug.compiler.packetizer import editing, local_arrays
+from aieplug.compiler.packetizer.choice import Chooser, Version
+from aieplug.compiler.packetizer.explanation import Outcome, Quote, explain
+from aieplug.compiler.packetizer.facts import Facts
+from aieplug.compiler.packetizer.ids import limit_to_piece, wrap_in_id_loops
+from aieplug.compiler.packetizer.preparation import improve, working_copy
+from aieplug.compiler.packetizer.splitting import Reach, Split, find_split, only_loop
+
+__all__ = ["Packetized", "Reach", "Split", "find_split", "packetize"]
+
+
+@dataclass
+class Packetized:
+    module: ir.Module
+    function: ir.Function
+    scalar: ir.Function  # in its loops, before packetizing
+    outcomes: list[Outcome]
+
+    @property
+    def lanes(self) -> int:
+        """Of the widest loop; 1 if all are scalar."""
+        return max((each.lanes for each in self.outcomes), default=1)
+
+    def explain(self, quote: Quote) -> str:
+        """`quote` gives the text of a source line."""
+        return explain(self.outcomes, self.scalar, self.function, quote)
+
+
+def packetize(
+    kernel: ir.ScalarKernel,
+    isa: str,
+    *,
+    vectorise: bool = True,
+    ranged: bool = False,
+    lanes: int | None = None,
+) -> Packetized:
+    """The function runs every work item or, with `ranged`, one piece of those that `find_split`
+    describes: two more arguments then give its first index and its end. `lanes` (16, 32 or 64)
+    overrides the choice by cost."""
+    function, memory = working_copy(kernel)
+    if kernel.size:
+        wrap_in_id_loops(function, kernel.size, memory, ranged, flatten=True)
+    elif ranged:
+        name = only_loop(function, memory)
+        assert name, "find_split says whether a kernel can run in pieces"
+        facts = Facts(function, memory)
+        limit_to_piece(facts.loop_named(name), facts)
+    improve(function, memory)
+    editing.name_uniquely(function)
+    version = Version(function)
+    if vectorise:
+        local_arrays.align(function, memory)
+        version = Chooser(memory, isa, lanes).choose(function)
+        local_arrays.pad(version.function, memory)
+    module = ir.Module(
+        kernel.module.functions | {kernel.name: version.function}, dict(memory.globals)
+    )
+    return Packetized(module, version.function, function, version.outcomes)

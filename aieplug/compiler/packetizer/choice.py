@@ -1,0 +1,151 @@
+"""Chooses which loops to packetize, and with how many lanes, by trying and estimating."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from aieplug.compiler import ir
+from aieplug.compiler.errors import CompileError
+from aieplug.compiler.packetizer import cost, editing
+from aieplug.compiler.packetizer.accesses import Mode
+from aieplug.compiler.packetizer.explanation import Outcome
+from aieplug.compiler.packetizer.facts import Facts, Memory
+from aieplug.compiler.packetizer.plan import Plan
+from aieplug.compiler.packetizer.reshaping import reshape
+from aieplug.compiler.packetizer.uniformity import Obstacle
+from aieplug.compiler.packetizer.vector_loop import VectorLoop, plan_loop
+
+_FEWEST_LANES = 16
+_WIDEST_VALUE = 2048  # bits
+_ROOM = 1500  # vector operations, of about 8 bytes each, in 16 KB of program memory
+_MARGIN = 0.97  # by which fewer lanes must be quicker
+
+
+@dataclass
+class Version:
+    """A function with some of its loops packetized."""
+
+    function: ir.Function
+    outcomes: list[Outcome] = field(default_factory=list)
+    trips: dict[str, float] = field(default_factory=dict)
+    cycles: float = math.inf
+
+    @property
+    def is_packetized(self) -> bool:
+        return any(each.vector for each in self.outcomes)
+
+
+@dataclass
+class Chooser:
+    memory: Memory
+    isa: str
+    lanes: int | None  # to use these wherever they are legal, whatever they cost
+
+    def choose(self, function: ir.Function) -> Version:
+        version = self._estimated(Version(function))
+        for loop in ir.natural_loops(function):
+            if not loop.parent:
+                version = self._nest(version, loop)
+        return version
+
+    def _estimated(self, version: Version) -> Version:
+        version.cycles = cost.estimate(
+            Facts(version.function, self.memory), version.trips, self.isa
+        )
+        return version
+
+    def _nest(self, start: Version, loop: ir.Loop) -> Version:
+        """The best of packetizing this loop, or loops inside it, or nothing."""
+        inner = start
+        for child in loop.children:
+            inner = self._nest(inner, child)
+        settled = inner.outcomes[len(start.outcomes) :]
+        has_rival = any(each.vector for each in settled)
+        outcome = Outcome(loop.header.name, loop.latches[0].terminator.line)
+        try:
+            outer = self._loop(start, outcome, has_rival)
+            if outer.cycles < inner.cycles or (self.lanes and not has_rival):
+                return outer
+            raise Obstacle("vectors would be no quicker" + _blame(outcome.plan), _slowest(outcome))
+        except Obstacle as obstacle:
+            outcome.obstacle = obstacle
+        if has_rival:
+            return inner
+        return replace(inner, outcomes=[*start.outcomes, outcome, *settled])
+
+    def _loop(self, start: Version, outcome: Outcome, has_rival: bool) -> Version:
+        function = editing.copy_function(start.function)
+        if has_rival and _irregular(plan_loop(function, outcome.name, self.memory)):
+            return Version(function)
+        names = reshape(function, outcome.name, self.memory)
+        version = replace(start, function=function)
+        for name in names:
+            outcome.plan = plan = plan_loop(version.function, name, self.memory)
+            version = self._best_width(version, replace(outcome, name=name), plan)
+        # Only one of a loop's versions runs.
+        scalar = (
+            self._estimated(replace(start, function=function)).cycles if names[1:] else start.cycles
+        )
+        version.cycles = start.cycles + (version.cycles - scalar) / max(1, len(names))
+        return version
+
+    def _best_width(self, start: Version, outcome: Outcome, plan: Plan) -> Version:
+        regular = [each for each in plan.accesses.values() if each.mode is not Mode.SCALAR]
+        narrowest = min((each.type.bits for each in regular), default=32)
+        widths = [each for each in (64, 32) if each * narrowest <= 512] + [_FEWEST_LANES]
+        best, obstacles = None, []
+        for lanes in [self.lanes] if self.lanes else widths:
+            try:
+                version = self._packetized(start, outcome, plan, lanes)
+            except Obstacle as obstacle:
+                obstacles.append(obstacle)
+                continue
+            if best and version.cycles > _MARGIN * best.cycles:
+                break
+            best = version
+        if best is None:
+            raise obstacles[-1]
+        return best
+
+    def _packetized(self, start: Version, outcome: Outcome, plan: Plan, lanes: int) -> Version:
+        function, name = editing.copy_function(start.function), outcome.name
+        vector = VectorLoop.of(function, name, self.memory, lanes)
+        has_edges = vector.build()
+        editing.tidy(function)
+        _check_size(function, outcome.line, lanes)
+        vectors = cost.trips(plan.loop, plan.facts) / lanes
+        trips = {f"{name}.main": vectors // 1}
+        if vector.limits or vector.alignment.skips:
+            trips = {f"{name}.edges": 2, f"{name}.main": max(0, vectors - 1) / 2}
+        outcomes = [*start.outcomes, replace(outcome, vector=vector, has_edges=has_edges)]
+        try:
+            return self._estimated(Version(function, outcomes, start.trips | trips))
+        except CompileError as error:
+            raise Obstacle(f"the vector unit cannot do it ({error})", outcome.line) from error
+
+
+def _check_size(function: ir.Function, line: ir.SourceLine | None, lanes: int) -> None:
+    size = 0
+    for it in function.instructions():
+        if (
+            it.type.lanes == lanes
+            and it.type.total_bits > _WIDEST_VALUE
+            and it.op != "shufflevector"
+        ):
+            raise Obstacle("its values are too wide for the vector registers", it.line)
+        moves_lane = it.op in ("insertelement", "extractelement")
+        size += 1 if moves_lane else -(-it.type.total_bits // 512)
+    if size > _ROOM and any(map(cost.is_vector, function.instructions())):
+        raise Obstacle("the vector code would not fit in program memory", line)
+
+
+def _irregular(plan: Plan | None) -> list[ir.Instruction]:
+    accesses = plan.accesses.items() if plan else ()
+    return [it for it, access in accesses if access.mode is Mode.ARBITRARY]
+
+
+def _blame(plan: Plan | None) -> str:
+    return ", since irregular addresses are accessed one lane at a time" * bool(_irregular(plan))
+
+
+def _slowest(outcome: Outcome) -> ir.SourceLine | None:
+    return next((it.line for it in _irregular(outcome.plan)), outcome.line)

@@ -1,0 +1,83 @@
+"""A rough count of a function's cycles, to choose between ways of packetizing it."""
+
+from collections.abc import Mapping, Sequence
+
+from aieplug.compiler import ir
+from aieplug.compiler.backend.vector import loop_cycles
+from aieplug.compiler.packetizer.editing import DIVISIONS
+from aieplug.compiler.packetizer.facts import Facts
+
+_UNKNOWN_TRIPS = 1024
+_UNKNOWN_INNER_TRIPS = 8  # of a loop whose end depends on data
+_LOOP_START = 12  # cycles to set a loop up and to fill its pipeline
+_BRANCH = 6
+_IN_SOFTWARE = 40  # a division, a floating-point operation or a call
+_FREE = ("phi", "ptradd", "trunc", "zext", "sext", "bitcast", "alloca", "br", "ret")
+_VECTOR_REGISTERS = 12
+
+
+def trips(loop: ir.Loop, facts: Facts) -> int:
+    counter = facts.counter(loop)
+    if counter is None:
+        return _UNKNOWN_INNER_TRIPS
+    most = facts.range_of(counter.trips).high if counter.trips else _UNKNOWN_TRIPS
+    return facts.constant_trips(loop) or max(1, min(most, _UNKNOWN_TRIPS))
+
+
+def is_vector(it: ir.Instruction) -> bool:
+    return any(each.type.lanes for each in (it, *it.operands))
+
+
+def _registers(type: ir.Type) -> int:
+    return -(-type.total_bits // 512) if type.lanes and type.bits > 1 else 0
+
+
+def _plain_cycles(it: ir.Instruction) -> float:
+    if is_vector(it):
+        return max(1, *(_registers(each.type) for each in (it, *it.operands)))
+    if it.op in _FREE:
+        return _BRANCH if it.op == "br" and it.operands else 0
+    if it.op == "store":  # of less than a word, it reads, modifies and writes
+        return 1 if it.operands[0].type.bits >= 32 else 4
+    computes_floats = it.op not in ("load", "select") and any(
+        v.type.is_float for v in (it, *it.operands)
+    )
+    if computes_floats or it.op in DIVISIONS or (it.op == "call" and it.has_effect):
+        return _IN_SOFTWARE
+    return 4 if it.type.bits > 32 else 1
+
+
+def _spills(body: Sequence[ir.Instruction]) -> int:
+    """How many vector registers are lacking at the busiest point of a loop."""
+    members = set(body)
+    live = {each for it in body for each in it.operands if each not in members or it.op == "phi"}
+    most = 0
+    for it in reversed(body):
+        live = live - {it} | set(it.operands)
+        held = (_registers(v.type) if v in members else bool(v.type.lanes) for v in live)
+        most = max(most, sum(held))
+    return max(0, most - _VECTOR_REGISTERS)
+
+
+def estimate(facts: Facts, known_trips: Mapping[str, float], isa: str) -> float:
+    """`known_trips` has the loops that packetizing made, by name."""
+
+    def run(blocks: list[ir.Block], loops: list[ir.Loop]) -> float:
+        inner = {block for loop in loops for block in loop.blocks}
+        own = [it for block in blocks if block not in inner for it in block.instructions]
+        return sum(map(_plain_cycles, own)) + sum(map(repeated, loops))
+
+    def repeated(loop: ir.Loop) -> float:
+        body = loop.header.instructions
+        if len(loop.blocks) > 1:
+            each = run(loop.blocks, loop.children)
+        elif any(map(is_vector, body)):
+            each = loop_cycles(body, isa) + 2 * _spills(body)
+        else:  # pipelined, with memory and arithmetic in slots of their own
+            costs = [(it.op, _plain_cycles(it)) for it in body if it.op not in ("br", "icmp")]
+            slots = [[n for op, n in costs if op == slot] for slot in ("load", "store")]
+            memory = list(map(sum, slots))
+            each = max(1, *memory, sum(n for _, n in costs) - sum(memory) - 1)
+        return _LOOP_START + each * known_trips.get(loop.header.name, trips(loop, facts))
+
+    return run(facts.function.blocks, [loop for loop in facts.loops if not loop.parent])

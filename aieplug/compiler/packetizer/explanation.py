@@ -1,0 +1,115 @@
+"""The text that says what became of each loop, and why."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from aieplug.compiler import ir
+from aieplug.compiler.packetizer.accesses import Access, Mode
+from aieplug.compiler.packetizer.ids import ID_LOOP
+from aieplug.compiler.packetizer.plan import Plan
+from aieplug.compiler.packetizer.uniformity import Obstacle
+from aieplug.compiler.packetizer.vector_loop import VectorLoop
+
+Quote = Callable[[ir.SourceLine], str]
+
+
+@dataclass
+class Outcome:
+    """Of one loop: it was packetized, or there was an obstacle."""
+
+    name: str
+    line: ir.SourceLine | None
+    plan: Plan | None = None  # of a copy of the scalar loop, which nothing changes
+    vector: VectorLoop | None = None
+    has_edges: bool = False
+    obstacle: Obstacle | None = None
+
+    @property
+    def lanes(self) -> int:
+        return self.vector.alignment.lanes if self.vector else 1
+
+
+def _place(line: ir.SourceLine | None, quote: Quote) -> str:
+    return f"line {line.number}: {quote(line).strip()}" if line and line.number else "no line"
+
+
+def _mode(access: Access, vector: VectorLoop | None) -> str:
+    if access.mode is Mode.SCALAR:
+        return "scalar: one address for all lanes"
+    if access.mode is Mode.ARBITRARY:
+        name = "scatter" if access.is_store else "gather"
+        apart = f", {access.stride} bytes apart" if access.stride else ""
+        return f"{name}: one lane at a time{apart}"
+    if access.mode is Mode.INTERLEAVED:
+        stride = (access.stride or 0) // access.type.size
+        return f"interleaved, stride {stride}" + " (reversed)" * (stride < 0)
+    if vector is None:
+        return "sequential"
+    modulus, remainder = vector.alignment.residue(vector.main, access.address)
+    if modulus < 32:
+        return "sequential, unaligned"
+    return f"sequential, {remainder} bytes past alignment" if remainder else "sequential, aligned"
+
+
+def _summary(outcome: Outcome, quote: Quote) -> Iterator[str]:
+    subject = "The loop over ids" if outcome.name.startswith(ID_LOOP) else "The loop"
+    if not outcome.name.startswith(ID_LOOP) and outcome.line and outcome.line.number:
+        subject += f" at line {outcome.line.number}"
+    if outcome.obstacle:
+        yield f"{subject} stays scalar: {outcome.obstacle.reason}."
+        if outcome.obstacle.line:
+            yield f"  {_place(outcome.obstacle.line, quote)}"
+    if vector := outcome.vector:
+        edges = ", with a masked vector at the edges of its range" * outcome.has_edges
+        yield f"{subject} runs {outcome.lanes} lanes at a time{edges}."
+        if vector.limits:
+            yield "  Tests of the index are made only at the edges."
+        for reduction in vector.reductions:
+            yield f"  A reduction ({reduction.operation}) is kept by lane, and folded at the end."
+        for loop in vector.main.values.divergent:
+            line = loop.latches[0].terminator.line
+            yield f"  An inner loop runs until its last lane leaves ({_place(line, quote)})."
+        if vector.main.printing:
+            yield "  printf runs for one lane at a time, in order."
+    if plan := outcome.vector.main if outcome.vector else outcome.plan:
+        accesses = plan.accesses.values()
+        for line, group in itertools.groupby(accesses, lambda each: each.instruction.line):
+            yield f"  {_place(line, quote)}"
+            for each in group:
+                yield f"    {each.instruction.op:<5} {each.name}: {_mode(each, outcome.vector)}"
+
+
+def _values(plan: Plan, quote: Quote) -> Iterator[str]:
+    members = list(plan.values.region.instructions())
+    before = [v for it in members for v in it.operands if v not in plan.counter.inside]
+    for value in before:
+        if isinstance(value, ir.Instruction) and value.op != "phi":
+            before += [each for each in value.operands if each not in before]
+    arguments = [each for each in plan.facts.function.arguments if each in before]
+    invariants = dict.fromkeys(v for v in reversed(before) if isinstance(v, ir.Instruction))
+    printer = ir.FunctionPrinter(plan.facts.function)
+    yield f"  uniform  {', '.join(map(printer.value, arguments))}"
+    shown = [*invariants, *(it for it in members if it in plan.demand and it.operands)]
+    for line, group in itertools.groupby(shown, lambda each: each.line):
+        yield f"  {_place(line, quote)}"
+        for it in group:
+            stride = plan.values.stride(it)
+            note = f"  ; stride {stride}" if stride and it.op != "store" else ""
+            if it.op == "br":
+                note = "  ; stays a branch" if stride == 0 else "  ; becomes masks"
+            yield f"    {'uniform' if stride == 0 else 'varying'}  {printer.instruction(it)}{note}"
+
+
+def explain(outcomes: list[Outcome], before: ir.Function, after: ir.Function, quote: Quote) -> str:
+    sections = ["\n".join(_summary(outcome, quote)) for outcome in outcomes]
+    sections = sections or [
+        "Nothing is packetized: there is no loop, or a scalar build was asked for."
+    ]
+    for outcome in outcomes:
+        if outcome.plan:
+            sections.append(
+                "\n".join([f"Values in %{outcome.name}", *_values(outcome.plan, quote)])
+            )
+    sections += [f"IR before\n{ir.print_function(before)}", f"IR after\n{ir.print_function(after)}"]
+    return "\n\n".join(sections)

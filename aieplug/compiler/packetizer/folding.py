@@ -1,0 +1,172 @@
+"""Constant folding and algebraic identities, one instruction at a time."""
+
+import operator
+from collections.abc import Callable, Sequence
+
+from aieplug.compiler import ir
+from aieplug.compiler.ir.builder import Operand
+
+EXTREMES = {"llvm.smin": "slt", "llvm.smax": "sgt", "llvm.umin": "ult", "llvm.umax": "ugt"}
+SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+NEGATED = {"lt": "ge", "gt": "le", "le": "gt", "ge": "lt", "eq": "ne", "ne": "eq"}
+TRUE, FALSE = ir.Constant(ir.I1, 1), ir.Constant(ir.I1, 0)
+
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "shl": lambda a, b: a << min(b, 64),
+    "lshr": operator.rshift,
+    "udiv": lambda a, b: a // (b or 1),
+}
+_RIGHT_IDENTITY = {"mul": 1, "udiv": 1, "and": -1} | dict.fromkeys(
+    ("add", "sub", "or", "xor", "shl", "lshr", "ashr", "ptradd"), 0
+)
+_ABSORBING = {"mul": 0, "and": 0, "or": -1}
+_COMMUTATIVE = ("add", "mul", "and", "or", "xor")
+
+
+def _holds(predicate: str, a: ir.Constant, b: ir.Constant) -> bool:
+    pair = (a.signed, b.signed) if predicate[0] == "s" else (a.bits, b.bits)
+    return bool(getattr(operator, predicate[-2:])(*pair))
+
+
+def _evaluated(it: ir.Instruction, operands: list[ir.Constant]) -> ir.Value | None:
+    if it.op in _ARITHMETIC:
+        return ir.Constant(it.type, _ARITHMETIC[it.op](operands[0].bits, operands[1].bits))
+    if it.op == "icmp":
+        return ir.Constant(it.type, int(_holds(it.predicate, *operands)))
+    if it.op in ("trunc", "zext", "sext"):
+        return ir.Constant(it.type, operands[0].signed if it.op == "sext" else operands[0].bits)
+    if it.intrinsic in EXTREMES:
+        return operands[not _holds(EXTREMES[it.intrinsic], *operands)]
+    if it.op == "extractelement":
+        return ir.Constant(it.type, operands[0].bits)
+    return None
+
+
+def fold(it: ir.Instruction) -> ir.Value | None:
+    """A constant or an existing value that equals the instruction, if there is an evident one."""
+    operands = it.operands
+    if it.op == "phi":
+        sources = set(operands) - {it}
+        return sources.pop() if len(sources) == 1 else None
+    if it.op == "freeze":
+        return operands[0]
+    if it.op == "select":
+        if isinstance(operands[0], ir.Constant):
+            return operands[2 - operands[0].bits]
+        return operands[1] if operands[1] == operands[2] else None
+    if it.op == "shufflevector" and set(it.indices) == {0}:
+        match operands[0]:
+            case ir.Instruction(op="insertelement", operands=[_, ir.Constant(bits=bits), lane]):
+                return ir.Constant(it.type, bits) if lane == ir.Constant(ir.I32, 0) else None
+    constants = [each for each in operands if isinstance(each, ir.Constant)]
+    if constants and len(constants) == len(operands) and (result := _evaluated(it, constants)):
+        return result
+    if it.op in _RIGHT_IDENTITY:
+        for a, b in (operands, operands[::-1])[: 1 + (it.op in _COMMUTATIVE)]:
+            if b == ir.Constant(b.type, _RIGHT_IDENTITY[it.op]):
+                return a
+            if it.op in _ABSORBING and b == ir.Constant(b.type, _ABSORBING[it.op]):
+                return b
+        if it.op in ("and", "or") and operands[0] == operands[1]:
+            return operands[0]
+    return None
+
+
+class FoldingBuilder(ir.Builder):
+    """A builder that knows at once when a result is a constant.
+
+    The blocks that it makes join their function when that is next tidied.
+    """
+
+    def folded(self, instruction: ir.Instruction) -> ir.Value:
+        """The instruction just built, or what makes it unnecessary."""
+        simpler = fold(instruction)
+        if simpler is None:
+            return instruction
+        self.block.instructions.pop()
+        return simpler
+
+    def apply(self, operation: str, a: ir.Value, b: Operand) -> ir.Value:
+        """A binary instruction, or an intrinsic such as smax. Pointers can be added to."""
+        if a.type.is_pointer:
+            return self.folded(self.ptradd(a, b))
+        build = self.binary if operation in ir.BINARY else self.intrinsic
+        return self.folded(build(operation, a, b))
+
+    def copy(self, it: ir.Instruction, type: ir.Type, *operands: ir.Value) -> ir.Instruction:
+        """The same operation on other operands, less its promises about overflow: it may now run
+        in lanes, or on values, where they do not hold."""
+        flags = it.flags if it.type.is_float else frozenset()
+        return self.emit(
+            it.op,
+            type,
+            *operands,
+            name=it.name,
+            flags=flags,
+            predicate=it.predicate,
+            callee=it.callee,
+            align=it.align,
+            indices=it.indices,
+        )
+
+    def when(
+        self,
+        condition: ir.Value,
+        then: Callable[[], list[ir.Value]],
+        otherwise: Sequence[ir.Value] = (),
+    ) -> list[ir.Value]:
+        """Branch around what `then` builds. If skipped, it gives `otherwise`, then undefined."""
+        if condition == TRUE:
+            return then()
+        skipped, body, join = self.block, ir.Block("then"), ir.Block("join")
+        self.branch(condition, body, join)
+        self.block = body
+        results = then()
+        self.jump(join)
+        last, self.block = self.block, join
+        defaults = [*otherwise, *(ir.Undefined(each.type) for each in results[len(otherwise) :])]
+        pairs = zip(results, defaults, strict=True)
+        return [self.phi(new.type, (new, last), (old, skipped)) for new, old in pairs]
+
+    def repeat(
+        self,
+        name: str,
+        initial: Sequence[ir.Value],
+        body: Callable[[list[ir.Value]], tuple[list[ir.Value], ir.Value]],
+    ) -> list[ir.Value]:
+        """A loop. Its body takes the state, and returns the next and whether to go round again."""
+        before, header, after = self.block, ir.Block(name), ir.Block("after")
+        self.jump(header)
+        self.block = header
+        phis = [self.phi(each.type, (each, before)) for each in initial]
+        state, again = body(list(phis))
+        for phi, value in zip(phis, state, strict=True):
+            phi.add_incoming(value, self.block)
+        self.branch(again, header, after)
+        self.block = after
+        return state
+
+    def any(self, mask: ir.Value) -> ir.Value:
+        return self.call(f"llvm.vector.reduce.or.{mask.type.suffix}", ir.I1, mask)
+
+    def window(self, a: ir.Value, b: ir.Value | None, start: int, lanes: int) -> ir.Value:
+        """Consecutive lanes of a followed by b."""
+        if start == 0 and lanes == a.type.lanes:
+            return a
+        return self.folded(self.shuffle(a, b, range(start, start + lanes)))
+
+    def concatenate(self, parts: Sequence[ir.Value]) -> ir.Value:
+        if len(parts) == 1:
+            return parts[0]
+        half = 1 << (len(parts) - 1).bit_length() - 1
+        a, b = self.concatenate(parts[:half]), self.concatenate(parts[half:])
+        lanes, rest = a.type.lanes, b.type.lanes
+        if rest < lanes:
+            b = self.shuffle(b, None, [*range(rest), *[-1] * (lanes - rest)])
+        return self.shuffle(a, b, range(lanes + rest))

@@ -1,0 +1,132 @@
+"""Wraps one work item's code in loops over its ids."""
+
+import math
+
+from aieplug.compiler import ir
+from aieplug.compiler.ir import intrinsics
+from aieplug.compiler.packetizer.facts import Facts, Memory
+from aieplug.compiler.packetizer.folding import FoldingBuilder
+from aieplug.compiler.packetizer.linear import linear_parts
+
+WIDEST = 64  # lanes
+ID_LOOP = "ids"  # how the names of their headers start
+_LONGEST = (1 << 27) - 1
+
+
+def granule(is_innermost: bool) -> int:
+    """What the first index of a piece must be a multiple of."""
+    return WIDEST if is_innermost else 1
+
+
+def expose_ids(function: ir.Function, size: tuple[int, ...]) -> list[ir.Instruction]:
+    """Replace each id by a phi, which is in no block yet, and each size by its value."""
+    ids = [ir.Instruction("phi", ir.I32, name=f"id.{each}") for each in range(len(size))]
+
+    def known(builder: ir.Builder, call: ir.Instruction) -> ir.Value | None:
+        if call.intrinsic == intrinsics.GLOBAL_SIZE:
+            return ir.Constant(ir.I32, size[intrinsics.number(call)])
+        if call.intrinsic != intrinsics.GLOBAL_ID:
+            return None
+        id = ids[intrinsics.number(call)]
+        id.line = id.line or call.line
+        return id
+
+    intrinsics.rewrite(function, known)
+    return ids
+
+
+def only_used_together(facts: Facts, outer: ir.Value, inner: ir.Value, extent: int) -> bool:
+    """Whether two ids matter only as `outer * extent + inner`, so that one loop can count both."""
+    for each in facts.function.instructions():
+        if each.type.bits < 32 or linear_parts(each) is None:
+            for operand in each.operands:
+                terms = facts.form(operand).terms
+                if terms.get(outer, 0) != extent * terms.get(inner, 0):
+                    return False
+                if operand.type.bits > 32 and (outer in terms or inner in terms):
+                    return False
+    return True
+
+
+def wrap_in_id_loops(
+    function: ir.Function, size: tuple[int, ...], memory: Memory, ranged: bool, flatten: bool
+) -> None:
+    """With `ranged`, two new last arguments give the first index of dimension 0, and its end."""
+    ids, extents = expose_ids(function, size), list(size)
+    while flatten and len(ids) > 1:
+        if not only_used_together(Facts(function, memory), ids[-2], ids[-1], extents[-1]):
+            break
+        function.replace({ids.pop(-2): ir.Constant(ir.I32, 0)})
+        extents[-2:] = [extents[-2] * extents[-1]]
+        for each in function.instructions():
+            each.flags -= {"nsw", "nuw"}
+    body = function.blocks[0]
+    returns = [each for each in function.instructions() if each.op == "ret"]
+    entry = FoldingBuilder(ir.Block("start"), ids[0].line)
+    entry.block.instructions = [each for each in function.instructions() if each.op == "alloca"]
+    for block in function.blocks:
+        block.instructions = [each for each in block.instructions if each.op != "alloca"]
+    function.blocks.insert(0, entry.block)
+    bounds: list[tuple[ir.Value, ir.Value]] = [
+        (ir.Constant(ir.I32, 0), ir.Constant(ir.I32, extent)) for extent in extents
+    ]
+    if ranged:
+        first, end = _piece(function, entry, size[0], granule(len(size) == 1))
+        scale = extents[0] // size[0]
+        bounds[0] = entry.apply("mul", first, scale), entry.apply("mul", end, scale)
+    builder, headers = entry, []
+    for dimension, (id, (first, _)) in enumerate(zip(ids, bounds, strict=True)):
+        headers.append(function.add_block(f"{ID_LOOP}.{dimension}"))
+        id.add_incoming(first, builder.block)
+        builder.jump(headers[-1])
+        headers[-1].instructions.append(id)
+        builder = FoldingBuilder(headers[-1], id.line)
+    builder.jump(body)
+    builder.block = function.add_block("next")
+    for each in returns:
+        each.op, each.operands, each.blocks = "br", [], [builder.block]
+    for id, header, (_, end) in reversed(list(zip(ids, headers, bounds, strict=True))):
+        following = builder.binary("add", id, 1, ["nsw", "nuw"])
+        id.add_incoming(following, builder.block)
+        after = function.add_block("done")
+        builder.branch(builder.compare("ne", following, end), header, after)
+        builder.block = after
+    builder.ret()
+
+
+def limit_to_piece(loop: ir.Loop, facts: Facts) -> None:
+    """Make a plain counted loop run only the iterations that two new last arguments give."""
+    counter, before, latch = facts.counter(loop), loop.entries[0], loop.latches[0]
+    assert counter
+    builder = FoldingBuilder(before, latch.terminator.line)
+    before.instructions.pop()
+    size = facts.constant_trips(loop) or _LONGEST
+    first, end = _piece(facts.function, builder, size, granule(not loop.children))
+    builder.jump(loop.header)
+    builder.block = ir.Block()
+    index = builder.phi(ir.I32, (first, before))
+    following = builder.binary("add", index, 1, ["nsw", "nuw"])
+    index.add_incoming(following, latch)
+    replacements: dict[ir.Value, ir.Value] = {
+        phi: builder.apply(
+            "add", phi.incoming(before), builder.apply("mul", index, counter.steps[phi])
+        )
+        for phi in loop.header.phis
+        if phi in counter.steps
+    }
+    latch.terminator.operands = [builder.compare("ne", following, end)]
+    latch.terminator.blocks = [loop.header, loop.exits[0][1]]
+    kept = [each for each in loop.header.phis if each not in replacements]
+    loop.header.instructions[: len(loop.header.phis)] = kept + builder.block.instructions
+    facts.function.replace(replacements)
+
+
+def _piece(
+    function: ir.Function, builder: FoldingBuilder, size: int, multiple: int
+) -> tuple[ir.Value, ir.Value]:
+    first, end = ir.Argument(ir.I32, "first"), ir.Argument(ir.I32, "end")
+    function.arguments += [first, end]
+    # This changes no valid value. It tells the analyses how large they are, and what divides them.
+    reach = (1 << size.bit_length()) - 1
+    stop = builder.apply("and", end, reach & -math.gcd(size, multiple))
+    return builder.apply("and", first, reach & -multiple), builder.apply("smin", stop, size)

@@ -1,0 +1,108 @@
+"""Finds the iterations away from the edges of a range, in which tests of the index are decided.
+
+The main loop runs only those, so `if 0 < i < n` and `a[min(i + 1, n)]` cost it nothing. A wrong
+guess at which side is the interior costs only speed.
+"""
+
+from typing import NamedTuple
+
+from aieplug.compiler import ir
+from aieplug.compiler.packetizer.editing import fold_constants, instructions_of
+from aieplug.compiler.packetizer.facts import Counter, Facts, Memory
+from aieplug.compiler.packetizer.folding import EXTREMES, SWAPPED, FoldingBuilder
+from aieplug.compiler.packetizer.linear import Linear
+from aieplug.compiler.packetizer.ranges import Range
+
+_SMALL = 1 << 28  # sums of a few numbers within this cannot overflow
+_MARGIN = 64  # iterations that count as an edge
+
+
+class Limit(NamedTuple):
+    """An index, `first + step * iteration`, stays strictly to one side of `threshold + offset`."""
+
+    first: Linear
+    step: int  # 1 or -1
+    threshold: ir.Value
+    offset: int
+    below: bool
+    unsigned: bool
+
+    def narrow(
+        self, builder: FoldingBuilder, low: ir.Value, end: ir.Value
+    ) -> tuple[ir.Value, ir.Value]:
+        threshold = builder.apply("umin" if self.unsigned else "smin", self.threshold, 4 * _SMALL)
+        threshold = builder.apply("add", builder.apply("smax", threshold, -4 * _SMALL), self.offset)
+        pair = (threshold, self.first.build(builder))[:: self.step]
+        crossing = builder.apply("sub", *pair)
+        end = builder.apply("smin", end, _SMALL)
+        if self.below == (self.step > 0):
+            return low, builder.apply("smin", end, crossing)
+        return builder.apply("smax", low, builder.apply("add", crossing, 1)), end
+
+
+def index_tests(
+    loop: ir.Loop, facts: Facts, counter: Counter
+) -> dict[ir.Value, tuple[ir.Value, list[Limit]]]:
+    """What each test comes to in the interior, and the limits within which that is so."""
+    found: dict[ir.Value, tuple[ir.Value, list[Limit]]] = {}
+    for it in instructions_of(loop):
+        predicate = it.predicate if it.op == "icmp" else EXTREMES.get(it.intrinsic)
+        if (
+            predicate
+            and it.operands[0].type == ir.I32
+            and it not in loop.latches[0].terminator.operands
+        ):
+            decision = _decide(predicate, it.operands, facts, counter)
+            if decision:
+                holds, limits = decision
+                found[it] = (
+                    ir.Constant(ir.I1, holds) if it.predicate else it.operands[not holds],
+                    limits,
+                )
+    return found
+
+
+def _decide(
+    predicate: str, operands: list[ir.Value], facts: Facts, counter: Counter
+) -> tuple[bool, list[Limit]] | None:
+    (index, threshold), relation = operands, predicate[-2:]
+    if threshold in counter.inside:
+        index, threshold, relation = threshold, index, SWAPPED[relation]
+    form = facts.form(index)
+    first, step, span = counter.first(form), counter.stride(form), facts.range_of(form)
+    if threshold in counter.inside or abs(step) != 1 or not counter.is_affine(form):
+        return None
+    if not facts.range_of(first).within(Range(-_SMALL, _SMALL)):
+        return None
+    below = True
+    if isinstance(threshold, ir.Constant):
+        start = facts.range_of(first).low if step > 0 else span.low
+        below = threshold.signed - start > min(_MARGIN, (span.high - start) // 2)
+        if below and _MARGIN < span.high - threshold.signed < _SMALL:
+            return None
+    elif relation in ("eq", "ne") and not first.plus(facts.form(threshold), -1).terms:
+        below = step < 0
+    unsigned = predicate[0] == "u"
+    offset = int(relation in ("le", "gt")) if below else -int(relation in ("lt", "ge"))
+    limits = [Limit(first, step, threshold, offset, below, unsigned)]
+    if unsigned and span.low < 0:
+        limits.append(Limit(first, step, ir.Constant(ir.I32, 0), -1, False, False))
+    return relation in (("lt", "le", "ne") if below else ("gt", "ge", "ne")), limits
+
+
+def specialise(function: ir.Function, header: ir.Block, memory: Memory) -> list[Limit]:
+    """Make a loop right for its interior only."""
+    limits: list[Limit] = []
+    while True:
+        facts = Facts(function, memory)
+        loop = next(each for each in facts.loops if each.header is header)
+        counter = facts.counter(loop)
+        assert counter
+        tests = index_tests(loop, facts, counter)
+        if not tests:
+            return limits
+        limits += [limit for _, found in tests.values() for limit in found]
+        function.replace({it: value for it, (value, _) in tests.items()})
+        for block in loop.blocks:
+            block.instructions = [each for each in block.instructions if each not in tests]
+        fold_constants(function, keep=header.phis)

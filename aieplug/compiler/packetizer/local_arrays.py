@@ -1,0 +1,27 @@
+"""Gives arrays on the stack and in globals the alignment and the spare bytes of arguments."""
+
+from aieplug.compiler import ir
+from aieplug.compiler.packetizer.facts import VECTOR_BYTES, Facts, Memory, accessed_type
+
+
+def align(function: ir.Function, memory: Memory) -> None:
+    facts = Facts(function, memory)
+    for it in function.instructions():
+        if it.op == "alloca" and (facts.size(it) or 0) >= VECTOR_BYTES:
+            it.align = max(it.align, VECTOR_BYTES)
+    indexed = {it.operands[0] for it in function.instructions() if it.op == "ptradd"}
+    for each in memory.globals.values():
+        if len(each.data) >= VECTOR_BYTES and ir.Symbol(each.name) in indexed:
+            each.align = max(each.align, VECTOR_BYTES)
+
+
+def pad(function: ir.Function, memory: Memory) -> None:
+    """A vector may overhang the end of an array, and a blend writes back what it finds there."""
+    facts = Facts(function, memory)
+    stores = [it for it in function.instructions() if it.op == "store" and accessed_type(it).lanes]
+    for array in {array for it in stores for array in facts.may_touch(it) or ()}:
+        size = facts.size(array) or 0
+        if isinstance(array, ir.Instruction):
+            array.operands = [ir.Constant(ir.I32, size + VECTOR_BYTES)]
+        elif isinstance(array, ir.Symbol):
+            memory.globals[array.name].data += bytes(VECTOR_BYTES)

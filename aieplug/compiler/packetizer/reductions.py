@@ -1,0 +1,94 @@
+"""Values that a loop accumulates, which can be kept by lane and folded at the end."""
+
+from dataclasses import dataclass
+
+from aieplug.compiler import ir
+from aieplug.compiler.packetizer.editing import instructions_of
+from aieplug.compiler.packetizer.folding import FoldingBuilder
+from aieplug.compiler.packetizer.uniformity import Obstacle
+
+_IDEMPOTENT = {"and", "or", "smin", "smax", "umin", "umax"} | {
+    *("minimum", "maximum", "minnum", "maxnum")
+}
+_SPELLED_AS = {"sub": "add", "fsub": "fadd"}
+_OPERATIONS = _IDEMPOTENT | {"add", "mul", "xor", "fadd"}
+
+
+@dataclass
+class Reduction:
+    phi: ir.Instruction
+    operation: str
+
+    def start(self, builder: FoldingBuilder, initial: ir.Value, lanes: int) -> ir.Value:
+        if self.operation in _IDEMPOTENT:
+            return builder.splat(initial, lanes)
+        identity = {"mul": 1, "fadd": 1 << initial.type.bits - 1}.get(self.operation, 0)
+        return ir.Constant(initial.type.vector(lanes), identity)
+
+    def finish(self, builder: FoldingBuilder, initial: ir.Value, partial: ir.Value) -> ir.Value:
+        lanes = partial.type.lanes
+        if partial.type.bits == 1:
+            partial = builder.cast("zext", partial, ir.integer(max(8, 512 // lanes), lanes))
+        while lanes > 1:
+            lanes //= 2
+            if partial.type.total_bits > 512:
+                halves = [builder.window(partial, None, start, lanes) for start in (0, lanes)]
+            else:
+                halves = [partial, builder.window(partial, partial, lanes, partial.type.lanes)]
+            partial = builder.apply(self.operation, *halves)
+        total = builder.cast("trunc", builder.extract(partial, 0), initial.type)
+        if self.operation in _IDEMPOTENT:
+            return total
+        return builder.apply(self.operation, total, initial)
+
+
+def _operation_of(it: ir.Instruction, chain: set[ir.Value]) -> str | None:
+    """How an instruction adds something to a partial result, if in any order would do."""
+    name = it.intrinsic.removeprefix("llvm.") or it.op
+    if sum(each in chain for each in it.operands) != 1:
+        return None
+    if name in _SPELLED_AS and it.operands[0] in chain:
+        name = _SPELLED_AS[name]
+    if name == "fadd" and it.flags.isdisjoint({"reassoc", "fast"}):
+        return None
+    return name if name in _OPERATIONS else None
+
+
+def partial_results(seeds: list[ir.Instruction], members: list[ir.Instruction]) -> set[ir.Value]:
+    """The seeds, and every member that depends on one."""
+    chain: set[ir.Value] = set(seeds)
+    size = 0
+    while size < len(chain):
+        size = len(chain)
+        chain.update(it for it in members if not chain.isdisjoint(it.operands))
+    return chain
+
+
+def operations_in(chain: set[ir.Value], members: list[ir.Instruction]) -> set[str]:
+    """Those by which members add to partial results. Any other use of one is an obstacle."""
+    operations = set()
+    for it in members:
+        if it not in chain or (it.op == "phi" and chain.issuperset(it.operands)):
+            continue
+        if it.op == "select" and [each in chain for each in it.operands] == [False, True, True]:
+            continue
+        if operation := _operation_of(it, chain):
+            operations.add(operation)
+        elif it.op == "fadd" or it.intrinsic == "llvm.fmuladd":
+            reason = (
+                "a floating-point sum would round differently in another order "
+                "(in C++, `#pragma clang fp reassociate(on)` allows that)"
+            )
+            raise Obstacle(reason, it.line)
+        else:
+            raise Obstacle("it uses a value carried over from the iteration before", it.line)
+    return operations
+
+
+def find_reduction(phi: ir.Instruction, loop: ir.Loop) -> Reduction:
+    members = [each for each in instructions_of(loop) if each is not phi]
+    chain = partial_results([phi], members)
+    operations = operations_in(chain, members)
+    if len(operations) != 1 or phi.incoming(loop.latches[0]) not in chain:
+        raise Obstacle("a value is carried from one iteration to the next", phi.line)
+    return Reduction(phi, operations.pop())

@@ -1,0 +1,178 @@
+"""Replaces a scalar loop by a main loop of whole vectors, and one masked body for its edges."""
+
+import math
+from dataclasses import dataclass
+
+from aieplug.compiler import ir
+from aieplug.compiler.packetizer import editing
+from aieplug.compiler.packetizer.alignment import Alignment
+from aieplug.compiler.packetizer.body import Body
+from aieplug.compiler.packetizer.facts import Facts, Memory
+from aieplug.compiler.packetizer.folding import TRUE, FoldingBuilder
+from aieplug.compiler.packetizer.interior import Limit, index_tests, specialise
+from aieplug.compiler.packetizer.plan import Plan
+from aieplug.compiler.packetizer.reductions import Reduction, find_reduction
+from aieplug.compiler.packetizer.reshaping import copy_loop
+from aieplug.compiler.packetizer.uniformity import Obstacle
+
+State = list[ir.Value]  # the first lane's iteration, counted from 0, and then the accumulators
+
+
+def plan_loop(function: ir.Function, name: str, memory: Memory) -> Plan:
+    facts = Facts(function, memory)
+    return Plan(facts.loop_named(name), facts)
+
+
+@dataclass
+class VectorLoop:
+    """Make it with `of`, which may already change the function, and then `build` it."""
+
+    edge: Plan
+    main: Plan
+    limits: list[Limit]
+    reductions: list[Reduction]
+    alignment: Alignment
+
+    @classmethod
+    def of(cls, function: ir.Function, name: str, memory: Memory, lanes: int) -> "VectorLoop":
+        edge = main = plan_loop(function, name, memory)
+        limits = []
+        if index_tests(edge.loop, edge.facts, edge.counter):
+            header, _ = copy_loop(function, edge.loop, ir.Undefined(ir.I1))
+            limits = specialise(function, header, memory)
+            edge, main = (plan_loop(function, each, memory) for each in (name, header.name))
+        reductions = [find_reduction(phi, edge.loop) for phi in edge.carried]
+        for plan in (edge, main):
+            if plan.dependence and plan.most_lanes < lanes:
+                raise plan.dependence
+        return cls(edge, main, limits, reductions, Alignment(main, lanes))
+
+    def build(self) -> bool:
+        """Returns whether the range has edges. The scalar loop is left unreachable."""
+        loop, lanes = self.edge.loop, self.alignment.lanes
+        function, before, (latch, after) = self.edge.facts.function, loop.entries[0], loop.exits[0]
+        if self.limits:
+            choice = function.predecessors()[before][0].terminator
+            choice.operands = [TRUE]
+        builder = FoldingBuilder(before, latch.terminator.line)
+        before.instructions.pop()
+        count = self._count(builder)
+        initial = [each.phi.incoming(before) for each in self.reductions]
+        pairs = list(zip(self.reductions, initial, strict=True))
+        start = builder.apply("sub", ir.Constant(ir.I32, 0), self.alignment.skipped_lanes(builder))
+        state = [start, *(reduction.start(builder, value, lanes) for reduction, value in pairs)]
+        trips = self.edge.counter.trips
+        is_whole = trips and not math.gcd(trips.constant, self.edge.facts.modulus(trips)) % lanes
+        has_edges = True
+        if self.limits or self.alignment.skips:
+            state = self._with_edges_anywhere(builder, state, count)
+        elif is_whole:
+            state, has_edges = self._main_loop(builder, state, count), False
+        else:
+            state = self._with_tail(builder, state, count)
+        builder.line = latch.terminator.line
+        results = {
+            reduction.phi.incoming(latch): reduction.finish(builder, value, partial)
+            for (reduction, value), partial in zip(pairs, state[1:], strict=True)
+        }
+        self._pass_on(builder, results, count)
+        editing.retarget(after.phis, latch, builder.block)
+        builder.jump(after)
+        return has_edges
+
+    def _count(self, builder: FoldingBuilder) -> ir.Value:
+        counter = self.edge.counter
+        if known := self.edge.facts.constant_trips(self.edge.loop):
+            return ir.Constant(ir.I32, known)
+        if counter.trips:
+            return counter.trips.build(builder)
+        stride, relation = counter.stride(counter.tested), counter.relation
+        ends = counter.first(counter.tested), counter.bound
+        if relation.endswith("e") and relation != "ne":
+            ends = ends[0], ends[1].plus(1 if stride > 0 else -1)
+        low, high = (each.build(builder) for each in ends[:: 1 if stride > 0 else -1])
+        if relation != "ne":
+            high = builder.apply(f"{relation[0]}max", high, low)
+        distance = builder.apply("add", builder.apply("sub", high, low), 2 * abs(stride) - 1)
+        if abs(stride).bit_count() == 1:
+            return builder.apply("lshr", distance, abs(stride).bit_length() - 1)
+        return builder.apply("udiv", distance, abs(stride))
+
+    def _main_loop(self, builder: FoldingBuilder, state: State, stop: ir.Value) -> State:
+        def body(state: State) -> tuple[State, ir.Value]:
+            accumulators = Body(self.main, builder, self.alignment).build(state[0], state[1:])
+            builder.line = self.edge.loop.latches[0].terminator.line
+            following = builder.binary("add", state[0], self.alignment.lanes, ["nsw"])
+            return [following, *accumulators], builder.compare("ne", following, stop)
+
+        return [stop, *builder.repeat(f"{self.edge.loop.header.name}.main", state, body)[1:]]
+
+    def _edge(self, builder: FoldingBuilder, state: State, count: ir.Value) -> State:
+        """One masked vector, if any iterations are left."""
+        lanes, first = self.alignment.lanes, state[0]
+        type = ir.integer(512 // lanes, lanes)
+        ramp = ir.ConstantVector(type, tuple(range(lanes)))
+
+        def below(limit: ir.Value) -> ir.Value:
+            narrow = builder.cast("trunc", limit, type.element)
+            return builder.compare("slt", ramp, builder.splat(narrow, lanes))
+
+        def then() -> State:
+            mask = below(builder.apply("smin", builder.apply("sub", count, first), lanes))
+            if self.alignment.skips:
+                early = builder.apply(
+                    "smax", builder.apply("sub", ir.Constant(ir.I32, 0), first), 0
+                )
+                mask = builder.apply("xor", mask, below(early))
+            accumulators = Body(self.edge, builder, self.alignment, mask).build(first, state[1:])
+            return [builder.apply("add", first, lanes), *accumulators]
+
+        return builder.when(builder.folded(builder.compare("slt", first, count)), then, state)
+
+    def _with_tail(self, builder: FoldingBuilder, state: State, count: ir.Value) -> State:
+        stop = builder.apply("and", count, -self.alignment.lanes)
+        any_whole = builder.folded(builder.compare("ne", stop, 0))
+        state = builder.when(any_whole, lambda: self._main_loop(builder, state, stop), state)
+        return self._edge(builder, [stop, *state[1:]], count)
+
+    def _with_edges_anywhere(self, builder: FoldingBuilder, state: State, count: ir.Value) -> State:
+        low: ir.Value = ir.Constant(ir.I32, 0)
+        end = count
+        for limit in self.limits:
+            low, end = limit.narrow(builder, low, end)
+
+        def body(state: State) -> tuple[State, ir.Value]:
+            first = state[0]
+            room = builder.apply("and", builder.apply("sub", end, first), -self.alignment.lanes)
+            fits = [builder.compare("sge", first, low), builder.compare("sgt", room, 0)]
+            inside, stop = builder.apply("and", *fits), builder.apply("add", first, room)
+            rest = builder.when(inside, lambda: self._main_loop(builder, state, stop), state)
+            rest = self._edge(builder, rest, count)
+            return rest, builder.compare("slt", rest[0], count)
+
+        return builder.repeat(f"{self.edge.loop.header.name}.edges", state, body)
+
+    def _pass_on(
+        self, builder: FoldingBuilder, results: dict[ir.Value, ir.Value], count: ir.Value
+    ) -> None:
+        """Give the code after the loop the last values of what it uses."""
+        plan, counter = self.edge, self.edge.counter
+        outside = [each for each in plan.facts.function.blocks if each not in plan.loop.blocks]
+        for user in (it for block in outside for it in block.instructions):
+            for index, value in enumerate(user.operands):
+                if value in counter.inside and value not in results:
+                    results[value] = self._last_value(builder, value, count)
+                user.operands[index] = results[value] if value in counter.inside else value
+
+    def _last_value(self, builder: FoldingBuilder, value: ir.Value, count: ir.Value) -> ir.Value:
+        plan, loop = self.edge, self.edge.loop
+        if value not in plan.counter.inside:
+            return value
+        assert isinstance(value, ir.Instruction)
+        if value in plan.counter.steps:
+            travel = builder.apply("mul", builder.apply("sub", count, 1), plan.counter.steps[value])
+            return builder.apply("add", value.incoming(loop.entries[0]), travel)
+        if not editing.is_speculatable(value):
+            raise Obstacle("a value from the last iteration is used after the loop", value.line)
+        operands = [self._last_value(builder, each, count) for each in value.operands]
+        return builder.copy(value, value.type, *operands)
