@@ -3,14 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from aieplug.errors import NotModelled
-
-from ...jit.types import Type, i32, i64
-from ...jit.vector import Value, where
-from ..operation import Operation
-from .conversion import refuse_if_read
-from .floating import SIGN, float_sum, float_sum_of_blocks, float_sum_of_products
-from .modes import (
+from aieplug.arch.multiplies import (
     AIE2_FLOAT_SHAPES,
     AIE2_INTEGER_SHAPES,
     AIE2P_BLOCK_SHAPES,
@@ -18,6 +11,13 @@ from .modes import (
     AIE2P_INFERRED_SHAPES,
     AIE2P_INTEGER_SHAPES,
 )
+from aieplug.errors import NotModelled
+
+from ...jit.types import Type, i32, i64
+from ...jit.vector import Value, where
+from ..operation import Operation
+from .conversion import refuse_if_read
+from .floating import SIGN, float_sum, float_sum_of_blocks, float_sum_of_products
 from .products import sum_of_products, sum_of_raw_mantissas, total
 from .registry import meaning
 from .shapes import Shape
@@ -125,7 +125,7 @@ def _aie2_shape(op: Operation, conf: Configuration, *, floating: bool) -> Shape 
         raise conf.unknown()
     if conf.floating and not floating:
         op.warn(_CROSSED)
-    return shape
+    return Shape(*shape)
 
 
 def _aie2p_shape(op: Operation, conf: Configuration, *, floating: bool) -> Shape:
@@ -139,7 +139,7 @@ def _aie2p_shape(op: Operation, conf: Configuration, *, floating: bool) -> Shape
     shape = shapes.get(conf.mode)
     if shape is None or bool(shape.layout.sparse_columns) != _has_sparsity(op):
         raise conf.unknown()
-    return shape
+    return Shape(*shape)
 
 
 def _shape(op: Operation, conf: Configuration, *, floating: bool) -> Shape | None:

@@ -4,6 +4,13 @@ import functools
 
 import numpy as np
 
+from aieplug.arch.shuffles import (
+    AIE2_MATRICES,
+    AIE2P_MATRICES,
+    EXPONENT_MATRICES,
+    FLIPS,
+    Matrices,
+)
 from aieplug.errors import NotModelled
 
 from ...jit.funnel import funnel
@@ -13,29 +20,12 @@ from ..operation import Operation
 from .lanes import lane_type
 from .registry import meaning
 
-# The shuffle modes in order, from llvm-aie's aiev2_enums.h and aie2p_enums.h. Each transposes a
-# matrix, given as (bits of an element, rows, columns). One that fills both sources takes two modes,
-# for the low and the high half of the result. A smaller one is repeated along the first source.
-_Matrices = tuple[tuple[int, int, int], ...]
-_FLIPS = _FLIP_16, _FLIP_32, _FLIP_8 = (16, 1, 2), (32, 1, 16), (8, 1, 4)  # these reverse a row
-_AIE2_MATRICES = (
-    *[(8, 64, 2), (16, 32, 2), (32, 16, 2), (64, 8, 2), (128, 4, 2), (256, 2, 2), (128, 2, 4)],
-    *[(64, 2, 8), (32, 2, 16), (16, 2, 32), (8, 2, 64), (512, 1, 2), (16, 16, 4), (16, 4, 16)],
-    *[(16, 8, 4), (16, 4, 8), (32, 8, 4), (32, 4, 8), (32, 4, 4), (8, 8, 8), (8, 16, 4)],
-    *[(8, 4, 16), _FLIP_16, (16, 4, 4), (16, 4, 2), (16, 2, 4), (16, 8, 2), (16, 2, 8)],
-    *[(16, 16, 2), (16, 2, 16), (8, 8, 4), (8, 4, 8)],
-)
-_AIE2P_MATRICES = (
-    *_AIE2_MATRICES,
-    *[(32, 8, 2), (32, 2, 8), (64, 4, 2), (64, 2, 4), (16, 8, 8), _FLIP_32, _FLIP_8],
-)
-_EXPONENT_MATRICES = ((64, 1, 2), (32, 2, 2), (16, 4, 2), (8, 8, 2), (16, 2, 4), (8, 2, 8))
 _MODE_MASK, _EXPONENT_MODE_MASK = 0x3F, 0xF00
 _VECTOR_WORDS = 16
 
 
 @functools.cache
-def _shuffle_modes(matrices: _Matrices, vector_bits: int) -> list[tuple[Type, list[int]]]:
+def _shuffle_modes(matrices: Matrices, vector_bits: int) -> list[tuple[Type, list[int]]]:
     """For each mode, a lane type and which such lanes it picks from the two sources."""
     modes = []
     for matrix in matrices:
@@ -43,24 +33,24 @@ def _shuffle_modes(matrices: _Matrices, vector_bits: int) -> list[tuple[Type, li
         lane = integer(min(bits, 64, vector_bits // 2), False)
         sources = np.arange(max(bits * rows * columns, vector_bits) // lane.bits)
         grid = sources.reshape(-1, rows, columns, bits // lane.bits)
-        moved = grid[:, :, ::-1] if matrix in _FLIPS else grid.swapaxes(1, 2)
+        moved = grid[:, :, ::-1] if matrix in FLIPS else grid.swapaxes(1, 2)
         modes += [(lane, picks) for picks in moved.reshape(-1, vector_bits // lane.bits).tolist()]
     return modes
 
 
-def _transposed(a: Value, b: Value, matrices: _Matrices, mode: int) -> Value:
+def _transposed(a: Value, b: Value, matrices: Matrices, mode: int) -> Value:
     modes = _shuffle_modes(matrices, a.type.bits)
     if mode < len(modes):
         lane, picks = modes[mode]
         return shuffle(a.view(lane), b.view(lane), picks).view(u32)
-    if matrices != _AIE2_MATRICES:
+    if matrices != AIE2_MATRICES:
         raise NotModelled(f"shuffle mode {mode} is not defined")
     # On a Phoenix, a mode with no name keeps only the first byte.
     return a.view(u8).like(0).replaced(0, a.view(u8)[0])
 
 
 def _shuffled(op: Operation, a: Value, b: Value) -> Value:
-    matrices = _AIE2_MATRICES if op.pipeline.context.isa_name == "aie2" else _AIE2P_MATRICES
+    matrices = AIE2_MATRICES if op.pipeline.context.isa_name == "aie2" else AIE2P_MATRICES
     return _transposed(a, b, matrices, op.mode("mode", _MODE_MASK))
 
 
@@ -138,7 +128,7 @@ def shuffle_lanes(op: Operation) -> None:
     result = _shuffled(op, a[:_VECTOR_WORDS], b[:_VECTOR_WORDS])
     if len(a) > _VECTOR_WORDS:  # block exponents have a mode of their own
         mode = op.mode("mode", _EXPONENT_MODE_MASK) >> 8
-        exponents = _transposed(a[_VECTOR_WORDS:], b[_VECTOR_WORDS:], _EXPONENT_MATRICES, mode)
+        exponents = _transposed(a[_VECTOR_WORDS:], b[_VECTOR_WORDS:], EXPONENT_MATRICES, mode)
         result = concatenate([result, exponents])
     op.write("dst", result)
 

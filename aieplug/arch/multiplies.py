@@ -6,7 +6,10 @@ AMD's intrinsics guide (UG1583) and recordings of a Phoenix NPU; docs/arithmetic
 
 from collections.abc import Sequence
 
-from .shapes import Shape, complex_elementwise, convolution, elementwise, matrix, sparse
+from aieplug.arch.shapes import Shape, complex_elementwise, convolution, elementwise, matrix, sparse
+
+Mode = tuple[int, int, int]  # amode, bmode and variant
+SHIFT_16 = 1 << 10  # of the configuration word: the first accumulator moves up by 16 bits
 
 
 def _by_term(lane: int, term: int) -> int:
@@ -119,3 +122,21 @@ AIE2P_BLOCK_SHAPES = {
     (2, 1, 0): Shape(8, 8, matrix(8, 8, 8).transposed(8)),
     (2, 1, 6): Shape(8, 8, matrix(4, 8, 16).transposed(16)),
 }
+
+
+def configuration(mode: Mode, a_signed: bool = False, b_signed: bool = False) -> int:
+    amode, bmode, variant = mode
+    return amode << 1 | bmode << 3 | variant << 5 | b_signed << 8 | a_signed << 9
+
+
+def dense_shapes(isa_name: str, floating: bool) -> dict[Mode, Shape]:
+    """The published shapes of plain integers or bfloat16, in the modes that AMD's headers use."""
+    if isa_name != "aie2":
+        return AIE2P_FLOAT_SHAPES if floating else AIE2P_INTEGER_SHAPES
+    families = {(2, 3): AIE2_FLOAT_SHAPES} if floating else AIE2_INTEGER_SHAPES
+    return {
+        (amode, bmode, variant): shape
+        for (amode, bmode), shapes in families.items()
+        for variant, shape in enumerate(shapes)
+        if shape and not shape.layout.sparse_columns and (amode, bmode) != (1, 1)
+    }

@@ -1,0 +1,181 @@
+"""Shifts and changes of width, with whatever rounding and saturation go with them."""
+
+from typing import TYPE_CHECKING
+
+from aieplug.compiler.backend.vector import spelling
+from aieplug.compiler.backend.vector.expression import (
+    Lanes,
+    builder,
+    operands,
+    operation,
+    uniform,
+)
+from aieplug.compiler.backend.vector.forms import Form, Narrowed
+from aieplug.compiler.backend.vector.spans import Span
+from aieplug.compiler.backend.vector.sums import is_extension
+from aieplug.compiler.ir import Constant, Instruction, Value
+from aieplug.compiler.ir.intrinsics import SHIFT, Shift
+
+if TYPE_CHECKING:
+    from aieplug.compiler.backend.machine import Reg
+    from aieplug.compiler.backend.vector.selector import VectorSelector
+
+_LONGEST_SHIFT = 59  # vsrs takes the numbers above for shifts to the left
+_CLAMPS = ("llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax")
+
+
+def as_shift(value: Value) -> tuple[Shift, Value, Value] | None:
+    """A shift to the right by a uniform amount, with its operands."""
+    op, bits = operation(value), value.type.bits
+    if op not in ("ashr", "lshr", SHIFT) or uniform(operands(value)[1]) is None:
+        return None
+    assert isinstance(value, Instruction)
+    signed = op == "ashr"
+    shift = Shift.of(value) if op == SHIFT else Shift("floor", False, signed, bits, signed, bits)
+    return shift, value.operands[0], value.operands[1]
+
+
+def _places(amount: Value) -> int | None:
+    scalar = uniform(amount)
+    return scalar.bits % amount.type.bits if isinstance(scalar, Constant) else None
+
+
+class Scaling:
+    def __init__(self, vectors: "VectorSelector") -> None:
+        self.vectors, self.sel = vectors, vectors.sel
+        self.sums, self.span = vectors.sums, vectors.span
+
+    def _amount(self, amount: Value) -> "int | Reg":
+        places, scalar = _places(amount), uniform(amount)
+        assert scalar is not None
+        return self.sel.extended(scalar, False) if places is None else places
+
+    def wrapped(self, wide: Form, width: int, bits: int) -> Form:
+        """The low bits of accumulator lanes."""
+        if bits == width:
+            return wide
+        conversion = spelling.downshift(self.sel.isa_name, width, bits, True, 0, {"crSat": 0})
+        return Narrowed(self.sel, wide.bits * bits // width, wide, conversion)
+
+    def sum(self, value: Value, bits: int) -> Form:
+        width = max(bits, 32)
+        return self.wrapped(self.sums.low_bits(value, width), width, bits)
+
+    def left(self, shift: Instruction) -> Form | None:
+        (x, amount), bits = shift.operands, shift.type.bits
+        if uniform(amount) is None:
+            return None
+        if _places(amount) == 1 and bits < 64 and not is_extension(x):
+            return self.vectors.form((Lanes(x) + Lanes(x)).value)
+        factor = self.sums.factor(x, True)
+        if bits == 64 or (factor.bits < 32 and _places(amount) is not None):
+            return self.sum(shift, bits)
+        width = 64 if factor.bits == 32 else 32
+        return self.wrapped(self.sums.lifted(factor, width, self._amount(amount)), width, bits)
+
+    def extension(self, cast: Instruction) -> Form:
+        (x,), signed = cast.operands, cast.op == "sext"
+        if cast.type.bits > 16:
+            return self.sums.exact(x, signed, cast.type.bits)
+        if self.sel.isa_name == "aie2":
+            return self.vectors.form(x).widened(spelling.unpack(signed))
+        if signed:
+            return self.wrapped(self.sums.exact(x, signed, 32), 32, 16)
+        return self.vectors.form(Lanes(x).paired(Lanes(x).like(0)).value)
+
+    def truncation(self, cast: Instruction) -> Form:
+        (x,), bits = cast.operands, cast.type.bits
+        if is_extension(x):
+            return self.vectors.form(
+                Lanes(operands(x)[0]).resized(bits, operation(x) == "sext").value
+            )
+        if clamped := self._saturation(x, bits):
+            return self.vectors.form(clamped.value)
+        if (found := as_shift(x)) and not found[0].saturate:
+            shift, source, amount = found
+            if form := self.right(shift._replace(to_bits=bits), source, amount):
+                return form
+        if self.sums.worthwhile(x) and self.vectors.absorbs(x):
+            return self.sum(x, bits)
+        stored = [user.op for user in self.sel.users.get(cast, [])] == ["store"]
+        if stored and x.type.bits == 16 and self.sel.isa_name == "aie2":
+            return Narrowed(self.sel, cast.type.total_bits, self.vectors.form(x), spelling.PACK)
+        return self.vectors.form(Lanes(x).part(bits, 0).value)
+
+    def _saturation(self, value: Value, bits: int) -> Lanes | None:
+        """A clamp and a truncation as a saturating shift, then what is left of the clamp."""
+        if operation(value) not in _CLAMPS:
+            return None
+        signed = operation(value)[5] == "s" or self.span(value, False).fits(bits, False)
+        low, high = self.span(value, signed)
+        x, from_signed = value, True
+        while from_signed and operation(x) in _CLAMPS and isinstance(operands(x)[1], Constant):
+            from_signed = operation(x)[5] == "s" or self.span(operands(x)[0], True).low >= 0
+            if not from_signed and operation(x) != "llvm.umin":
+                return None
+            if operation(x)[5] == "u" and self.span(operands(x)[1], True).low < 0:
+                return None
+            x = operands(x)[0]
+        to_signed = low < 0
+        if x is value or not signed or not Span(low, high).fits(bits, to_signed):
+            return None
+        found = as_shift(x)
+        if found and from_signed and self._is_plain(*found):
+            shift, x, amount = found
+        else:
+            shift = Shift("floor", True, True, bits, from_signed, x.type.bits)
+            amount = Constant(x.type, 0)
+        if shift.from_bits == 64 and self.span(x, shift.from_signed).high >> 63:
+            return None  # no accumulator holds it
+        shift = shift._replace(saturate=True, to_signed=to_signed, to_bits=bits)
+        result = Lanes(x).shifted(shift, Lanes(amount))
+        reach = self.span(result.value, to_signed)
+        if reach.low < low:
+            result = result.call("smax" if to_signed else "umax", low)
+        return result.call("smin" if to_signed else "umin", high) if reach.high > high else result
+
+    def _is_plain(self, shift: Shift, x: Value, amount: Value) -> bool:
+        """Whether a shift's result, read as signed, is the quotient itself."""
+        places = _places(amount) or 0
+        low, high = self.span(x, shift.from_signed)
+        rounds = shift.rounding != "floor" and places > 0
+        quotient = Span(low >> places, (high >> places) + rounds)
+        return not shift.saturate and quotient.fits(shift.to_bits, True)
+
+    def right(self, shift: Shift, x: Value, amount: Value) -> Form | None:
+        """One vsrs, if there is one that does it."""
+        bits, places = shift.to_bits, _places(amount)
+        if bits == 64 or (places or 0) > _LONGEST_SHIFT:
+            return None
+        span = self.span(x, shift.from_signed)
+        modular = places is not None and not shift.saturate and shift.rounding == "floor"
+        needed = bits + (places or 0) if modular else 65
+        if needed > x.type.bits:
+            needed = 65
+        width = 32 if bits < 32 and (needed <= 32 or span.fits(32, True)) else 64
+        if (places or 0) >= width:
+            width = 64
+        if needed <= width:
+            wide = self.sums.low_bits(x, width)
+        elif span.fits(width, True):
+            wide = self.sums.exact(x, shift.from_signed, width)
+        else:
+            return None
+        if bits * 4 < width:
+            halfway = Lanes(x).shifted(shift._replace(to_bits=16), Lanes(amount))
+            rest = shift._replace(rounding="floor", from_signed=shift.to_signed, from_bits=16)
+            return self.vectors.form(halfway.shifted(rest, 0).value)
+        modes = {"crSat": int(shift.saturate)}
+        if places != 0:
+            modes["crRnd"] = spelling.ROUNDING_MODES[shift.rounding]
+        signed = shift.to_signed or not shift.saturate
+        isa = self.sel.isa_name
+        conversion = spelling.downshift(isa, width, bits, signed, self._amount(amount), modes)
+        return Narrowed(self.sel, bits * x.type.lanes, wide, conversion)
+
+    def right_shift(self, instruction: Instruction) -> Form | None:
+        found = as_shift(instruction)
+        form = self.right(*found) if found else None
+        if form is None and instruction.intrinsic == SHIFT:
+            return self.vectors.form(Shift.of(instruction).expand(builder(), *instruction.operands))
+        return form

@@ -1,0 +1,180 @@
+"""Any constant rearrangement of lanes, from zips, unzips, rotations and selections."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from aieplug.arch.shuffles import transposing_mode
+from aieplug.compiler.backend.vector.expression import uniform
+from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held
+from aieplug.compiler.ir import Instruction, Undefined, Value
+
+if TYPE_CHECKING:
+    from aieplug.compiler.backend.machine import Reg
+    from aieplug.compiler.backend.selector import Selector
+    from aieplug.compiler.backend.vector.selector import VectorSelector
+
+Picks = Sequence[int]  # lanes of several registers laid end to end; -1 is any lane
+
+
+def shuffle(vectors: "VectorSelector", instruction: Instruction) -> Form:
+    type, sel = instruction.type, vectors.sel
+    origins = [_origin(instruction, lane) for lane in range(type.lanes)]
+    if (halves := _whole_halves(vectors, origins, HALF // type.bits)) is not None:
+        return Held(sel, type.total_bits, "W", halves)
+    regs: list[Reg] = []
+    starts: dict[Value, int] = {}
+    for source, _ in filter(None, origins):
+        if source not in starts:
+            starts[source] = len(regs) * WHOLE // type.bits
+            regs += vectors.form(source).cut("X")
+    picks = [starts[origin[0]] + origin[1] if origin else -1 for origin in origins]
+    return Held(sel, type.total_bits, "X", _Router(sel, type.bits).route(regs, picks))
+
+
+def _origin(value: Value, lane: int) -> tuple[Value, int] | None:
+    """The vector and lane that a lane comes from, through any number of shuffles."""
+    while isinstance(value, Instruction) and value.op == "shufflevector" and not uniform(value):
+        if value.indices[lane] < 0:
+            return None
+        which, lane = divmod(value.indices[lane], value.operands[0].type.lanes)
+        value = value.operands[which]
+    return None if isinstance(value, Undefined) else (value, lane)
+
+
+def _whole_halves(
+    vectors: "VectorSelector", origins: list[tuple[Value, int] | None], each: int
+) -> list["Reg"] | None:
+    """The result as halves of registers, if it is made of them and they cost nothing to pair."""
+    found = []
+    for start in range(0, len(origins), each):
+        group, first = origins[start : start + each], origins[start]
+        if not first or first[1] % each:
+            return None
+        if any(origin != (first[0], first[1] + i) for i, origin in enumerate(group)):
+            return None
+        if len(origins) > each and vectors.form(first[0]).held().kind != "W":
+            return None
+        found.append(first)
+    return [vectors.form(source).cut("W")[lane // each] for source, lane in found]
+
+
+def _steps(picks: Picks, apart: int = 1) -> set[int]:
+    return {b - a for a, b in zip(picks, picks[apart:], strict=False) if min(a, b) >= 0}
+
+
+@cache
+def _stages(lanes: int, stride: int) -> list[tuple[int, int]]:
+    """Rotations, and the lanes that take each, after which lane i holds lane `stride * i`.
+
+    A lane moves by the bits of its distance, lowest first. With an odd stride no two ever meet.
+    """
+    places = {stride * lane % lanes: lane for lane in range(lanes)}
+    stages = []
+    for step in (1 << bit for bit in range(lanes.bit_length() - 1)):
+        moving = {place for place, lane in places.items() if place - lane & step}
+        if moving:
+            stages.append((step, sum(1 << (place - step) % lanes for place in moving)))
+        places = {(p - step * (p in moving)) % lanes: lane for p, lane in places.items()}
+    return stages
+
+
+class _Router:
+    def __init__(self, sel: "Selector", bits: int) -> None:
+        self.sel, self.bits, self.lanes = sel, bits, WHOLE // bits
+
+    def route(self, regs: list["Reg"], picks: Picks) -> list["Reg"]:
+        lanes, used = self.lanes, [pick for pick in picks if pick >= 0]
+        starts = range(0, len(picks), lanes)
+        if len(set(used)) > 1 and len({pick % 2 for pick in used}) == 1:
+            pairs = zip(regs[::2], [*regs[1::2], regs[-1]], strict=False)
+            halved = [self._transpose(a, b, (lanes, 2), used[0] % 2) for a, b in pairs]
+            return self.route(halved, [pick >> 1 for pick in picks])
+        if self._interleaves(picks):
+            even, odd = self.route(regs, picks[::2]), self.route(regs, picks[1::2])
+            return [
+                self._transpose(even[i // 2], odd[i // 2], (2, lanes), i % 2)
+                for i in range(len(starts))
+            ]
+        return [self._register(regs, picks[start : start + lanes]) for start in starts]
+
+    def _interleaves(self, picks: Picks) -> bool:
+        """Whether even and odd lanes come from different places, and each in a regular order."""
+        if len(picks) % 2 or len(_steps(picks)) < 2:
+            return False
+        return any(
+            len(picks) > 2 * ways and _steps(picks, ways) in ({1}, {-1}) for ways in (2, 4, 6, 8)
+        )
+
+    def _transpose(self, a: "Reg", b: "Reg", shape: tuple[int, int], half: int) -> "Reg":
+        mode = transposing_mode((self.bits, *shape)) + half
+        return self.sel.emit("vshuffle", "X", a=a, b=b, mode=mode)
+
+    def _register(self, regs: list["Reg"], picks: Picks) -> "Reg":
+        """Gather the lanes into one register, where an odd stride then puts them in order."""
+        lanes, used = self.lanes, {pick for pick in picks if pick >= 0}
+        if not used:
+            return self.sel.undefined("X")
+        if len(used) == 1:
+            number, lane = divmod(min(used), lanes)
+            return self.sel.emit(f"vextbcst.{self.bits}", "X", a=regs[number], index=lane)
+        stride = 1
+        if len(self._rotations(picks, 1)) > 2:
+            stride = min(
+                range(1, lanes, 2),
+                key=lambda each: len(self._rotations(picks, each)) + len(_stages(lanes, each)),
+            )
+        parts = [
+            self._rotated(regs, distance, wanted)
+            for distance, wanted in self._rotations(picks, stride).items()
+        ]
+        result = self._merged(parts)
+        for step, taken in _stages(lanes, stride):
+            result = self._select(result, self._shift(result, result, step), taken)
+        return result
+
+    def _rotations(self, picks: Picks, stride: int) -> dict[int, dict[int, int]]:
+        """By the distance that they move down, the places to fill and the pick for each."""
+        groups: dict[int, dict[int, int]] = defaultdict(dict)
+        for lane, pick in enumerate(picks):
+            if pick >= 0:
+                place = stride * lane % self.lanes
+                groups[(pick - place) % self.lanes][place] = pick
+        return groups
+
+    def _rotated(
+        self, regs: list["Reg"], distance: int, wanted: dict[int, int]
+    ) -> tuple["Reg", int]:
+        """A register with the wanted places filled, and the mask of those places."""
+        sides: tuple[dict[int, int], ...] = defaultdict(int), defaultdict(int)
+        for pick in wanted.values():
+            number, lane = divmod(pick, self.lanes)
+            sides[lane < distance][number] |= 1 << lane
+        if len(sides[0]) > 1 or len(sides[1]) > 1:  # then merging once is cheaper than twice
+            for number, mask in sides[1].items():
+                sides[0][number] |= mask
+            sides[1].clear()
+        merged = [self._merged([(regs[n], m) for n, m in side.items()]) for side in sides if side]
+        return self._shift(merged[0], merged[-1], distance), sum(1 << place for place in wanted)
+
+    def _merged(self, parts: list[tuple["Reg", int]]) -> "Reg":
+        result = parts[0][0]
+        for reg, mask in parts[1:]:
+            result = self._select(result, reg, mask)
+        return result
+
+    def _shift(self, a: "Reg", b: "Reg", lanes: int) -> "Reg":
+        return self.sel.emit("vshift", "X", a=a, b=b, shift=lanes * self.bits // 8) if lanes else a
+
+    def _select(self, a: "Reg", b: "Reg", mask: int) -> "Reg":
+        """The lanes of the mask from `b`. Wider lanes are preferred, as their masks are shorter."""
+        sel, size = self.sel, self.bits // 8
+        taken = [mask >> byte // size & 1 for byte in range(WHOLE // 8)]
+        if a == b or all(taken):
+            return b
+        size = next(n for n in (4, 2, 1) if all(t == taken[i - i % n] for i, t in enumerate(taken)))
+        bits = sum(bit << lane for lane, bit in enumerate(taken[::size]))
+        words = [sel.constant(bits >> place & 0xFFFFFFFF, "R") for place in (0, 32)]
+        selector = sel.join("L", words) if size == 1 else words[0]
+        return sel.emit(f"vsel.{8 * size}", "X", a=a, b=b, sel=selector)

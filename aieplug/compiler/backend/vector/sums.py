@@ -1,0 +1,214 @@
+"""Integer arithmetic in the accumulators: a tree of sums and products is evaluated in one go."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from aieplug.compiler.backend.vector import spelling
+from aieplug.compiler.backend.vector.expression import Lanes, operands, operation
+from aieplug.compiler.backend.vector.forms import Form
+from aieplug.compiler.backend.vector.multiplier import Addend, Multiplier, Product
+from aieplug.compiler.backend.vector.spans import Span
+from aieplug.compiler.ir import Constant, Value, integer
+
+if TYPE_CHECKING:
+    from aieplug.compiler.backend.machine import Reg
+    from aieplug.compiler.backend.vector.selector import VectorSelector
+
+_DIGIT = 16  # the widest factor of a lane-by-lane multiply
+
+
+class Factor(NamedTuple):
+    value: Value
+    signed: bool
+
+    @property
+    def bits(self) -> int:
+        return self.value.type.bits
+
+    def resized(self, bits: int) -> "Factor":
+        return Factor(Lanes(self.value).resized(bits, self.signed).value, self.signed)
+
+
+class Term(NamedTuple):
+    """Plus or minus `a * b`, or without `b`, `a << shift`."""
+
+    negate: bool
+    a: Factor
+    b: Factor | None = None
+    shift: int = 0
+
+
+def is_extension(value: Value) -> bool:
+    return operation(value) in ("sext", "zext") and operands(value)[0].type.bits > 1
+
+
+def _constant_shift(value: Value) -> int | None:
+    amount = operands(value)[1] if operation(value) == "shl" else None
+    return amount.bits % value.type.bits if isinstance(amount, Constant) else None
+
+
+class Sums:
+    def __init__(self, vectors: "VectorSelector") -> None:
+        self.vectors, self.sel, self.span = vectors, vectors.sel, vectors.span
+        self._worthwhile: dict[Value, bool] = {}
+
+    def worthwhile(self, value: Value) -> bool:
+        """Whether a value is better computed in an accumulator than by the vector adder."""
+        if value not in self._worthwhile:
+            if operation(value) in ("add", "sub") and value.type.bits < 64:
+                found = any(self._arrives_in_accumulator(each, value) for each in operands(value))
+            else:
+                found = operation(value) in ("add", "sub", "mul")
+                found |= _constant_shift(value) is not None
+            self._worthwhile[value] = found
+        return self._worthwhile[value]
+
+    def _arrives_in_accumulator(self, value: Value, user: Value | None = None) -> bool:
+        if self.vectors.is_invariant(value, user):
+            return False
+        if value.type.bits == 32 and is_extension(value):
+            return True
+        if _constant_shift(value) is not None and self.factor(operands(value)[0], True).bits > 16:
+            return False
+        return self.worthwhile(value) and (value.type.bits > 16 or self.vectors.absorbs(value))
+
+    def factor(self, value: Value, signed: bool) -> Factor:
+        """The value before it was extended. `signed` says how to read it if it was not."""
+        if not is_extension(value):
+            return Factor(value, signed)
+        return self._source(operands(value)[0], operation(value) == "sext")
+
+    def _source(self, value: Value, signed: bool) -> Factor:
+        """As `factor`, but keeping the number itself and not only its bits."""
+        if operation(value) == "sext" and not signed:
+            return Factor(value, signed)
+        return self.factor(value, signed)
+
+    def _narrowest(self, factor: Factor, least: int) -> Factor:
+        span = self.span(*factor)
+        for bits in (8, 16, 32):
+            if least <= bits < factor.bits and span.fits(bits, span.low < 0):
+                return Factor(factor.value, span.low < 0).resized(bits)
+        return factor
+
+    def terms(self, value: Value, signed: bool, negate: bool = False) -> list[Term]:
+        """Terms whose sum has the value's bits as its lowest."""
+        op, inputs = operation(value), operands(value)
+        if not self.worthwhile(value):
+            return [self._leaf(value, signed, negate)]
+        if op == "mul":
+            return [Term(negate, self.factor(inputs[0], signed), self.factor(inputs[1], signed))]
+        if op == "shl":
+            return [Term(negate, self.factor(inputs[0], signed), None, _constant_shift(value) or 0)]
+        return [
+            term
+            for each, minus in zip(inputs, (negate, negate != (op == "sub")), strict=True)
+            for term in (
+                self.terms(each, signed, minus)
+                if self.vectors.absorbs(each) and not self._is_wide_shift(each)
+                else [self._leaf(each, signed, minus)]
+            )
+        ]
+
+    def _is_wide_shift(self, value: Value) -> bool:
+        return (
+            operation(value) == "shl"
+            and value.type.bits == 32
+            and not (self._arrives_in_accumulator(value))
+        )
+
+    def _leaf(self, value: Value, signed: bool, negate: bool) -> Term:
+        return Term(negate, self.factor(value, signed or isinstance(value, Constant)))
+
+    def _total(self, terms: list[Term]) -> Span:
+        total = Span(0, 0)
+        for negate, a, b, shift in terms:
+            span = self.span(*a).times(self.span(*b)) if b else self.span(*a).scaled(1 << shift)
+            total = total.plus(span.scaled(-1 if negate else 1))
+        return total
+
+    def low_bits(self, value: Value, width: int) -> Form:
+        """Accumulator lanes of this width whose low bits are the value's."""
+        return self._evaluate(self.terms(value, True), value.type.lanes, width)
+
+    def exact(self, value: Value, signed: bool, width: int) -> Form:
+        """Accumulator lanes that hold the value itself, which must fit them."""
+        if width <= value.type.bits and not is_extension(value):
+            return self.low_bits(value, width)
+        source = self._source(value, signed)
+        terms = self.terms(*source)
+        if not self._total(terms).fits(source.bits, source.signed):
+            terms = [Term(False, source)]
+        return self._evaluate(terms, value.type.lanes, width)
+
+    def _evaluate(self, terms: list[Term], lanes: int, width: int) -> Form:
+        constant, products = 0, []
+        addends: list[Addend] = []
+        one = Constant(integer(64, lanes), 1)
+        # The first addend starts the sum for nothing, so those that must be addends go first.
+        for term in sorted(terms, key=lambda each: not self._must_be_added(each)):
+            negate, a, b, shift = term
+            if b is None and isinstance(a.value, Constant):
+                constant += self.span(*a).low * (-1 if negate else 1) << shift
+                continue
+            starts = not (addends or negate or constant)
+            liftable = a.bits < width or not shift
+            if b is None and liftable and (starts or self._must_be_added(term)):
+                addends.append(Addend(self.lifted(a, width, shift), negate))
+            else:
+                b = b or Factor(Constant(one.type, 1 << shift), False)
+                products += self._products(negate, a, b, width)
+        if constant or not (products or addends):
+            addends.append(Addend(self.vectors.form(Constant(integer(width, lanes), constant))))
+        return Multiplier(self.sel, integer(width, lanes)).sum(products, addends)
+
+    def _must_be_added(self, term: Term) -> bool:
+        wide = term.a.bits > _DIGIT or term.shift >= _DIGIT
+        return term.b is None and (wide or isinstance(term.a.value, Constant))
+
+    def lifted(self, factor: Factor, width: int, shift: "int | Reg" = 0) -> Form:
+        """A value shifted left into accumulator lanes. One as wide as they are takes no shift."""
+        if factor.bits >= width:
+            return self.vectors.form(factor.resized(width).value)
+        if factor.bits * 4 < width:
+            factor = factor.resized(16)
+        conversion = spelling.upshift(self.sel.isa_name, factor.bits, factor.signed, width, shift)
+        return self.vectors.form(factor.value).widened(conversion)
+
+    def _products(self, negate: bool, a: Factor, b: Factor, width: int) -> list[Product]:
+        if self.vectors.is_invariant(a.value):
+            a, b = b, a
+        bytes_ = [self._narrowest(each, 8) for each in (a, b)]
+        # Narrowing a varying factor costs a shuffle, which a 16-bit multiply does without.
+        if width == 32 and a.bits == 8 and bytes_[1].bits == 8:
+            a_digits, b_digits = bytes_[:1], bytes_[1:]
+        else:
+            a_digits, b_digits = self._digits(a), self._digits(b)
+        pairs = [
+            (i + j, x, y)
+            for i, x in enumerate(a_digits)
+            for j, y in enumerate(b_digits)
+            if (i + j) * _DIGIT < width
+        ]
+        # Each level needs an instruction to shift the sum, even if its digit is zero.
+        useful = [pair for pair in pairs if self.span(*pair[2]) != (0, 0)]
+        levels = {level for level, _, _ in useful}
+        useful += {pair[0]: pair for pair in pairs if pair[0] not in levels}.values()
+        form, invariant = self.vectors.form, self.vectors.is_invariant(b.value)
+        return [
+            Product(
+                form(x.value), form(y.value), x.bits, negate, level, x.signed, y.signed, invariant
+            )
+            for level, x, y in useful
+        ]
+
+    def _digits(self, factor: Factor) -> list[Factor]:
+        """Sixteen bits at a time, lowest first. Only the highest has a sign."""
+        span = self.span(*factor)
+        signed = span.low < 0
+        if factor.bits <= _DIGIT:
+            return [factor.resized(_DIGIT)]
+        count = next(n for n in range(1, 5) if span.fits(n * _DIGIT, signed))
+        return [
+            Factor(Lanes(factor.value).part(_DIGIT, index).value, signed and index == count - 1)
+            for index in range(count)
+        ]
