@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from aieplug.errors import UsageError
 
 if TYPE_CHECKING:
     from aieplug.log import Log
@@ -17,6 +21,23 @@ class Result:
     warnings: list[str]
     profile: Profile | None
     log: Log
+
+    def report(self, title: str | None = None) -> str:
+        """One self-contained HTML page: the profile, the microcode, the log and the warnings."""
+        from aieplug.profile.page import run_page
+
+        return run_page(title, f"a run on {self.backend}", self.profile, self.warnings, self.log)
+
+    def save_report(self, path: str | PathLike[str], title: str | None = None) -> None:
+        try:
+            Path(path).write_text(self.report(title), encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+    def _repr_html_(self) -> str:
+        from aieplug.profile.page import framed
+
+        return framed(self.report(), tall=self.profile is not None)
 
 
 # Each is told of every result. The pytest plugin listens, to show a failed test's logs.

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import click
 
+from aieplug.cli.files import check_targets, replace_files
 from aieplug.cli.terminal import plain, print_json, print_table, tile_name
 from aieplug.errors import UsageError
 from aieplug.profile.microcode import Analysis, Elements, Finding, Function, Loop, analyze, compare
+from aieplug.profile.microcode.code import START_UP_CODE
 from aieplug.profile.microcode.nests import Length
 from aieplug.profile.microcode.report import analysis_report, comparison_report
+from aieplug.profile.tables import Table
 
-_START_UP_CODE = ("_main_init", "_fini", "__cxa_finalize", "_GLOBAL__sub_I")
 _ADDRESSES_SHOWN = 6
 _LEGEND = (
     "Times are in cycles, without stalls unless measured. "
@@ -28,8 +30,10 @@ def show_analysis(
     elements: Sequence[str],
     element_bits: int | None,
     with_code: bool,
+    report: Path | None,
     as_json: bool,
 ) -> None:
+    check_targets([], [file, other], [report])
     counts = _parse_elements(elements, element_bits)
     builds = [
         analyze(path, kernel=kernel, function=function or "", elements=counts)
@@ -37,10 +41,16 @@ def show_analysis(
     ]
     if unknown := counts.at.keys() - {loop.first for build in builds for loop in build.loops}:
         raise UsageError(f"--elements names {min(unknown):#x}, where no loop begins")
+    hidden = () if function else START_UP_CODE
+    if report:
+        from aieplug.profile.page import analysis_page
+
+        title = f"{file.name} \N{RIGHTWARDS ARROW} {other.name}" if other else file.name
+        tables = [table for _, table in _comparisons(builds[0], builds[1], hidden)] if other else []
+        replace_files({report: analysis_page(title, builds, tables, hidden).encode()})
     if as_json:
         print_json(comparison_report(*builds) if other else analysis_report(*builds))
         return
-    hidden = () if function else _START_UP_CODE
     if other:
         click.echo(f"{plain(file)} -> {plain(other)}")
         shown = _print_comparison(builds[0], builds[1], hidden)
@@ -48,7 +58,7 @@ def show_analysis(
         shown = _print_analysis(builds[0], hidden)
     for each in shown if with_code else ():
         _print_code(each)
-    _print_advice(finding for each in shown for finding in _findings(each))
+    _print_advice(finding for each in shown for finding in each.all_findings)
     click.echo(f"\n{click.wrap_text(_LEGEND)}" if shown else "No loops outside start-up code.")
     for warning in (warning for build in builds for warning in build.warnings):
         click.echo(f"Warning: {plain(warning)}", err=True)
@@ -69,10 +79,6 @@ def _parse_elements(settings: Sequence[str], bits: int | None) -> Elements:
         if count < 1:
             raise UsageError(f"--elements takes a count, such as 16 or 0x510=16, not {setting!r}")
     return Elements(each, at, bits)
-
-
-def _findings(function: Function) -> list[Finding]:
-    return [*function.findings, *(each for loop in function.loops for each in loop.findings)]
 
 
 def _print_analysis(analysis: Analysis, hidden: tuple[str, ...]) -> list[Function]:
@@ -168,26 +174,35 @@ def _print_code(function: Function) -> None:
     click.echo(f"\n{plain(function.name)}:")
     depths = {line.address: loop.depth for loop in function.loops for line in loop.lines}
     marks: dict[int, list[str]] = {}
-    for finding in _findings(function):
+    for finding in function.all_findings:
         for address in finding.addresses:
             marks.setdefault(address, []).append(finding.kind)
     for line in function.lines:
         if line.address in depths or not depths:
             counts = "" if line.cycles is None else f"{line.cycles:9,} cycles "
-            remark = f"  // {', '.join(marks[line.address])}" if line.address in marks else ""
+            remarks = [*marks.get(line.address, ()), *([plain(line.source)] if line.source else ())]
+            remark = f"  // {', '.join(remarks)}" if remarks else ""
             bars = "|" * depths.get(line.address, 0)
             click.echo(f"{line.address:#7x} {counts}{bars} {plain(line.text)}{remark}")
 
 
 def _print_comparison(before: Analysis, after: Analysis, hidden: tuple[str, ...]) -> list[Function]:
     shown: list[Function] = []
+    for pair, table in _comparisons(before, after, hidden):
+        click.echo(f"\n{plain(table.title)}")
+        print_table(table.headings, table.rows)
+        shown += filter(None, pair)
+    return shown
+
+
+def _comparisons(
+    before: Analysis, after: Analysis, hidden: tuple[str, ...]
+) -> Iterator[tuple[Sequence[Function | None], Table]]:
     for pair in compare(before, after):
         names = dict.fromkeys(each.name if each else "(none)" for each in pair)
         if not any(name.startswith(hidden) for name in names):
-            click.echo(f"\n{plain(' -> '.join(names))}")
-            print_table(["", "Before", "After"], _comparison_rows(pair))
-            shown += filter(None, pair)
-    return shown
+            rows = list(_comparison_rows(pair))
+            yield pair, Table(" -> ".join(names), ["", "Before", "After"], rows)
 
 
 def _comparison_rows(pair: Sequence[Function | None]) -> Iterator[Sequence[object]]:

@@ -16,6 +16,7 @@ from aieplug.formats import elf
 from aieplug.formats.binary import reading
 from aieplug.formats.control_elf import is_control_elf
 from aieplug.formats.design import kernel_names, load_design
+from aieplug.formats.programs import whole_program
 
 _ADDRESS_SPACE = 1 << 20
 
@@ -30,14 +31,10 @@ class _Program:
     labels: dict[int, list[str]] = field(default_factory=dict)
 
     def lines(self) -> Iterator[Line]:
-        isa, end = load_isa(self.isa), self.address + len(self.code)
-        # A configuration may leave out the zeros that end a program's last bundle.
-        unwritten = bytes(isa.formats[-1].size if self.tiles else 0)
         try:
-            for line in disassemble(bytes(self.address) + self.code + unwritten, isa, self.address):
-                yield line
-                if line.address + len(line.data) >= end:
-                    return
+            yield from disassemble(
+                bytes(self.address) + self.code, load_isa(self.isa), self.address
+            )
         except FormatError as error:
             raise FormatError(f"in {self.name}, {error}") from None
 
@@ -78,7 +75,8 @@ def _design_programs(data: bytes, kernel: str | None) -> Iterator[_Program]:
             holders[code].append(tile)
         for code, tiles in holders.items():
             title = f"{name or 'the design'} on {', '.join(map(tile_name, tiles))}"
-            yield _Program(title, design.device.isa, code, tiles=tiles)
+            isa = design.device.isa
+            yield _Program(title, isa, whole_program(code, isa), tiles=tiles)
 
 
 def _report(program: _Program) -> dict[str, object]:

@@ -98,19 +98,21 @@ def _load(path: Path) -> NDArray[Any]:
         raise FormatError(f"{path} is not a usable .npy file: {error}") from None
 
 
-def check_targets(buffers: Sequence[Buffer], design_files: Iterable[Path]) -> None:
+def check_targets(
+    buffers: Sequence[Buffer], inputs: Iterable[Path | None], reports: Iterable[Path | None] = ()
+) -> None:
     """Refuse, before running, an output that cannot be written or would destroy another file."""
-    design_files = list(design_files)
-    for index, buffer in enumerate(buffers):
-        if buffer.target is None:
+    inputs = list(inputs)
+    uses = [*((each.source, each.target) for each in buffers), *((None, each) for each in reports)]
+    for index, (_, name) in enumerate(uses):
+        if name is None:
             continue
-        target = buffer.target.resolve()
+        target = name.resolve()
         if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-            raise UsageError(f"cannot write {buffer.target}: not a file in an existing folder")
-        others = [*buffers[:index], *buffers[index + 1 :]]
-        paths = [*design_files, *(path for each in others for path in (each.source, each.target))]
+            raise UsageError(f"cannot write {name}: not a file in an existing folder")
+        paths = [*inputs, *(path for each in uses[:index] + uses[index + 1 :] for path in each)]
         if any(path and _same_file(target, path) for path in paths):
-            raise UsageError(f"{buffer.target} is an output, but this run has another use for it")
+            raise UsageError(f"{name} is an output, but this run has another use for it")
 
 
 def _same_file(one: Path, other: Path) -> bool:

@@ -43,6 +43,12 @@ checks_option = click.option(
     show_default=True,
     help="On the simulator, warn of a kernel's likely mistakes.",
 )
+report_option = click.option(
+    "--report", type=PATH, metavar="FILE", help="Write a self-contained HTML report."
+)
+perfetto_option = click.option(
+    "--perfetto", type=PATH, metavar="FILE", help="Write a timeline for Perfetto."
+)
 elfs_option = click.option(
     "--elf", "elfs", type=PATH, multiple=True, help="A core's ELF file, for its names and strings."
 )

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ from numpy.typing import NDArray
 
 from aieplug.cli.files import Buffer, check_targets, file_content, open_buffers, replace_files
 from aieplug.cli.log_command import log_report
-from aieplug.cli.profile_view import print_profile, profile_report
 from aieplug.cli.terminal import cycle_progress, plain, print_json
 from aieplug.errors import Error, Unfinished, UsageError
 from aieplug.formats.parameters import resolve_parameters
 from aieplug.log import Log
+from aieplug.profile import Profile
 from aieplug.runner import Runner
 
 
@@ -30,6 +31,8 @@ def run_design(
     runs: int,
     timeout: float | None,
     profile: bool,
+    report: Path | None,
+    perfetto: Path | None,
     log: str | None,
     trace: str | None,
     replay: bool,
@@ -40,9 +43,10 @@ def run_design(
 ) -> None:
     with Runner(design, insts, kernel=kernel, elfs=elfs, backend=backend, checks=checks) as runner:
         options: dict[str, Any] = parse_parameters(parameters, runner)
+        profile = bool(profile or report or perfetto)
         options |= {"profile": profile, "timeout": runner.timeout if timeout is None else timeout}
         opened = open_buffers(buffers, runner.buffer_uses)
-        check_targets(opened, runner.design.files)
+        check_targets(opened, [*runner.design.files, *elfs], [report, perfetto])
         for name, place in ("log", log), ("trace", trace):
             options[name] = None if place is None else _bytes_at(name, place, opened)
         logs: list[Log] = []
@@ -55,6 +59,14 @@ def run_design(
                 logs += [result.log] if result.log else []
         seconds = time.perf_counter() - start
     outputs = {each.target: file_content(each.array, each.target) for each in opened if each.target}
+    if perfetto and result.profile:
+        from aieplug.profile.timeline import perfetto_timeline
+
+        remarks: list[str] = []
+        outputs[perfetto] = perfetto_timeline(result.profile, remarks).encode()
+        warnings |= dict.fromkeys(remarks)
+    if report:
+        outputs[report] = replace(result, warnings=list(warnings)).report(design.name).encode()
     replace_files(outputs)
 
     if as_json:
@@ -65,7 +77,7 @@ def run_design(
                 "outputs": list(map(str, outputs)),
                 "warnings": list(warnings),
                 "logs": list(map(log_report, logs)),
-                "profile": result.profile and profile_report(result.profile),
+                "profile": result.profile and _profile_report(result.profile),
             }
         )
         return
@@ -76,7 +88,13 @@ def run_design(
     written = ", ".join(map(plain, outputs)) or "nothing"
     click.echo(f"Ran on {result.backend} in {seconds:.2f} s, and wrote {written}.")
     if result.profile:
-        print_profile(result.profile)
+        click.echo(str(result.profile))
+
+
+def _profile_report(profile: Profile) -> object:
+    from aieplug.profile.saved import profile_report  # slow to import, and most runs have none
+
+    return profile_report(profile)
 
 
 @contextmanager

@@ -7,14 +7,10 @@ from contextlib import contextmanager
 import click
 
 from aieplug.errors import Unfinished
-
-
-def plain(text: object) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
-
-
-def plain_lines(text: object) -> str:
-    return "\n".join(map(plain, str(text).split("\n")))
+from aieplug.text import plain as plain
+from aieplug.text import plain_lines as plain_lines
+from aieplug.text import terminal_table
+from aieplug.text import tile_name as tile_name
 
 
 def error_text(error: BaseException) -> str:
@@ -30,27 +26,12 @@ def print_json(report: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print rows, if there are any. Columns of numbers are aligned to the right."""
-    from rich import box
+    """Print rows, if there are any."""
     from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
 
-    rows = list(rows)
-    if not rows:
-        return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading, first in zip(headings, rows[0], strict=True):
-        justify = "right" if isinstance(first, int) else "left"
-        table.add_column(heading, justify=justify, overflow="fold")  # type: ignore[arg-type]
-    for row in rows:
-        table.add_row(*(Text(f"{x:,}" if isinstance(x, int) else plain(x)) for x in row))
-    click.echo()
-    Console().print(table)
-
-
-def tile_name(tile: Sequence[int]) -> str:
-    return f"({tile[0]}, {tile[1]})"
+    if rows := list(rows):
+        click.echo()
+        Console().print(terminal_table(headings, rows))
 
 
 @contextmanager

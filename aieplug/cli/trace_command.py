@@ -1,17 +1,17 @@
 """`aieplug trace`."""
 
-import json
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from aieplug.cli.files import replace_files
-from aieplug.cli.profile_view import print_profile, profile_report
+from aieplug.cli.files import check_targets, replace_files
 from aieplug.cli.terminal import plain, print_json
-from aieplug.errors import FormatError, UsageError
+from aieplug.errors import FormatError
 from aieplug.formats.binary import reading
 from aieplug.formats.trace_dump import Words, read_dump
 from aieplug.profile.collector import collect
+from aieplug.profile.saved import profile_report
 from aieplug.profile.timeline import perfetto_timeline
 from aieplug.profile.trace import Setup, decode_trace
 
@@ -23,8 +23,10 @@ def show_trace(
     kernel: str | None,
     events: str | None,
     perfetto: Path | None,
+    report: Path | None,
     as_json: bool,
 ) -> None:
+    check_targets([], [file, insts, design], [perfetto, report])
     setup = Setup.read(design, insts, kernel)
     warnings: list[str] = []
     words = _read_words(file, warnings)
@@ -33,17 +35,17 @@ def show_trace(
     if not trace.units:
         raise FormatError(f"{file}: {'; '.join(trace.warnings)}")
     warnings = list(trace.warnings)
-    if perfetto:
-        if perfetto.exists() and any(
-            each and perfetto.samefile(each) for each in (file, insts, design)
-        ):
-            raise UsageError(f"{perfetto} is an input, so the timeline cannot go there")
-        replace_files({perfetto: json.dumps(perfetto_timeline(trace, warnings)).encode()})
-    profile = collect(trace)
+    profile = replace(collect(trace), design=setup.design)
+    outputs = {perfetto: perfetto_timeline(profile, warnings).encode()} if perfetto else {}
+    if report:
+        from aieplug.profile.page import run_page
+
+        outputs[report] = run_page(file.name, "a trace", profile, warnings).encode()
+    replace_files(outputs)
     if as_json:
         print_json({**profile_report(profile), "warnings": warnings})
         return
-    print_profile(profile)
+    click.echo(str(profile))
     for warning in warnings:
         click.echo(f"Warning: {plain(warning)}", err=True)
 

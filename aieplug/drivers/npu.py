@@ -75,7 +75,8 @@ class NpuSession(Session):
         if state != unfinished.COMPLETED:
             raise self._unfinished_error(state, launch.timeout)
         self._intact = True
-        profile = Profile(None, {}, seconds, [_HOST_TIMES_ONLY]) if launch.profile else None
+        timed = Profile(None, {}, seconds, [_HOST_TIMES_ONLY], design=self._design)
+        profile = timed if launch.profile else None
         return Outcome(profile, warnings)
 
     def allocate(self, size: int) -> Bytes:

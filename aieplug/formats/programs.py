@@ -1,6 +1,7 @@
 """The machine code that a configuration loads into each core."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from aieplug.arch.devices import NPU1, NPU2, Device, Tile
 from aieplug.arch.registers import PROGRAM_MEMORY, split_address
@@ -8,6 +9,7 @@ from aieplug.errors import FormatError
 from aieplug.formats.binary import to_bytes
 from aieplug.formats.commands import BlockWrite, Command, LoadPdi, Write
 
+_UNWRITTEN = bytes(16)  # the longest bundle
 _NO_OPS = ((NPU1, b"\1\0" * 4), (NPU2, b"\0\0" * 4))
 
 
@@ -34,6 +36,19 @@ def core_programs(commands: Iterable[Command], device: Device) -> dict[Tile, byt
     return {tile: bytes(programs[tile]) for tile in sorted(programs)}
 
 
+def whole_program(program: bytes, isa_name: str) -> bytes:
+    """With the zeros that end its last bundle, which a configuration may leave out."""
+    from aieplug.arch.disassembler import bundles
+    from aieplug.arch.isa import load_isa
+
+    padded = program + _UNWRITTEN
+    with suppress(FormatError):  # whoever decodes it will say where
+        for bundle in bundles(padded, load_isa(isa_name)):
+            if (end := bundle.address + bundle.size) >= len(program):
+                return padded[: end if bundle.address < len(program) else len(program)]
+    return program
+
+
 def device_of_code(commands: Iterable[Command], likely: Device = NPU1) -> Device | None:
     """Tell the NPUs apart by their code, since no field of an xclbin does.
 
@@ -52,7 +67,7 @@ def device_of_code(commands: Iterable[Command], likely: Device = NPU1) -> Device
 def _is_aie2(program: bytes) -> bool:
     from aieplug.arch.isa import load_isa
 
-    isa, address, code = load_isa(NPU1.isa), 0, program + bytes(16)
+    isa, address, code = load_isa(NPU1.isa), 0, program + _UNWRITTEN
     try:
         while address < len(program):
             address += isa.decode(code, address).size

@@ -10,6 +10,7 @@ from aieplug.formats.binary import to_bytes
 from aieplug.formats.commands import BlockWrite, Command, LoadPdi, Write
 from aieplug.formats.design import Design
 from aieplug.formats.elf import Elf
+from aieplug.formats.symbols import holds
 
 LONGEST_STRING = 4096
 
@@ -47,17 +48,12 @@ def design_strings(design: Design) -> dict[Tile, Strings]:
             for window, (east, north) in _WINDOWS.items()
             for offset, data in loaded.get((column + east, row + north), ())
         ]
-        own = [each for each in design.elfs if _is_program(each, program)]
+        own = [each for each in design.elfs if holds(each, program)]
         # Cores may share code and differ in strings, so the image has the last word.
         pieces = elf_strings(own[0]).pieces if len(own) == 1 else ()
         agrees = all(_agrees(piece, other) for piece in pieces for other in image)
         found[column, row] = Strings([*pieces, *image] if agrees else image)
     return found
-
-
-def _is_program(elf: Elf, program: bytes) -> bool:
-    code = [each for each in elf.sections if each.is_code]
-    return bool(code) and all(program.startswith(each.data, each.address) for each in code)
 
 
 def _agrees(one: tuple[int, bytes], other: tuple[int, bytes]) -> bool:

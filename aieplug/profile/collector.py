@@ -38,7 +38,7 @@ def traced_profile(
     warnings: list[str] = []
     words = binary_words(buffer.tobytes(), warnings)
     trace = decode_trace(words, Setup.of_design(design), warnings=warnings)
-    traced = collect(trace)
+    traced = replace(collect(trace), design=design)
     if measured is None:
         return traced, list(trace.warnings)
     tiles = dict(traced.tiles)
@@ -53,7 +53,7 @@ def traced_profile(
         )
     notes = () if trace.units else measured.notes
     cycles = measured.cycles or traced.cycles
-    profile = replace(measured, cycles=cycles, tiles=tiles, notes=notes, trace=trace)
+    profile = replace(measured, cycles=cycles, tiles=tiles, notes=notes, trace=trace, design=design)
     return profile, list(trace.warnings)
 
 

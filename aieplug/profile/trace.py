@@ -31,12 +31,13 @@ class Setup:
     start_columns: tuple[int, ...] = ()
     has_routes: bool = False  # the design was given, and not only its stream
     buffers: tuple[BufferUse, ...] = ()
+    design: Design | None = None
 
     @classmethod
     def of_design(cls, design: Design) -> "Setup":
         stream = design.instructions.commands if design.instructions else ()
         units = trace_units(chain(design.configuration, with_configurations(stream)), design.device)
-        return cls(units, design.device, design.start_columns, True, buffer_uses(stream))
+        return cls(units, design.device, design.start_columns, True, buffer_uses(stream), design)
 
     @classmethod
     def read(

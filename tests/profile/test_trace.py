@@ -91,7 +91,7 @@ def test_any_words_decode(words):
     trace = decode_trace(np.array(words, np.uint32), SETUP)
     assert trace.units or trace.warnings
     assert all(n > 0 for tile in collect(trace).tiles.values() for n in tile.intervals)
-    perfetto_timeline(trace, [])
+    perfetto_timeline(collect(trace), [])
 
 
 def test_a_long_interval_carries_through_a_sync_frame():
@@ -226,4 +226,4 @@ def test_the_command(tmp_path, monkeypatch):
     assert [(e["ts"], e["dur"]) for e in events if e["name"] == "LOCK_STALL"] == [(1, 10)]
     assert "median cycles" in run("trace.npy")
     assert "the trace is empty, though" in run("empty.txt")
-    assert "is an input" in run("trace.npy --perfetto trace.npy")
+    assert "has another use" in run("trace.npy --perfetto trace.npy")

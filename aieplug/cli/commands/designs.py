@@ -14,6 +14,8 @@ from aieplug.cli.group import (
     kernel_option,
     launch_options,
     main,
+    perfetto_option,
+    report_option,
 )
 
 
@@ -34,7 +36,9 @@ def demo(**options: Any) -> None:
 @insts_option
 @kernel_option
 @launch_options
-@click.option("--profile", is_flag=True, help="Count cycles, and each core's bundles.")
+@click.option("--profile", is_flag=True, help="Show where the cycles go.")
+@report_option
+@perfetto_option
 @click.option(
     "--log",
     metavar="BUFFER[:START[:END]]",

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from aieplug.cli.group import PATH, json_option, kernel_option, main
+from aieplug.cli.group import PATH, json_option, kernel_option, main, perfetto_option, report_option
 
 
 @main.command()
@@ -13,7 +13,8 @@ from aieplug.cli.group import PATH, json_option, kernel_option, main
 @click.option("--design", type=PATH, help="The xclbin, PDI or full ELF.")
 @kernel_option
 @click.option("--events", metavar="NAME,...", help="A core's events by slot, if no file has them.")
-@click.option("--perfetto", type=PATH, metavar="FILE", help="Write a timeline for Perfetto.")
+@perfetto_option
+@report_option
 @json_option
 def trace(**options: Any) -> None:
     """Decode an event trace: hex text, raw words or a .npy file."""
@@ -37,6 +38,7 @@ def trace(**options: Any) -> None:
     "--element-bits", type=click.IntRange(1, 1024), metavar="N", help="The width of an element."
 )
 @click.option("--code", "with_code", is_flag=True, help="Show the loops' microcode too.")
+@report_option
 @json_option
 def analyze(**options: Any) -> None:
     """Find a kernel's loops, and what slows them.

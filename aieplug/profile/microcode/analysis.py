@@ -30,6 +30,7 @@ class Loop:
     function: str
     first: int  # of a hardware loop, its start and end registers
     last: int
+    head: int  # the address at which each iteration begins
     bundles: int
     lines: Sequence[Line] = field(repr=False)  # with inner loops, and blocks out of line
     kind: str  # "hardware" or "branch"
@@ -72,6 +73,10 @@ class Function:
     @property
     def cycles(self) -> int | None:
         return _measured_cycles(self.lines)
+
+    @property
+    def all_findings(self) -> list[Finding]:
+        return [*self.findings, *(each for loop in self.loops for each in loop.findings)]
 
     @property
     def cycles_per_element(self) -> float | None:
@@ -123,7 +128,7 @@ class _Analyser:
         ]
         if self._code.isa == "unknown":
             warnings.append("the architecture is not known, so slots and waits go by mnemonics")
-        return Program(self._code, functions, warnings)
+        return Program(self._code, functions, [*self._code.warnings, *warnings])
 
     def _name(self, index: int) -> str:
         address = self._lines[index].address
@@ -177,6 +182,7 @@ class _Analyser:
             function=self._name(entry),
             first=first,
             last=last,
+            head=self._lines[nest.head].address,
             bundles=len(extent),
             lines=lines,
             kind="hardware" if nest.is_hardware else "branch",

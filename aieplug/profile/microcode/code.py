@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from aieplug.arch.devices import Tile
+from aieplug.formats.source_lines import SourcePlace
 
 SLOTS = ("load A", "load B", "store", "scalar", "move", "vector")
 # How many operations each slot takes in a bundle, where that is not one.
 SLOT_WIDTHS = {"aie1": {"move": 2}}
+START_UP_CODE = ("_main_init", "_fini", "__cxa_finalize", "_GLOBAL__sub_I")  # how names begin
 
 _OUTPUT_PORT = re.compile(r"w?ms|mcd")
 _OPERAND_BREAK = re.compile(r",(?![^\[(]*[\])])")
@@ -80,6 +82,8 @@ class Line:
     operations: tuple[Operation, ...]  # without no-ops
     executions: int | None = None
     cycles: int | None = None
+    waiting: int = 0  # those of its cycles that went on locks, streams and the cascade
+    source: SourcePlace | None = None
 
 
 @dataclass(frozen=True)
@@ -91,3 +95,4 @@ class Code:
     functions: Mapping[int, str] = field(default_factory=dict)  # names, by first address
     tiles: Sequence[Tile] = ()
     kernel: str | None = None
+    warnings: Sequence[str] = ()

@@ -21,7 +21,7 @@ def analysis_report(analysis: Analysis) -> Report:
     ]
     return {
         "unit": "cycles",
-        "loops": [_loop(loop) | place for each, place in placed for loop in each.loops],
+        "loops": [loop_report(loop) | place for each, place in placed for loop in each.loops],
         "functions": [_function(each) | place for each, place in placed],
         "warnings": analysis.warnings,
     }
@@ -31,7 +31,7 @@ def comparison_report(before: Analysis, after: Analysis) -> Report:
     def side(function: Function | None) -> Report | None:
         if function is None:
             return None
-        return _function(function) | {"loops": list(map(_loop, function.loops))}
+        return _function(function) | {"loops": list(map(loop_report, function.loops))}
 
     pairs = [{"before": side(one), "after": side(other)} for one, other in compare(before, after)]
     return {"before": analysis_report(before), "after": analysis_report(after), "pairs": pairs}
@@ -42,7 +42,7 @@ def _place(code: Code) -> Report:
     return {"isa": code.isa, "kernel": code.kernel, "tiles": tiles}
 
 
-def _loop(loop: Loop) -> Report:
+def loop_report(loop: Loop) -> Report:
     return {name: getattr(loop, name) for name in _LOOP_FIELDS} | _shared(
         loop.latency, loop.findings
     )

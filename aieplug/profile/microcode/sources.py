@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from aieplug.arch.devices import DEVICES, NPU1
@@ -15,7 +16,10 @@ from aieplug.formats.binary import Source, reading
 from aieplug.formats.control_elf import is_control_elf
 from aieplug.formats.design import kernel_names, load_design
 from aieplug.formats.listing import ListedBundle, ListedCode, read_listing
+from aieplug.formats.programs import whole_program
 from aieplug.formats.relocations import References, code_references
+from aieplug.formats.source_lines import source_lines
+from aieplug.formats.symbols import holds
 from aieplug.profile.microcode.code import Code, Line, Operation
 from aieplug.profile.microcode.operations import (
     decoded_operations,
@@ -25,7 +29,6 @@ from aieplug.profile.microcode.operations import (
 )
 
 _ADDRESS_SPACE = 1 << 20
-_UNWRITTEN = bytes(16)  # a configuration may leave out the zeros that end its last bundle
 _AIE1_TEXT = re.compile(r"\b(MOV\.[us]\d\d|VFPM(AC|UL)|JAL)\b", re.IGNORECASE)
 _GIVE_A_LISTING = "AIE1 code is read only as text, so give its listing (.lst)"
 
@@ -54,8 +57,30 @@ def _design_code(data: bytes, kernel: str | None) -> Iterator[Code]:
         programs = design.programs()
         for code in dict.fromkeys(programs.values()):
             tiles = [tile for tile in programs if programs[tile] == code]
-            lines = list(_decoded_lines(code, 0, design.device.isa, {}, _UNWRITTEN))
-            yield Code(design.device.isa, lines, tiles=tiles, kernel=name)
+            yield replace(loaded_code(code, design.device.isa, len(code)), tiles=tiles, kernel=name)
+
+
+def loaded_code(memory: bytes, isa: str, size: int, elfs: Sequence[elf.Elf] = ()) -> Code:
+    """The first `size` bytes of a core's program, with its ELF file's names and lines."""
+    code = Code(isa, list(_decoded_lines(whole_program(memory[:size], isa), 0, isa, {})))
+    own = next((file for file in elfs if holds(file, memory)), None)
+    if own is None:
+        return code
+    return _with_sources(replace(code, functions=_function_names(own.sections)), own.file)
+
+
+def _function_names(sections: Iterable[elf.Section]) -> dict[int, str]:
+    return {x.address: x.name for section in sections for x in section.symbols if x.is_function}
+
+
+def _with_sources(code: Code, file: bytes) -> Code:
+    if not (file and code.lines):
+        return code
+    try:
+        sources = source_lines(file, code.lines[-1].address + 1)
+    except FormatError as error:
+        return replace(code, warnings=[f"source lines are left out: {error}"])
+    return replace(code, lines=[replace(x, source=sources[x.address]) for x in code.lines])
 
 
 def _elf_code(data: bytes) -> list[Code]:
@@ -73,24 +98,19 @@ def _elf_code(data: bytes) -> list[Code]:
         except FormatError as error:
             hint = "" if file.isa else f"; the file names no architecture, and {_GIVE_A_LISTING}"
             raise FormatError(f"in section {section.name!r}, {error}{hint}") from None
-        names = {symbol.address: symbol.name for symbol in section.symbols if symbol.is_function}
-        codes.append(Code(isa, lines, names))
+        codes.append(Code(isa, lines, _function_names([section])))
     codes.sort(key=lambda code: code.lines[0].address)
     if any(one.lines[-1].address >= other.lines[0].address for one, other in pairwise(codes)):
         return codes
-    names = {address: name for code in codes for address, name in code.functions.items()}
-    return [Code(isa, [line for code in codes for line in code.lines], names)] if codes else []
+    whole = Code(isa, [line for code in codes for line in code.lines], _function_names(sections))
+    return [_with_sources(whole, data)] if codes else []
 
 
-def _decoded_lines(
-    code: bytes, address: int, isa: str, references: References, padding: bytes = b""
-) -> Iterator[Line]:
-    for bundle in bundles(bytes(address) + code + padding, load_isa(isa), address):
+def _decoded_lines(code: bytes, address: int, isa: str, references: References) -> Iterator[Line]:
+    for bundle in bundles(bytes(address) + code, load_isa(isa), address):
         reference = references.get(bundle.address)
         text = bundle_text(bundle) + (f"  // to be linked with {reference[0]}" if reference else "")
         yield Line(bundle.address, bundle.size, text, _operations(bundle, reference))
-        if bundle.address + bundle.size >= address + len(code):
-            return
 
 
 def _operations(bundle: Bundle, reference: tuple[str, int | None] | None) -> tuple[Operation, ...]:
