@@ -13,7 +13,7 @@ from aieplug.compiler.frontends.arguments import checked_size, shaped
 from aieplug.errors import UsageError
 from aieplug.result import Result
 from aieplug.single_kernel import Array, Footprint, Ids, Scalar
-from aieplug.single_kernel.kernel import _device as find_device
+from aieplug.single_kernel.kernel import find_device
 
 _ONE_PIECE_BYTES = 40_000  # surely fit a tile, beside the stack and the log
 _RUN_OPTIONS = ("length", "whole", "profile", "backend", "checks", "timeout", "log_size")

@@ -9,6 +9,7 @@ from aieplug.arch.devices import DEVICES, Device
 from aieplug.arch.isa import load_isa
 from aieplug.arch.statement import SYMBOL
 from aieplug.backend import Backend
+from aieplug.compiler.building import runtime_object
 from aieplug.design.linking import Library, ObjectFile, assemble_object, read_object
 from aieplug.errors import UsageError
 from aieplug.formats.binary import reading
@@ -34,7 +35,7 @@ class Kernel:
     """The function of that name in `code`, which may be a callable that is told the ISA.
 
     With no `parameters`, every array that can be written is taken to be read and written.
-    Pieces start at multiples of `granule` ids.
+    `library` supplies what the code leaves undefined. Pieces start at multiples of `granule` ids.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class Kernel:
         function: str,
         parameters: Sequence[Parameter] | None = None,
         *,
-        library: Library | None = None,
+        library: Library | None = runtime_object,
         granule: int = 64,
         stack_size: int | None = None,
     ) -> None:
@@ -77,7 +78,7 @@ class Kernel:
         calls of that length are independent; `length` is the argument that is told a call's
         length, and `whole` are the arrays that are not cut. `log_size` is bytes for each piece.
         """
-        device = _device(device)
+        device = find_device(device)
         cores = whole_number(f"cores on {device.name}", cores, 1, core_count(device))
         log_size = whole_number("log_size", log_size, _SMALLEST_LOG)
         parameters = guess_parameters(arguments) if self.parameters is None else self.parameters
@@ -113,7 +114,7 @@ class Kernel:
         return self._objects[device.isa]
 
 
-def _device(device: str | Device) -> Device:
+def find_device(device: str | Device) -> Device:
     found = device if isinstance(device, Device) else DEVICES.get(str(device).lower())
     if found is None:
         raise UsageError(f"the device is {' or '.join(map(repr, DEVICES))}, not {device!r}")
