@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from aieplug.arch.encoding import Field, Immediate, Pattern, RegisterClass
 from aieplug.arch.instruction import Access, Instruction, Register
@@ -39,6 +40,15 @@ class Operand:
     kind: RegisterClass | Immediate
     field: Field
     suffix: str  # text that clings to it, such as the `++` of `r31++`
+
+
+class Timing(NamedTuple):
+    """When a form reads or writes the register that plays `role`."""
+
+    role: str
+    implicit: str  # the register, if the syntax does not show the role
+    stage: int
+    bypass: str | None
 
 
 class Form:
@@ -81,6 +91,23 @@ class Form:
         return tuple(operands.values())
 
     @cached_property
+    def reads(self) -> tuple[Timing, ...]:
+        return _timings(self._reads)
+
+    @cached_property
+    def writes(self) -> tuple[Timing, ...]:
+        return _timings(self._writes)
+
+    @cached_property
+    def memory_stages(self) -> tuple[int, ...]:
+        return tuple(map(int, self._memory.split()))
+
+    def text(self, spellings: Mapping[str, str]) -> str:
+        """The assembly text, given that of each role."""
+        shown = PLACEHOLDER.sub(lambda match: spellings[match[1]], self.syntax)
+        return f"{self.mnemonic} {shown}".rstrip().replace("[#", "[")  # as in `bmll0[1]`
+
+    @cached_property
     def _spare(self) -> Field:
         return self.pattern.field("-")
 
@@ -92,27 +119,27 @@ class Form:
             if value is None:
                 return None
             values[operand.role] = value
-        shown = PLACEHOLDER.sub(lambda match: self._vocabulary.spell(values[match[1]]), self.syntax)
-        reads = self._accesses(self._reads, values)
-        writes = self._accesses(self._writes, values)
+        text = self.text({role: self._vocabulary.spell(value) for role, value in values.items()})
+        reads = self._accesses(self.reads, values)
+        writes = self._accesses(self.writes, values)
         values.update({access.role: access.register for access in reads + writes})
         return Instruction(
             mnemonic=self.mnemonic,
             slot=self.slot,
-            text=f"{self.mnemonic} {shown}".rstrip().replace("[#", "["),  # as in `bmll0[1]`
+            text=text,
             operands=values,
             reads=reads,
             writes=writes,
-            memory_stages=tuple(map(int, self._memory.split())),
+            memory_stages=self.memory_stages,
             spare_bits=self._spare.extract(word),
         )
 
-    def _accesses(self, column: str, values: Values) -> tuple[Access, ...]:
+    def _accesses(self, timings: tuple[Timing, ...], values: Values) -> tuple[Access, ...]:
         accesses = []
-        for role, name, stage, bypass in _ACCESS.findall(column):
-            register = values[role] if role in values else self._vocabulary.registers[name or role]
+        for role, name, stage, bypass in timings:
+            register = values[role] if role in values else self._vocabulary.registers[name]
             assert isinstance(register, Register)
-            accesses.append(Access(role, register, int(stage or 1), bypass or None))
+            accesses.append(Access(role, register, stage, bypass))
         return tuple(accesses)
 
     def encode(self, values: Values, spare_bits: int = 0) -> int | None:
@@ -124,3 +151,10 @@ class Form:
                 return None
         word = self.pattern.value | self._spare.deposit(spare_bits)
         return word | sum(place.deposit(code) for place, code in codes.items())
+
+
+def _timings(column: str) -> tuple[Timing, ...]:
+    return tuple(
+        Timing(role, name or role, int(stage or 1), bypass or None)
+        for role, name, stage, bypass in _ACCESS.findall(column)
+    )

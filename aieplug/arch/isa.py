@@ -36,6 +36,8 @@ class Isa:
         self.name = name
         self.branch_delay = table.branch_delay
         self.registers: Mapping[str, Register] = table.vocabulary.registers
+        self.classes = table.vocabulary.classes
+        self.usage, self.limits = table.usage, table.limits
         self.spell = table.vocabulary.spell
         self.forms: Sequence[Form] = table.forms
         self.formats: Sequence[BundleFormat] = sorted(table.formats, key=lambda each: each.size)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from aieplug.arch.encoding import Field, Pattern, RegisterClass
 from aieplug.arch.form import Form, Vocabulary
+from aieplug.arch.hazards import UsageRule
 from aieplug.arch.instruction import Register
 from aieplug.errors import FormatError
 
@@ -30,6 +31,8 @@ class Table:
     slot_letters: dict[str, str] = field(default_factory=dict)
     formats: list[BundleFormat] = field(default_factory=list)
     forms: list[Form] = field(default_factory=list)
+    usage: list[UsageRule] = field(default_factory=list)
+    limits: dict[str, int] = field(default_factory=dict)
 
 
 def parse_table(text: str) -> Table:
@@ -63,6 +66,10 @@ def _declare(table: Table, keyword: str, words: list[str]) -> None:
             table.slot_letters.update({pair[0]: pair[2:] for pair in pairs})
         case "roles", pairs:
             names.role_letters.update({pair[2:]: pair[0] for pair in pairs})
+        case "uses", _:
+            table.usage.append(UsageRule.parse(words))
+        case "limit", [name, value]:
+            table.limits[name] = int(value)
         case "bundle", [bits]:
             pattern = Pattern(bits)
             slots = {table.slot_letters[each]: pattern.field(each) for each in pattern.letters}

@@ -1,0 +1,50 @@
+"""The back end: LLVM IR in, an object of scheduled AIE2 or AIE2P code out. See docs/compiler.md."""
+
+from dataclasses import dataclass
+
+from aieplug.arch.assembler import assemble_object
+from aieplug.arch.objects import ObjectFile
+from aieplug.compiler import ir
+from aieplug.compiler.backend.allocator import allocate
+from aieplug.compiler.backend.assembly import AssemblyWriter
+from aieplug.compiler.backend.coalescer import coalesce
+from aieplug.compiler.backend.frame import build_frame
+from aieplug.compiler.backend.layout import lay_out
+from aieplug.compiler.backend.loops import pipeline_loops
+from aieplug.compiler.backend.lowering import lower
+from aieplug.compiler.backend.machine import Kind, LoopReport
+from aieplug.compiler.backend.modes import set_modes
+from aieplug.compiler.backend.selection import select
+from aieplug.compiler.backend.target import load_target
+from aieplug.compiler.runtime import soften
+
+__all__ = ["Compiled", "LoopReport", "compile_module"]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    object: ObjectFile
+    assembly: str
+    loops: tuple[LoopReport, ...]  # the hardware loops
+
+
+def compile_module(module: ir.Module, isa_name: str) -> Compiled:
+    """The module is rewritten, but keeps its meaning."""
+    target = load_target(isa_name)
+    writer, loops = AssemblyWriter(target), []
+    for source in module.functions.values():
+        soften(source)
+        lower(source)
+        function = select(module, source, target)
+        set_modes(function)
+        coalesce(function, Kind.COPY)
+        pipeline_loops(function)
+        coalesce(function, Kind.COPY, Kind.ABI_COPY)
+        allocate(function)
+        build_frame(function)
+        writer.function(source.name, "internal" in source.attributes, lay_out(function))
+        loops += function.reports
+    for item in module.globals.values():
+        writer.data(item)
+    text = writer.text
+    return Compiled(assemble_object(text, target.isa, "the compiled kernel"), text, tuple(loops))

@@ -1,0 +1,117 @@
+"""How far apart instructions must be. Distances may be negative, since results land late."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from aieplug.compiler.backend.aliasing import first_meeting
+from aieplug.compiler.backend.machine import Cell, Kind, Op, Reg
+from aieplug.compiler.backend.target import Option, Target, Touch
+
+
+class Node:
+    """An instruction, with the cells that it reads and writes."""
+
+    __slots__ = ("op", "reads", "shape", "writes")
+
+    def __init__(self, op: Op, target: Target) -> None:
+        self.op, self.shape = op, op.shape(target)
+        self.reads, self.writes = (
+            [(cell, touch) for touch in touches for cell in _cells(op, touch.role, target)]
+            for touches in (self.shape.reads, self.shape.writes)
+        )
+
+
+def _cells(op: Op, role: str, target: Target) -> Sequence[Cell]:
+    value = op.operands.get(role, role)
+    if isinstance(value, Reg):
+        return target.units[min(value.choices)] if value.var.pinned else value.cells
+    return target.units[value] if isinstance(value, str) else ()
+
+
+class Edge(NamedTuple):
+    source: int
+    sink: int
+    latency: int
+    distance: int = 0  # in iterations
+    cell: Cell | None = None
+    carries_value: bool = False
+
+
+def read_after_write(write: Touch, read: Touch) -> int:
+    bypassed = write.sure_bypass is not None and write.sure_bypass == read.sure_bypass
+    return write.stage - read.stage + 1 - bypassed
+
+
+def write_after_read(read: Touch, write: Touch) -> int:
+    bypassed = write.any_bypass is not None and write.any_bypass == read.any_bypass
+    return read.stage - write.stage + bypassed
+
+
+def write_after_write(first: Touch, second: Touch) -> int:
+    return first.stage - second.stage + 1
+
+
+def memory_latency(first: Node, second: Node) -> int:
+    return first.shape.memory_stages[-1] - second.shape.memory_stages[0] + 1
+
+
+def edges(nodes: Sequence[Node], looping: bool = False) -> Iterator[Edge]:
+    """Within a straight run and, if it loops, from one iteration to later ones."""
+    yield from _register_edges(nodes, looping)
+    accesses = [(index, node, node.op.memory) for index, node in enumerate(nodes) if node.op.memory]
+    ordered = [each for each in accesses if each[2].writes or each[2].volatile]
+    for i, first, a in accesses:
+        for j, second, b in accesses if a.writes else ordered:
+            distance = first_meeting(a, b, int(i >= j)) if looping or i < j else None
+            if distance is not None and (looping or not distance):
+                yield Edge(i, j, memory_latency(first, second), distance)
+    for i in (index for index, node in enumerate(nodes) if node.op.kind == Kind.BARRIER):
+        for j in range(len(nodes)):
+            if looping or j > i:
+                yield Edge(i, j, 0, int(j <= i))
+            if looping or j < i:
+                yield Edge(j, i, 1, int(j >= i))
+
+
+def _register_edges(nodes: Sequence[Node], looping: bool) -> Iterator[Edge]:
+    count = len(nodes)
+    writer: dict[Cell, tuple[int, Touch]] = {}
+    readers: dict[Cell, list[tuple[int, Touch]]] = {}
+    for position in range(count * (1 + looping)):
+        lap, index = divmod(position, count)
+        node = nodes[index]
+        for cell, touch in node.reads:
+            if cell in writer and writer[cell][0] < count:
+                source, write = writer[cell]
+                yield Edge(source, index, read_after_write(write, touch), lap, cell, True)
+            readers.setdefault(cell, []).append((position, touch))
+        for cell, touch in node.writes:
+            for source, read in readers.pop(cell, ()):
+                if source < count and source != position:
+                    yield Edge(source, index, write_after_read(read, touch), lap, cell)
+            if cell in writer and writer[cell][0] < count:
+                source, write = writer[cell]
+                yield Edge(source, index, write_after_write(write, touch), lap, cell)
+            writer[cell] = position, touch
+
+
+class Reservations:
+    """The slots and ports that are claimed in each cycle, which repeat after `period`."""
+
+    def __init__(self, period: int = 1 << 30) -> None:
+        self._period = period
+        self._strong: dict[int, int] = {}
+        self._any: dict[int, int] = {}
+
+    def is_free(self, option: Option, time: int) -> bool:
+        for offset, strong, weak in option.rows:
+            row = (time + offset) % self._period
+            if strong & self._any.get(row, 0) or weak & self._strong.get(row, 0):
+                return False
+        return True
+
+    def claim(self, option: Option, time: int) -> None:
+        for offset, strong, weak in option.rows:
+            row = (time + offset) % self._period
+            self._strong[row] = self._strong.get(row, 0) | strong
+            self._any[row] = self._any.get(row, 0) | strong | weak

@@ -1,0 +1,133 @@
+"""Replaces hardware loops by their pipelines, with a plain loop for the counts that do not suit."""
+
+from aieplug.compiler.backend import moves
+from aieplug.compiler.backend.allocator import assign
+from aieplug.compiler.backend.dependences import Node
+from aieplug.compiler.backend.machine import Block, Function, Kind, LoopReport, Op, Reg, Word
+from aieplug.compiler.backend.pipeliner import Pipeline, Pipeliner
+from aieplug.compiler.backend.target import Target
+from aieplug.compiler.backend.timeline import Placed, Timeline, laps
+
+_SETUP_BUNDLES = 4  # a loop that would save no more than its own set-up is written out
+
+
+def pipeline_loops(function: Function) -> None:
+    for body in [block for block in function.blocks if block.counter]:
+        assert body.counter
+        pipeliner = Pipeliner(function, body)
+        if found := pipeliner.run():
+            ii, stages, line = found.schedule.ii, found.schedule.stages, body.counter.line
+            report = LoopReport(function.name, line, ii, stages, found.unrolled, pipeliner.floor)
+            function.reports.append(report)
+            _install(function, body, found)
+        else:
+            body.obstacle = pipeliner.obstacle
+
+
+def _install(function: Function, body: Block, pipeline: Pipeline) -> None:
+    assert body.counter and body.loop
+    counter, preheader, after = body.counter, body.loop.preheader, body.successors[1]
+    trips, ramp, unrolled = counter.operands["a"], pipeline.schedule.stages - 1, pipeline.unrolled
+    preheader.ops.remove(counter)
+    ops: list[Op] = []
+
+    def compute(mnemonic: str, a: Word, b: Word) -> Reg:
+        if isinstance(b, int) and mnemonic != "add":
+            ops.append(moves.constant(constant := function.new("R"), b))
+            b = constant
+        result = function.new("R")
+        ops.append(moves.simple((mnemonic,), {"dst": result, "a": a, "b": b}, "dst"))
+        return result
+
+    if isinstance(trips, int):
+        count, extra = divmod(trips % (1 << 32) - ramp, unrolled)
+        looped = (count - 1) * unrolled * pipeline.schedule.ii > _SETUP_BUNDLES
+        timeline = _timeline(function.target, pipeline, extra if looped else trips, looped)
+        setup = [moves.set_count(count if count < 1 << 31 else count - (1 << 32))] * looped
+        body.ops = [*setup, *_as_one_op(function, pipeline, timeline)]
+        body.successors, body.counter = [after], None
+        return
+    assert isinstance(trips, Reg)
+    whole = _as_one_op(function, pipeline, _timeline(function.target, pipeline, 0, True))
+    if ramp + unrolled == 1:
+        body.ops, body.successors, body.counter = [counter, *whole], [after], None
+        return
+    left = function.new("R")  # the iterations for the plain loop
+    main, plain = (Block(f"{body.name}.{name}", loop=preheader.loop) for name in ("main", "plain"))
+    ops += moves.copies(left, trips)
+    short = compute("ltu", trips, ramp + unrolled)
+    steady = trips
+    for taken in range(0, ramp, 64):
+        steady = compute("add", steady, -min(64, ramp - taken))
+    preheader.ops += [*ops, _branch(short)]
+    preheader.successors = [plain, main]
+    ops.clear()
+    main.successors = [after]
+    if unrolled == 1:
+        main.ops = [moves.set_count(steady), *whole]
+    else:
+        count_register = compute("lshl", steady, 1 - unrolled.bit_length())
+        rest = compute("and", steady, unrolled - 1)
+        main.ops = [
+            *ops,
+            moves.set_count(count_register),
+            *whole,
+            *moves.copies(left, rest),
+            _branch(left),
+        ]
+        main.successors = [plain, after]
+    body.counter = moves.set_count(left)
+    plain.ops, plain.successors = [body.counter], [body]
+    at = function.blocks.index(body)
+    function.blocks[at : at + 1] = [main]
+    function.blocks += [plain, body]
+    body.loop = preheader.loop  # it seldom runs, so its registers matter less
+
+
+def _branch(condition: Reg) -> Op:
+    return moves.simple(("jnz",), {"cond": condition, "target": 0}).but(kind=Kind.BRANCH)
+
+
+def _timeline(target: Target, pipeline: Pipeline, extra: int, looped: bool) -> Timeline:
+    """`extra` iterations are outside the loop, apart from those of its ramp."""
+    schedule, unrolled = pipeline.schedule, pipeline.unrolled
+    ii, ramp = schedule.ii, schedule.stages - 1
+    bodies = []
+    for copy in range(unrolled):
+        names = {var: each[copy % len(each)] for var, each in pipeline.registers.items()}
+        ops = [assign(target, node.op, names) for node in pipeline.nodes]
+        for op in ops:
+            op.memory = op.memory and op.memory.anywhere()
+        bodies.append([Node(op, target) for op in ops])
+    iterations = extra + looped * (ramp + unrolled * laps(unrolled * ii))
+    placed = [
+        Placed(iteration * ii + time, node, option)
+        for iteration in range(iterations)
+        for node, time, option in zip(
+            bodies[iteration % unrolled], schedule.times, schedule.options, strict=True
+        )
+    ]
+    if looped:
+        return Timeline(placed, ramp * ii, unrolled * ii)
+    return Timeline(placed, (max(each.time for each in placed) + 1) // 2)
+
+
+def _as_one_op(function: Function, pipeline: Pipeline, timeline: Timeline) -> list[Op]:
+    """The loop as an instruction with fixed registers, between copies that mostly coalesce."""
+    units = function.target.units
+    loop, before, after = Op((), {}, kind=Kind.LOOP, timeline=timeline), [], []
+    for var in dict.fromkeys(pipeline.inputs + pipeline.outputs):
+        [name] = pipeline.registers[var]
+        own = var.whole if var.pinned else function.pin(name)
+        role = f"_{var.cell}"
+        loop.operands[role], loop.classes = own, {**loop.classes, role: own.choices}
+        if var in pipeline.inputs:
+            loop.inputs += (role,)
+            before += [] if var.pinned else moves.copies(own, var.whole)
+        if var in pipeline.outputs:
+            loop.outputs += (role,)
+            after += [] if var.pinned else moves.copies(var.whole, own)
+    kept = {*pipeline.inputs, *pipeline.outputs}
+    local = (names for var, names in pipeline.registers.items() if var not in kept)
+    loop.clobbers = frozenset(unit for names in local for name in names for unit in units[name])
+    return [*pipeline.prelude, *before, loop, *after]

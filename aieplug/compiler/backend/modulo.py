@@ -1,0 +1,186 @@
+"""Modulo scheduling: a cycle for each instruction, so that iterations can start every II."""
+
+import random
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence, Set
+from itertools import chain, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aieplug.compiler.backend.dependences import Edge, Node, Reservations, edges
+from aieplug.compiler.backend.machine import Cell
+from aieplug.compiler.backend.target import SLOTS, Option
+
+Matrix = NDArray[np.int32]
+_FAR = 1 << 24
+_SLOT_BITS = (1 << len(SLOTS)) - 1
+_FIRST_BANK_BIT = 64
+_BANK_BYTES = 16  # a wider access takes both banks of a pair
+
+
+class Schedule:
+    def __init__(self, ii: int, times: list[int], options: list[Option]) -> None:
+        self.ii, self.options = ii, options
+        self.times = [time - min(times) for time in times]
+
+    @property
+    def stages(self) -> int:
+        return max(self.times) // self.ii + 1
+
+
+class ModuloScheduler:
+    """`rotating` cells may have a different register in each of several successive iterations."""
+
+    def __init__(self, nodes: Sequence[Node], rotating: Set[Cell], unread: Set[Cell]) -> None:
+        self.nodes, self._rotating = nodes, rotating
+        self.edges = [each for each in edges(nodes, looping=True) if each.cell not in unread]
+        self._options = _with_banks(nodes)
+        self._later: list[set[int]] = [set() for _ in nodes]
+        self._feeds = [False] * len(nodes)
+        forward = [each for each in self.edges if not each.distance]
+        for edge in forward:
+            self._later[edge.source].add(edge.sink)
+        self._depths = self._longest_paths(forward, 0, 1)
+        self._earliest = self._depths.max(axis=0)
+        flow = [each for each in forward if each.carries_value]
+        for edge in flow:
+            self._feeds[edge.source] = True
+        self._flow = self._longest_paths(flow, 0, 1)
+        self._demand = Counter(bit for each in self._options for bit in _certain_claims(each))
+        self.floor = self._resource_floor()
+        self.critical_path = int(max(self._earliest[i] + x.shape.span for i, x in enumerate(nodes)))
+
+    def _resource_floor(self) -> int:
+        choices = Counter(_union(each) for each in self._options)
+        crowding = (
+            -(
+                -sum(count for own, count in choices.items() if not own & ~group)
+                // group.bit_count()
+            )
+            for group in range(1, _SLOT_BITS + 1)
+        )
+        shared = Counter(bit for each in self._options for bit in _weak_claims(each[0]))
+        beside = (self._demand[bit] + 1 for bit in shared if self._demand[bit])
+        return max(*crowding, *self._demand.values(), *beside)
+
+    def _longest_paths(self, edges: Sequence[Edge], ii: int, copies: int) -> Matrix:
+        count = len(self.nodes)
+        direct: dict[tuple[int, int], int] = {(index, index): 0 for index in range(count)}
+        for source, sink, latency, distance, cell, _ in edges:
+            weight = latency - ii * distance * (copies if cell in self._rotating else 1)
+            direct[source, sink] = max(weight, direct.get((source, sink), weight))
+        paths = np.full((count, count), -_FAR, np.int32)
+        paths[tuple(zip(*direct, strict=True))] = list(direct.values())
+        for via in range(count):
+            if paths[via, via] > 0:
+                break
+            np.maximum(paths, paths[:, via, None] + paths[via], out=paths)
+        return paths
+
+    def distances(self, ii: int, copies: int) -> Matrix | None:
+        """The least time from each instruction to each other, or None if a recurrence is too long."""
+        paths = self._longest_paths(self.edges, ii, copies)
+        return None if paths.diagonal().max() > 0 else paths
+
+    def attempts(self, ii: int, paths: Matrix, count: int) -> Iterator[Schedule]:
+        """Whatever finds no place in one attempt is placed sooner in the next of its kind."""
+        size, chance = len(self.nodes), random.Random(ii)
+        orders = [[float(each) for each in range(size)], [float(each) for each in self._earliest]]
+        for attempt in range(count):
+            urgency = orders[attempt % 2]
+            outcome = self._place(ii, paths, urgency)
+            if isinstance(outcome, Schedule):
+                yield outcome
+                urgency[:] = [each + chance.uniform(-2, 2) for each in urgency]
+            else:
+                for index in np.flatnonzero(self._depths[outcome] > -_FAR // 2):
+                    urgency[index] += chance.uniform(1, 2 + attempt)
+
+    def _place(self, ii: int, paths: Matrix, urgency: list[float]) -> Schedule | int:
+        """From the last instruction to the first, each as late as it can be, for short lifetimes."""
+        size = len(self.nodes)
+        low, high = np.full(size, -_FAR, np.int32), np.full(size, _FAR, np.int32)
+        needed = high.copy()  # when each value must be made, for the uses placed so far
+        table, times, chosen = Reservations(ii), [0] * size, [each[0] for each in self._options]
+        spare = {1 << slot: ii - self._demand[1 << slot] for slot in range(len(SLOTS))}
+        waiting = [len(each) for each in self._later]
+        sooner: list[list[int]] = [[] for _ in range(size)]
+        for index, later in enumerate(self._later):
+            for each in later:
+                sooner[each].append(index)
+        ready = [index for index in range(size) if not waiting[index]]
+        while ready:
+            index = max(ready, key=urgency.__getitem__)
+            ready.remove(index)
+            options = self._options[index]
+            if len(options) > 1:
+                options = sorted(options, key=lambda each: -spare.get(_slots(each), 0))
+                options = [each for each in options if spare.get(_slots(each), 1) > 0] or options
+            cycles = islice(
+                self._cycles(index, int(low[index]), int(high[index]), needed, ii), 2 * ii
+            )
+            found = next(((t, x) for t in cycles for x in options if table.is_free(x, t)), None)
+            if found is None:
+                return index
+            time, option = times[index], chosen[index] = found
+            table.claim(option, time)
+            if len(self._options[index]) > 1 and _slots(option) in spare:
+                spare[_slots(option)] -= 1
+            np.maximum(low, time + paths[index], out=low)
+            np.minimum(high, time - paths[:, index], out=high)
+            np.minimum(needed, time - self._flow[:, index], out=needed)
+            for each in sooner[index]:
+                waiting[each] -= 1
+                ready += [each] * (not waiting[each])
+        return Schedule(ii, times, chosen)
+
+    def _cycles(self, index: int, low: int, high: int, needed: Matrix, ii: int) -> Iterator[int]:
+        if self._feeds[index]:
+            return iter(range(high, low - 1, -1))
+        known = (needed < _FAR // 2) & (self._flow[:, index] > -_FAR // 2)
+        if not known.any():
+            best = max(low, min(high, int(self._earliest[index])))
+            return chain(range(best, max(low - 1, best - ii), -1), range(best + 1, high + 1))
+        best = max(low, min(high, int((needed + self._flow[:, index])[known].max())))
+        return chain(range(best, min(high + 1, best + ii)), range(best - 1, low - 1, -1))
+
+
+def _slots(option: Option) -> int:
+    return option.rows[0][1] & _SLOT_BITS
+
+
+def _union(options: Sequence[Option]) -> int:
+    return sum({bit for option in options for bit in _bits(_slots(option))})
+
+
+def _bits(mask: int) -> Iterator[int]:
+    while mask:
+        yield mask & -mask
+        mask &= mask - 1
+
+
+def _certain_claims(options: Sequence[Option]) -> Iterator[int]:
+    """The units that are claimed whichever option is taken, once for each cycle."""
+    counts = [Counter(bit for row in each.rows for bit in _bits(row[1])) for each in options]
+    for other in counts[1:]:
+        counts[0] &= other
+    return counts[0].elements()
+
+
+def _weak_claims(option: Option) -> Iterator[int]:
+    return (bit for row in option.rows for bit in _bits(row[2]))
+
+
+def _with_banks(nodes: Sequence[Node]) -> list[Sequence[Option]]:
+    """Two vector accesses to one array in one cycle would stall, so each claims its array."""
+    arrays: dict[Hashable, int] = {}
+    result: list[Sequence[Option]] = []
+    for node in nodes:
+        options, memory = node.shape.options, node.op.memory
+        if memory and memory.size >= _BANK_BYTES:
+            bit = arrays.setdefault(memory.objects, 1 << _FIRST_BANK_BIT + len(arrays))
+            row = (node.shape.memory_stages[0] - 1, bit, 0)
+            options = tuple(each._replace(rows=(*each.rows, row)) for each in options)
+        result.append(options)
+    return result

@@ -1,0 +1,133 @@
+"""Strength reduction: a loop's accesses become pointers that the accesses themselves move on."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from aieplug.compiler.backend.affine import Affine
+from aieplug.compiler.backend.induction import Induction, Motion
+from aieplug.compiler.backend.machine import Block, Op, Operand, Reg, Word, shape_of
+
+if TYPE_CHECKING:
+    from aieplug.compiler.backend.selector import Selector
+
+_POINTERS = 7  # one is left for accesses that follow no pattern
+_ADDRESSING = ("ptr", "offset", "_start", "_step")
+_MOST_PERIOD = 1 << 19
+
+
+class Access(NamedTuple):
+    op: Op
+    address: Affine
+    varying: Affine
+    motion: Motion
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.op.memory and self.op.memory.writes)
+
+
+# A pointer of its own lets an access be scheduled freely. Sharing one needs fewer registers.
+_SHARING: Sequence[Callable[[Access], Hashable]] = (
+    lambda each: (each.address.key, each.writes),
+    lambda each: (each.varying.key, each.writes, each.address.base),
+    lambda each: (each.varying.key, each.writes),
+)
+
+
+def can_walk(motion: Motion) -> bool:
+    """Whether an address generator, which has up to three dimensions, can follow it."""
+    periods = sorted({1, *motion.steps})
+    nested = all(outer % inner == 0 for inner, outer in zip(periods, periods[1:], strict=False))
+    return bool(motion.steps) and len(periods) <= 3 and nested and periods[-1] < _MOST_PERIOD
+
+
+def reduce_strength(
+    selector: "Selector", body: Block, induction: Induction, accesses: Sequence[Access]
+) -> None:
+    selector.block = body
+    for sharing in _SHARING:
+        groups: dict[Hashable, list[Access]] = {}
+        for access in accesses:
+            groups.setdefault(sharing(access), []).append(access)
+        if len(groups) <= _POINTERS:
+            break
+    for group in groups.values():
+        _Stream(selector, body).follow(group, induction)
+
+
+class _Stream:
+    def __init__(self, selector: "Selector", body: Block) -> None:
+        assert body.loop
+        self._selector, self._preheader = selector, body.loop.preheader
+        self._pointer = selector.fresh(body, "P")
+
+    def follow(self, group: list[Access], induction: Induction) -> None:
+        """The last access moves the pointer, and so does any that an offset would not reach."""
+        selector = self._selector
+        *earlier, last = group
+        position = last.address
+        for access in reversed(earlier):
+            distance = access.address - position
+            if distance.terms or not self._fits(access.op, "offset", distance.constant):
+                self._step(access.op, selector.sum(distance * -1))
+                position = access.address
+            else:
+                self._address(access.op, "offset", distance.constant)
+        motion = induction.motion(position)
+        assert motion
+        selector.line = last.op.line
+        selector.copy(self._pointer, motion.start, self._preheader)
+        step = selector.add(motion.steps.get(1, 0), selector.sum(position - last.address))
+        if motion.steps.keys() == {1}:
+            self._step(last.op, step)
+        else:
+            self._walk(last.op, step, {n: each for n, each in motion.steps.items() if n > 1})
+
+    def _operands(self, op: Op, role: str, value: Operand) -> dict[str, Operand]:
+        kept = {
+            name: each for name, each in op.operands.items() if not name.startswith(_ADDRESSING)
+        }
+        return {**kept, "ptr": self._pointer, role: value}
+
+    def _fits(self, op: Op, role: str, value: int) -> bool:
+        """Whether the number fits without losing one of the instruction's alternatives."""
+        target = self._selector.target
+        shape = shape_of(target, op.mnemonics, self._operands(op, role, value))
+        return shape is not None and len(shape.options) >= len(op.shape(target).options)
+
+    def _step(self, op: Op, step: Word) -> None:
+        selector = self._selector
+        if not isinstance(step, int):
+            self._address(op, "step", selector.convert(step, "M"))
+        elif self._fits(op, "step", step):
+            self._address(op, "step", step)
+        else:
+            self._address(op, "step", selector.constant(step, "M"))
+
+    def _walk(self, op: Op, step: Word, extras: dict[int, Word]) -> None:
+        """Each dimension has a step (dj), a count less one (dn) and a counter (dc). m follows."""
+        selector = self._selector
+        walk = selector.fresh(selector.block, f"D{len(extras) + 1}")
+        inner, fields = 1, walk.split(1)
+        for at, (period, extra) in zip(
+            range(0, walk.length, 4), sorted(extras.items()), strict=True
+        ):
+            for field, value in zip(
+                fields[at : at + 4], (0, period // inner - 1, step, 0), strict=True
+            ):
+                if at or field != fields[0]:
+                    selector.copy(field, value, self._preheader)
+            inner, step = period, selector.add(step, extra)
+        selector.copy(fields[0], step, self._preheader)
+        parts = (name.partition(".") for name in op.mnemonics)
+        op.mnemonics = tuple(f"{head}.{len(extras) + 1}d{dot}{tail}" for head, dot, tail in parts)
+        self._address(op, "walk", walk)
+        op.outputs += ("walk",)
+
+    def _address(self, op: Op, role: str, value: Operand) -> None:
+        op.operands = self._operands(op, role, value)
+        op.inputs = (*(name for name in op.inputs if not name.startswith(_ADDRESSING)), "ptr", role)
+        op.outputs += ("ptr",) * (role != "offset")
+        op.classes = {**op.classes, "ptr": self._pointer.choices}
+        if isinstance(value, Reg):
+            op.classes = {**op.classes, role: self._selector.target.kinds[value.kind]}

@@ -1,0 +1,194 @@
+"""An instruction set as the compiler sees it: register files, and what each form costs."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from aieplug.arch.encoding import Immediate
+from aieplug.arch.form import Form
+from aieplug.arch.hazards import claims
+from aieplug.arch.isa import Isa, load_isa
+from aieplug.design.linking.convention import CONVENTIONS, POINTER_REGISTERS, SCALAR_REGISTERS
+
+Names = frozenset[str]
+Pattern = tuple[tuple[str, Names | int], ...]  # by role, the possible registers or the number
+
+_KINDS = ("R", "L", "P", "M", "DJ", "S", "D2", "D3", "W", "X", "Y", "AM", "BM", "CM", "DM")
+_PINNED_BY_FORMS = ("r16", "r27", "r29", "r31")
+_ARGUMENTS = (*SCALAR_REGISTERS, *POINTER_REGISTERS)
+SLOTS = ("lda", "ldb", "st", "alu", "mv", "vec")
+
+
+class Touch(NamedTuple):
+    """A read or a write, at its worst over the forms that an instruction may turn out to have."""
+
+    role: str
+    stage: int
+    sure_bypass: str | None
+    any_bypass: str | None
+
+
+class Option(NamedTuple):
+    """One way to issue an instruction."""
+
+    form: Form
+    rows: tuple[
+        tuple[int, int, int], ...
+    ]  # cycles after issue, then strong and weak claims as bits
+
+
+class Shape(NamedTuple):
+    options: tuple[Option, ...]
+    reads: tuple[Touch, ...]
+    writes: tuple[Touch, ...]
+    memory_stages: tuple[int, ...]
+    span: int  # the bundles after which anything may follow
+
+
+class Target:
+    def __init__(self, isa: Isa) -> None:
+        self.isa = isa
+        self.units = {
+            name: tuple(part.name for part in register.parts) or (name,)
+            for name, register in isa.registers.items()
+        }
+        self._by_units = {units: name for name, units in self.units.items()}
+        self.kinds = {
+            kind: frozenset(register.name for register in isa.classes[kind])
+            for kind in _KINDS
+            if kind in isa.classes
+        }
+        self.kinds |= {
+            kind: frozenset(f"{kind.lower()}{n}" for n in range(8)) for kind in ("DN", "DC")
+        }
+        self.kind_of = {name: kind for kind, names in self.kinds.items() for name in names}
+        self.convention = CONVENTIONS[isa.name]
+        self.preserved = frozenset(self.convention.callee_saved)
+        self.allocatable = frozenset(unit for name in self.kind_of for unit in self.units[name])
+        self._unit_bits = {slot: 1 << number for number, slot in enumerate(SLOTS)}
+        self._unit_bits["lng"] = self._unit_bits["alu"] | self._unit_bits["mv"]
+        self.shape = cache(self._shape)
+        self.parts = cache(self._parts)
+        self.in_order = cache(self._in_order)
+        self.limits = cache(_limits)
+        self._rules = cache(lambda form: [rule for rule in isa.usage if rule.covers(form)])
+        self._option = cache(self._make_option)
+
+    def part(self, name: str, first: int, count: int) -> str:
+        return self._by_units[self.units[name][first : first + count]]
+
+    def _parts(self, names: Names, first: int, count: int) -> Names:
+        return frozenset(self.part(name, first, count) for name in names)
+
+    def narrow(self, names: Names, first: int, count: int, wanted: Names) -> Names:
+        """Those of `names` whose given part is wanted."""
+        if self.parts(names, first, count) <= wanted:
+            return names
+        return frozenset(name for name in names if self.part(name, first, count) in wanted)
+
+    def kind(self, names: Names) -> str:
+        return self.kind_of[next(iter(names))]
+
+    def bits(self, kind: str) -> int:
+        return self.isa.registers[next(iter(self.kinds[kind]))].bits
+
+    def is_preserved(self, name: str) -> bool:
+        return not self.preserved.isdisjoint(self.units[name])
+
+    def _in_order(self, names: Names) -> Sequence[str]:
+        """The cheapest first: those that need no saving, and that nothing else asks for."""
+
+        def cost(name: str) -> tuple[bool, bool, int, list[tuple[int, str]]]:
+            units = self.units[name]
+            argument = -_ARGUMENTS.index(units[0]) if units[0] in _ARGUMENTS else -99
+            number = int("".join(filter(str.isdigit, units[0])))
+            pinned = any(unit in _PINNED_BY_FORMS for unit in units)
+            return self.is_preserved(name), pinned, argument, [(number, name)]
+
+        return sorted(names, key=cost)
+
+    def _shape(self, mnemonics: tuple[str, ...], pattern: Pattern) -> Shape | None:
+        """None if no form takes these operands."""
+        given = dict(pattern)
+        options, every = [], []
+        for mnemonic in mnemonics:
+            operands = {"b": given["a"], **given} if mnemonic == "or" else given  # as a move
+            forms = self._forms(mnemonic, operands)
+            if forms:
+                files = tuple(
+                    (role, self._samples(value))
+                    for role, value in operands.items()
+                    if not isinstance(value, int)
+                )
+                options.append(self._option(forms[0], files))
+                every += forms
+        if not options:
+            return None
+        reads, writes = _merge(every, "reads", given), _merge(every, "writes", given)
+        stages = every[0].memory_stages
+        span = max(
+            *(each.rows[-1][0] + 1 for each in options),
+            *(touch.stage for touch in writes),
+            *(touch.stage - 1 for touch in reads),
+            1,
+        )
+        return Shape(tuple(options), reads, writes, stages, span)
+
+    def _samples(self, names: Names) -> Names:
+        """A register of the same file, since all of a file claim alike."""
+        name = next(iter(names))
+        return frozenset([min(self.kinds[self.kind_of[name]]) if name in self.kind_of else name])
+
+    def _forms(self, mnemonic: str, given: Mapping[str, Names | int]) -> list[Form]:
+        forms = [
+            form
+            for form in self.isa.forms_by_mnemonic.get(mnemonic, ())
+            if (limits := self.limits(form)).keys() == given.keys()
+            and all(accepts(limit, given[role]) for role, limit in limits.items())
+        ]
+        for role, value in given.items():
+            if forms and not isinstance(value, int):
+                if not all(any(name in self.limits(f)[role] for f in forms) for name in value):
+                    return []
+        return forms
+
+    def _make_option(self, form: Form, files: tuple[tuple[str, Names], ...]) -> Option:
+        rows = {0: [self._unit_bits[form.slot], 0]}
+        for unit, stage, weak in claims(form, self._rules(form), dict(files)):
+            bit = self._unit_bits.setdefault(unit, 1 << len(self._unit_bits))
+            rows.setdefault(stage - 1, [0, 0])[weak] |= bit
+        return Option(form, tuple((at, rows[at][0], rows[at][1]) for at in sorted(rows)))
+
+
+def accepts(limit: Names | range, value: Names | int) -> bool:
+    if isinstance(value, int):
+        return isinstance(limit, range) and value in limit
+    return not isinstance(limit, range) and not limit.isdisjoint(value)
+
+
+def _limits(form: Form) -> Mapping[str, Names | range]:
+    return {
+        operand.role: operand.kind.values
+        if isinstance(operand.kind, Immediate)
+        else frozenset(register.name for register in operand.kind)
+        for operand in form.operands
+    }
+
+
+def _merge(forms: Sequence[Form], column: str, given: Mapping[str, object]) -> tuple[Touch, ...]:
+    """Status flags are left out: no instruction that we select reads one."""
+    touches: dict[tuple[str, int], Touch] = {}
+    for form in forms:
+        for role, implicit, stage, bypass in getattr(form, column):
+            if role not in given:
+                role = "a" if role == "b" else implicit
+            if not role.startswith("sr") or role == "src":
+                old = touches.get((role, stage), Touch(role, stage, bypass, bypass))
+                sure = bypass if old.sure_bypass == bypass else None
+                touches[role, stage] = Touch(role, stage, sure, old.any_bypass or bypass)
+    return tuple(touches.values())
+
+
+@cache
+def load_target(isa_name: str) -> Target:
+    return Target(load_isa(isa_name))
