@@ -49,15 +49,15 @@ class CompiledKernel(ABC):
     def run(self, *arguments: Any, **options: Any) -> Result:
         """Compile if need be, run, and update the output arrays in place.
 
-        size: the number of work items, or a tuple of them, for a kernel that asks for its id.
-        device: "npu1" or "npu2".  cores: how many share the work.  vectorise: False for scalar code.
-        The other options are those of `aieplug.single_kernel.Kernel.run`, such as profile and backend.
+        `size` counts the work items, if the kernel asks for its id. `vectorise=False` builds scalar
+        code. The other options, such as `device`, `cores`, `profile` and `backend`, are those of
+        `aieplug.single_kernel.Kernel.run`.
         """
         launch = self._launch(arguments, options)
         return launch.flow.run(*launch.arguments, **launch.options)
 
     def build(self, *arguments: Any, **options: Any) -> Build:
-        """Compile as `run` would. With no arguments: the latest build, or one for example shapes."""
+        """Compile as `run` would. With no arguments: the latest build, or else an example."""
         if self._latest and not arguments and not options:
             return self._latest
         if not arguments and not any(each.name in options for each in self.parameters):
@@ -70,7 +70,7 @@ class CompiledKernel(ABC):
         return self._launch(arguments, options).build
 
     def explain(self, *arguments: Any, **options: Any) -> str:
-        """What is uniform or varying, each access's mode, the IR, and the loops' IIs. See `build`."""
+        """What is uniform or varying, each access's mode, the IR, and the IIs. See `build`."""
         return self.build(*arguments, **options).explanation
 
     def assembly(self, *arguments: Any, **options: Any) -> str:
@@ -135,16 +135,12 @@ class CompiledKernel(ABC):
                 parameters[index] = Array(
                     old.writes, footprint, reach.fills, reach.reduction, old.dtype, old.name
                 )
-            if split.length is None:
-                parameters += [Ids.FIRST, Ids.END]
-            else:
-                parameters[split.length] = Ids.COUNT
-                del arguments[split.length]
+            parameters += [Ids.FIRST, Ids.END]
         elif kernel.size and piece is not None:
             raise UsageError(
                 f"piece= could change the answer: {self.name}'s ids share what they write"
             )
-        build = self._latest = compilation.build(device.isa, vectorise, Ids.FIRST in parameters)
+        build = self._latest = compilation.build(device.isa, vectorise, ranged=bool(split))
         granule = split.granule if split else 1
         flow = single_kernel.Kernel(
             build.object, kernel.name, parameters, library=runtime_object, granule=granule

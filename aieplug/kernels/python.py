@@ -55,7 +55,7 @@ def kernel(*, fast_math: bool = False) -> Callable[[Callable[..., None]], Compil
 def kernel(function: Any = None, *, fast_math: bool = False) -> Any:
     """Make a kernel of a function, or of the last function that some Python text defines.
 
-    With `fast_math`, float sums may be reordered, and may use the core's adder, which is not IEEE's.
+    With `fast_math`, float sums may be reordered, and use the core's adder, which is not IEEE's.
     """
     if function is None:
         return partial(kernel, fast_math=fast_math)
@@ -78,6 +78,6 @@ def _last_function(text: str) -> Any:
     names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
     if not names:
         raise CompileError("this text defines no function: start one with `def`")
-    scope: dict[str, Any] = {"aieplug": aieplug, "np": np}
+    scope: dict[str, Any] = {"__name__": file, "aieplug": aieplug, "np": np}
     exec(compile(tree, file, "exec"), scope)
     return inspect.unwrap(scope[names[-1]])

@@ -96,7 +96,8 @@ def run_on_host(
         )
         arrays = [np.asarray(argument) for argument in arguments]
         table = np.array([array.ctypes.data for array in arrays], np.uint64)
-        for current[:] in np.ndindex(*size):
+        for index in np.ndindex(*size):
+            current[:] = list(index)
             entry(table.ctypes.data)
 
 

@@ -47,7 +47,9 @@ class Tokens:
     def __init__(self, line: str, structs: dict[str, str]) -> None:
         self.line = line.strip()
         self.structs = structs  # the text of each named type
-        self._left = [token for token in reversed(_TOKEN.findall(line)) if token[0] != ";"]
+        self._left: list[str] = [
+            token for token in reversed(_TOKEN.findall(line)) if token[0] != ";"
+        ]
 
     def peek(self, ahead: int = 0) -> str:
         return self._left[-1 - ahead] if len(self._left) > ahead else ""

@@ -19,7 +19,10 @@ __all__ = ["NAMES", "library", "soften"]
 
 # A recipe is a Python function and its arguments, among which dtypes are the C parameters.
 Recipe = tuple[Any, ...]
-_INTEGERS = {"si": (np.dtype("i4"), np.dtype("u4")), "di": (np.dtype("i8"), np.dtype("u8"))}
+_INTEGERS: dict[str, tuple[np.dtype[Any], ...]] = {
+    "si": (np.dtype("i4"), np.dtype("u4")),
+    "di": (np.dtype("i8"), np.dtype("u8")),
+}
 _MEMORY = ("memcpy", "memmove", "memset")
 
 

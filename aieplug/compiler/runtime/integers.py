@@ -7,7 +7,7 @@ import numpy as np
 
 def divide(wants_remainder: bool, a: Any, b: Any) -> Any:
     """As C divides. By 0, the quotient is 0 and the remainder is `a`."""
-    word = np.uint64 if a.dtype.itemsize == 8 else np.uint32
+    word: Any = np.uint64 if a.dtype.itemsize == 8 else np.uint32
     rest, divisor, quotient = word(abs(a)), word(abs(b)), word(0)
     if rest >= divisor and divisor != 0:
         places = rest.bit_length() - divisor.bit_length()

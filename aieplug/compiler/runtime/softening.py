@@ -87,28 +87,28 @@ class _Softener:
         sign = 1 << type.bits - 1 if type.bits else 0
         if name in _ARITHMETIC or name in _FROM_C:
             return self._arithmetic(name, type, *operands)
-        match name, *operands:
-            case "fsub", a, b:
+        match name, operands:
+            case "fsub", [a, b]:
                 return self._arithmetic("fadd", type, a, builder.binary("xor", self._bits(b), sign))
-            case "fmuladd", a, b, c:
+            case "fmuladd", [a, b, c]:
                 return self._arithmetic("fadd", type, self._arithmetic("fmul", type, a, b), c)
-            case "fneg", a:
+            case "fneg", [a]:
                 return builder.binary("xor", self._bits(a), sign)
-            case "fabs", a:
+            case "fabs", [a]:
                 return builder.binary("and", self._bits(a), sign - 1)
-            case "copysign", a, b:
+            case "copysign", [a, b]:
                 magnitude = builder.binary("and", self._bits(a), sign - 1)
                 return builder.binary("or", magnitude, builder.binary("and", self._bits(b), sign))
-            case "fcmp", a, b:
+            case "fcmp", [a, b]:
                 return self._compare(it.predicate, a, b)
-            case (("minnum" | "maxnum" | "minimum" | "maximum"), a, b):
+            case (("minnum" | "maxnum" | "minimum" | "maximum"), [a, b]):
                 beyond = self._compare("olt" if name.startswith("min") else "ogt", a, b)
                 nan = b if name.endswith("num") else a
                 takes_a = builder.binary("or", beyond, self._compare("uno", nan, nan))
                 return builder.select(takes_a, self._bits(a), self._bits(b))
-            case "is", a, ir.Constant(bits=classes):
+            case "is", [a, ir.Constant(bits=classes)]:
                 return self._is_of_class(a, classes)
-            case (("fpext" | "fptrunc" | "sitofp" | "uitofp" | "fptosi" | "fptoui"), a):
+            case (("fpext" | "fptrunc" | "sitofp" | "uitofp" | "fptosi" | "fptoui"), [a]):
                 return self._convert(name, a, type)
         return None
 

@@ -1,6 +1,7 @@
 """A C function's parameters, from the debugging metadata: the IR alone has no signs or `const`."""
 
 import re
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -53,7 +54,7 @@ def _without(wrappers: set[str], node: str, metadata: Metadata) -> tuple[str, li
     return node, tags
 
 
-def _dtype(node: str, metadata: Metadata) -> np.dtype[np.generic]:
+def _dtype(node: str, metadata: Metadata) -> np.dtype[Any]:
     kind = _KINDS.get(metadata.field(node, "encoding").removeprefix("DW_ATE_").split("_")[0])
     if not kind:
         return ANY

@@ -4,7 +4,6 @@ import ast
 import inspect
 import typing
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
@@ -22,7 +21,7 @@ from aieplug.compiler.frontends.python.statements import Translator
 from aieplug.errors import UsageError
 
 _ROLES: dict[Any, Any] = {language.In: "in", language.Out: "out", language.InOut: "inout"}
-_PYTHON_TYPES: dict[Any, Any] = {int: np.int32, float: np.float32}
+_PYTHON_TYPES: dict[Any, Any] = {int: np.int32, float: np.float64}
 
 
 class PythonFrontEnd:
@@ -87,7 +86,8 @@ class PythonFrontEnd:
         pointer = ir.Argument(ir.PTR, name, {"noalias"})
         context.function.arguments.append(pointer)
         why = f"{name} is an input: declare it aieplug.Out or aieplug.InOut to write to it"
-        return Array(name, pointer, dtype, parameter.shape, why * (parameter.role == "in"))
+        why *= parameter.role == "in"
+        return Array(name, pointer, dtype, parameter.shape, why, offsets=np.array(0))
 
 
 def lower(function: FunctionType, arguments: Sequence[Any], size: Any = ()) -> ir.ScalarKernel:

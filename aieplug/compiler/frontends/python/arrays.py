@@ -22,6 +22,7 @@ class Array:
     shape: tuple[int, ...]
     why_read_only: str = ""
     weak: bool = False  # made from a list of Python's numbers
+    offsets: Any = None  # samples of where it starts in an argument, if it is part of one
 
     @property
     def size(self) -> int:
@@ -43,13 +44,23 @@ class Array:
                 "indices: pass an array with more, or work out one index"
             )
         offset: ir.Value = ir.Constant(ir.I32, 0)
-        for axis, index in enumerate(indices):
-            value = self._index(builder, axis, numbers.number(index), reached)
+        offsets = self.offsets
+        for axis, index in enumerate(map(numbers.number, indices)):
+            value = self._index(builder, axis, index, reached)
             stride = prod(self.shape[axis + 1 :]) * self.dtype.itemsize
             step = builder.binary("mul", value, stride, ["nsw"])
             offset = builder.binary("add", offset, step, ["nsw"])
+            is_sampled = offsets is not None and index.samples is not None
+            offsets = offsets + stride * index.samples if is_sampled else None
         pointer = builder.ptradd(self.pointer, offset, ["inbounds"])
-        return replace(self, pointer=pointer, shape=self.shape[len(indices) :])
+        return replace(self, pointer=pointer, shape=self.shape[len(indices) :], offsets=offsets)
+
+    def is_shared(self, size: tuple[int, ...]) -> bool:
+        """Whether the work items along some dimension all have this element, in no set order."""
+        if self.offsets is None:
+            return False
+        extents = np.shape(self.offsets)[::-1] + (1,) * len(size)
+        return any(extent == 1 < count for extent, count in zip(extents, size, strict=False))
 
     def _index(self, builder: ir.Builder, axis: int, index: Number, reached: Any) -> ir.Value:
         if index.dtype.kind not in "iu":

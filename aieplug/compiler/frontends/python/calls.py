@@ -161,8 +161,8 @@ def _promoted(context: Context, a: Number, b: Number) -> tuple[Number, ...]:
     return tuple(numbers.cast(context.builder, x, numbers.promote(a, b)[0]) for x in (a, b))
 
 
-def _absolute(context: Context, x: Any) -> Any:
-    builder, x = context.builder, number(x)
+def _absolute(context: Context, given: Any) -> Number:
+    builder, x = context.builder, number(given)
     if x.is_float:
         return Number(builder.intrinsic("fabs", x.value), x.dtype, x.weak)
     if x.weak and x.bounds:
@@ -170,8 +170,8 @@ def _absolute(context: Context, x: Any) -> Any:
     return Number(operators.absolute(builder, x.value), x.dtype, x.weak) if x.is_signed else x
 
 
-def _float_function(name: str, context: Context, x: Any, *others: Any) -> Number:
-    builder, x = context.builder, number(x)
+def _float_function(name: str, context: Context, first: Any, *others: Any) -> Number:
+    builder, x = context.builder, number(first)
     if not x.is_float and name in ("floor", "ceil", "trunc"):
         return x
     dtype = numbers.promote(x, number(others[0]))[0] if others else x.dtype
@@ -261,7 +261,7 @@ def _filled(value: int, context: Context, shape: Any, dtype: Any = None) -> Inli
 
 
 def _array(context: Context, values: Any, dtype: Any = None) -> Inline:
-    shape, first = [], values
+    shape, first = list[int](), values
     while isinstance(first, tuple | list) and first:
         shape, first = [*shape, len(first)], first[0]
     if dtype is None and not getattr(first, "weak", False):

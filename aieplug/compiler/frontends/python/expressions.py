@@ -50,6 +50,13 @@ def is_known(value: Any) -> bool:
     return not isinstance(value, Number | Array | Range | Method | calls.Zipped)
 
 
+def _is_helper(function: Any) -> bool:
+    module = (getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
+    if isinstance(function, FunctionType):  # one that `exec` made may claim to be built in
+        return module != "numpy"
+    return module not in _LIBRARIES and not isinstance(function, type)
+
+
 def evaluated(function: Any, *arguments: Any, **keywords: Any) -> Any:
     """Let Python work something out now."""
     is_huge = function in (operator.pow, pow, operator.lshift) and isinstance(arguments[-1], int)
@@ -104,13 +111,11 @@ class Expressions:
             return self._built_in(calls.METHODS[function.name], function.owner, *arguments)
         if not callable(function):
             raise Refusal("this is not a function")
-        module = getattr(function, "__module__", None) or type(function).__module__
-        in_library = module.partition(".")[0] in _LIBRARIES
         if function is print:
             raise Refusal('a tile cannot print: write aieplug.printf("x=%d\\n", x)')
         if function in calls.ON_THE_TILE:
             return self._built_in(calls.ON_THE_TILE[function], *arguments, **keywords)
-        if not in_library and not isinstance(function, type):
+        if _is_helper(function):
             return self.inline(getattr(function, "__wrapped__", function), arguments, keywords)
         if is_known((*arguments, *keywords.values())):
             return evaluated(function, *arguments, **keywords)
@@ -259,9 +264,10 @@ class Expressions:
             raise Refusal("a kernel has no slices: loop over the indices with range")
         if numbers.is_number(owner):
             raise Refusal(f"{name} is one number, and has no elements: check the array's shape")
-        if not isinstance(owner, Array):
-            owner = constant_array(self.context.module, name, owner)
-        return owner.at(self.builder, indices, self.context.reached)
+        array = (
+            owner if isinstance(owner, Array) else constant_array(self.context.module, name, owner)
+        )
+        return array.at(self.builder, indices, self.context.reached)
 
     def items(self, iterable: Any) -> Iterator[Any]:
         """The items of something whose length is known while compiling."""

@@ -110,8 +110,8 @@ def _divide(builder: ir.Builder, x: ir.Value, y: ir.Value, signed: bool) -> tupl
         quotient = builder.binary("udiv", builder.binary("xor", x, sign), y)
         quotient = builder.binary("xor", quotient, sign)
         return quotient, builder.binary("sub", x, builder.binary("mul", quotient, y))
-    magnitude, differ = y, ir.Constant(x.type, 0)
-    dividend = x
+    dividend, magnitude = x, y
+    differ: ir.Value = ir.Constant(x.type, 0)
     if signed:
         # On magnitudes, so that nothing overflows. Signs that differ round the magnitude up.
         dividend, magnitude = (absolute(builder, each) for each in (x, y))

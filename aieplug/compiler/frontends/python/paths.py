@@ -40,7 +40,7 @@ def common(a: Any, b: Any) -> Any:
         return tuple(map(common, a, b))
     if isinstance(a, Array) and isinstance(b, Array) and (a.dtype, a.shape) == (b.dtype, b.shape):
         why = a.why_read_only or b.why_read_only
-        return replace(a, pointer=ir.Undefined(ir.PTR), why_read_only=why)
+        return replace(a, pointer=ir.Undefined(ir.PTR), why_read_only=why, offsets=None)
     if not (numbers.is_number(a) and numbers.is_number(b)):
         return MIXED
     a, b = numbers.number(a), numbers.number(b)
@@ -101,12 +101,19 @@ def join(function: ir.Function, paths: Sequence[Path], line: ir.SourceLine | Non
     return meeting
 
 
+def blank(value: Any) -> Any:
+    """The pattern of a variable that a loop will change."""
+    if type(value) is tuple:
+        return tuple(map(blank, value))
+    return common(value, replace(numbers.number(value))) if numbers.is_number(value) else value
+
+
 def kind(value: Any) -> Any:
     """What must not change from one turn of a loop to the next."""
     if isinstance(value, tuple):
         return tuple(map(kind, value))
     if isinstance(value, Number):
-        return value.dtype, value.weak, isinstance(value.value, ir.Undefined)
+        return value.dtype, value.weak, value.bounds
     if isinstance(value, Array):
         return value.why_read_only, isinstance(value.pointer, ir.Undefined)
     return type(value)

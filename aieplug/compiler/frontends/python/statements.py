@@ -5,7 +5,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
@@ -42,7 +42,8 @@ _INSTEAD: dict[type[ast.AST], str] = {
     ast.Raise: "report with aieplug.printf, and `return`",
     ast.Match: "write `if` and `elif`",
 }
-_helper_source = cache(source_of)
+_helper_source = lru_cache(maxsize=256)(source_of)
+_Fork = tuple[list[Path], list[Path]]  # the paths that stay in a loop, and those that leave it
 
 
 @dataclass
@@ -140,9 +141,8 @@ class Translator(Expressions):
         place = self._place(node.target)
         old = place if place.shape else place.load(self.builder)
         new = number(self.call(operation, old, self.value(node.value)))
-        is_sum = isinstance(new.value, ir.Instruction) and new.value.op in ("fadd", "fsub")
-        if is_sum and self.context.size and isinstance(new.value, ir.Instruction):
-            new.value.flags |= {"reassoc"}  # work items have no order
+        if isinstance(new.value, ir.Instruction) and place.is_shared(self.context.size):
+            new.value.flags |= {"reassoc"} if new.value.op in ("fadd", "fsub") else set()
         place.store(self.builder, new)
 
     def _Expr(self, node: ast.Expr) -> None:
@@ -183,47 +183,46 @@ class Translator(Expressions):
             context.reached = before
 
     def _While(self, node: ast.While) -> None:
-        self._loop(node, lambda: self.context.fork(self.value(node.test)), lambda: None)
+        context, start = self.context, self.context.leave()
+        finished, breaks = self._loop(
+            node,
+            start,
+            lambda: context.fork(self.value(node.test)),
+            lambda: ([context.leave()], []),
+        )
+        self._after_loop(node, finished, breaks, start.reached)
 
     def _For(self, node: ast.For) -> None:
         iterable = self.value(node.iter)
         is_table = isinstance(iterable, np.ndarray) and iterable.size > 64
         if not is_table and not isinstance(iterable, range | Range | Array | calls.Zipped):
             return self._unrolled(node, iterable)
-        context, builder = self.context, self.builder
-        counter = f"{_COUNTER}.{context.depth}"
+        context, counter = self.context, f"{_COUNTER}.{self.context.depth}"
         count, item = self._sequence(iterable)
-        if is_known(count) and count == 0:
-            return self._block(node.orelse)
-        turns = number(count)
-        ends_early = contains(node, ast.Break, ast.Return)
-        samples = context.counts(
-            context.depth, 1 if ends_early or turns.samples is None else turns.samples
-        )
+        turns, ends_early = number(count).samples, contains(node, ast.Break, ast.Return)
+        samples = context.counts(context.depth, 1 if ends_early or turns is None else turns)
 
-        def enter() -> tuple[list[Path], list[Path]]:
-            turn = number(context.variables[counter])
+        def enter() -> _Fork:
             bounds = (0, count - 1) if is_known(count) else None
-            turn = Number(turn.value, INT32, True, None, bounds, samples)
-            inside, outside = context.fork(
-                self.call(operator.lt, replace(turn, bounds=None), count)
+            turn = Number(
+                number(context.variables[counter]).value, INT32, True, None, bounds, samples
             )
-            context.resume(*inside)
             self.assign(node.target, item(turn))
-            return [context.leave()], outside
+            return [context.leave()], []
 
-        def advance() -> None:
-            turn = builder.binary(
-                "add", number(context.variables[counter]).value, 1, ["nsw", "nuw"]
-            )
+        def again() -> _Fork:
+            turn = self.builder.binary("add", number(context.variables[counter]).value, 1, ["nsw"])
             context.variables[counter] = Number(turn, INT32, True)
+            return context.fork(self.call(operator.lt, context.variables[counter], count))
 
-        context.variables[counter] = 0
-        if is_known(count) and isinstance(node.target, ast.Name) and isinstance(iterable, range):
-            context.variables[node.target.id] = iterable.start  # so it has a value after the loop
+        before, context.variables[counter] = context.reached, 0
+        starts, skipped = context.fork(self.call(operator.gt, count, 0))
         context.depth += 1
-        self._loop(node, enter, advance, counter)
+        finished, breaks = (
+            self._loop(node, starts[0], enter, again, counter) if starts else ([], [])
+        )
         context.depth -= 1
+        self._after_loop(node, skipped + finished, breaks, before)
 
     def _sequence(self, iterable: Any) -> tuple[Any, Callable[[Number], Any]]:
         """The number of items, and a way to emit the item of a turn."""
@@ -272,15 +271,16 @@ class Translator(Expressions):
     def _loop(
         self,
         node: ast.For | ast.While,
-        enter: Callable[[], tuple[list[Path], list[Path]]],
-        advance: Callable[[], None],
+        start: Path,
+        enter: Callable[[], _Fork],
+        again: Callable[[], _Fork],
         *counters: str,
-    ) -> None:
-        """Translate the body again and again, until its variables' types stop changing."""
+    ) -> tuple[list[Path], list[Path]]:
+        """Translate the body until its variables' types stop changing. Gives the paths that finish
+        and those that break. `enter` and `again` are the tests before and after the body."""
         context, outer, blocks = self.context, self.jumps, self.context.function.blocks
-        start = context.leave()
         carried = [name for name in (*assigned_names(node), *counters) if name in start.variables]
-        patterns = {name: start.variables[name] for name in carried}
+        patterns = {name: paths.blank(start.variables[name]) for name in carried}
         made = len(blocks), len(self.returns)
         while True:
             builder = ir.Builder(context.function.add_block("loop"), self.builder.line)
@@ -288,23 +288,25 @@ class Translator(Expressions):
             header = Path(builder.block, start.variables | phis, start.reached)
             context.resume(header)
             self.jumps = _Jumps()
-            inside, outside = enter()
+            inside, finished = enter()
             context.resume(*self._through(inside, node.body), *self.jumps.continues)
-            if not context.is_live:
-                latches = []
-                break
-            advance()
-            latches = [context.leave()]
+            latches, ended = again() if context.is_live else ([], [])
             wider = {
-                name: paths.unbounded(paths.common(patterns[name], latches[0].variables[name]))
+                name: paths.unbounded(paths.common(patterns[name], latch.variables[name]))
+                for latch in latches
                 for name in carried
             }
-            if all(paths.kind(wider[name]) == paths.kind(patterns[name]) for name in carried):
+            if all(paths.kind(wider[name]) == paths.kind(patterns[name]) for name in wider):
                 break
             patterns = wider
             del blocks[made[0] :], self.returns[made[1] :]
         for path in (start, *latches):
             paths.arrive(path, header, self.builder.line)
         breaks, self.jumps = self.jumps.breaks, outer
-        context.resume(*self._through(outside, node.orelse), *breaks)
-        context.reached = np.False_ if contains(node, ast.Return) else start.reached
+        return finished + ended, breaks
+
+    def _after_loop(
+        self, node: ast.For | ast.While, finished: list[Path], breaks: list[Path], reached: Any
+    ) -> None:
+        self.context.resume(*self._through(finished, node.orelse), *breaks)
+        self.context.reached = np.False_ if contains(node, ast.Return) else reached
