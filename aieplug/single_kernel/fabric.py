@@ -1,7 +1,7 @@
 """The design that carries records to the cores and back.
 
-A run's arrays are the arriving records, the leaving ones, and the resident one. Cores fill the
-columns evenly. Where a column has several, its memory tile relays their records.
+A run's arrays are the arriving records, the leaving ones, the resident one and the trace. Cores
+fill the columns evenly. Where a column has several, its memory tile relays their records.
 """
 
 import struct
@@ -14,16 +14,32 @@ from aieplug.arch.registers import MEMORY
 from aieplug.cache import cached
 from aieplug.design.image import MM2S, S2MM, Image
 from aieplug.design.linking import DATA_START, Program
+from aieplug.single_kernel import tracing
 from aieplug.single_kernel.caller import DONE, FREE, FULL, RESIDENT_FULL
 from aieplug.single_kernel.memory import ARRIVING, LEAVING, Buffer, Travel
 
-_ARRIVING_ARRAY, _LEAVING_ARRAY, _RESIDENT_ARRAY = range(3)
+_ARRIVING_ARRAY, _LEAVING_ARRAY, _RESIDENT_ARRAY, _TRACE_ARRAY = range(4)
 _LENGTH = struct.Struct("<I")
 
 
 class Built(NamedTuple):
     xclbin: bytes
     instructions: bytes
+
+
+class Outline(NamedTuple):
+    """All that a design depends on, beside its program."""
+
+    device: Device
+    buffers: tuple[Buffer, ...]
+    cores: int
+    rounds: int
+    traced: bool
+
+    @property
+    def trace_size(self) -> int:
+        """Of the part of the trace's array that is kept."""
+        return len(_columns(self.device, self.cores)) * tracing.KEPT_BYTES
 
 
 class _Step(NamedTuple):
@@ -56,36 +72,38 @@ def record_rows(device: Device, cores: int, rounds: int) -> list[list[int]]:
 
 
 @lru_cache(32)
-def build(
-    device: Device, program: Program, buffers: tuple[Buffer, ...], cores: int, rounds: int
-) -> Built:
+def build(outline: Outline, program: Program) -> Built:
     def make() -> bytes:
-        xclbin, instructions = _built(device, program, buffers, cores, rounds)
+        xclbin, instructions = _built(outline, program)
         return _LENGTH.pack(len(xclbin)) + xclbin + instructions
 
-    item = cached("design", repr((device, buffers, cores, rounds)).encode() + program.elf, make)
+    item = cached("design", repr(outline).encode() + program.elf, make)
     end = _LENGTH.size + _LENGTH.unpack_from(item)[0]
     return Built(item[_LENGTH.size : end], item[end:])
 
 
-def _built(
-    device: Device, program: Program, buffers: Sequence[Buffer], cores: int, rounds: int
-) -> Built:
+def _built(outline: Outline, program: Program) -> Built:
+    device, buffers, cores, rounds, traced = outline
     columns = _columns(device, cores)
     image = Image(len(columns), device)
     arriving, leaving, resident = (
         sum(each.size for each in buffers if each.travel in travels)
         for travels in (ARRIVING, LEAVING, [Travel.RESIDENT])
     )
+    if traced:
+        tracing.start_traces(image, columns, _TRACE_ARRAY)
     start = 0
     for x, tiles in enumerate(columns):
+        sharer = tiles[0] if traced and len(tiles) == tracing.LANES else None
+        if traced:
+            tracing.route_traces(image, tiles, 1 if sharer else None)
         for tile in tiles:
-            _load_core(image, tile, program, buffers)
+            _load_core(image, tile, program, buffers, as_packets=tile == sharer)
         if len(tiles) == 1:
             image.route((x, 0), "dma0", tiles[0], "dma0")
             image.route(tiles[0], "dma0", (x, 0), "dma0")
         else:
-            _relay(image, tiles, arriving, leaving)
+            _relay(image, tiles, arriving, leaving, sharer)
         count = rounds * len(tiles)
         for way, array, size in (S2MM, _LEAVING_ARRAY, leaving), (MM2S, _ARRIVING_ARRAY, arriving):
             place = {"buffer": array, "offset": start * size, "length": count * size // 4}
@@ -98,10 +116,14 @@ def _built(
         start += count
     for x in range(len(columns)):
         image.stream.wait(x, S2MM, 0)
+    if traced:
+        tracing.stop_traces(image, columns)
     return Built(image.xclbin(), image.instructions())
 
 
-def _load_core(image: Image, tile: Tile, program: Program, buffers: Sequence[Buffer]) -> None:
+def _load_core(
+    image: Image, tile: Tile, program: Program, buffers: Sequence[Buffer], as_packets: bool
+) -> None:
     image.program(tile, program.code)
     image.data(tile, program.data_address - DATA_START, program.data)
     for travel, lock in FREE.items():
@@ -114,7 +136,7 @@ def _load_core(image: Image, tile: Tile, program: Program, buffers: Sequence[Buf
     ):
         steps = list(_steps([each for each in buffers if each.travel in travels], way, lock))
         if steps:
-            _ring(image, tile, way, channel, first, steps)
+            _ring(image, tile, way, channel, first, steps, as_packets and way == MM2S)
         first += len(steps)
 
 
@@ -131,8 +153,10 @@ def _steps(buffers: Sequence[Buffer], way: bool, lock: int) -> Iterator[_Step]:
             yield _Step(addresses[n], size, *locks)
 
 
-def _relay(image: Image, tiles: Sequence[Tile], arriving: int, leaving: int) -> None:
-    """Each core has room for one record each way here, beside the two in its own memory."""
+def _relay(
+    image: Image, tiles: Sequence[Tile], arriving: int, leaving: int, sharer: Tile | None
+) -> None:
+    """Each core has room here for one record each way. The `sharer` has its way back already."""
     column = tiles[0][0]
     shim, relay = (column, 0), (column, 1)
     half = len(MEMORY.descriptors) // 2
@@ -152,7 +176,8 @@ def _relay(image: Image, tiles: Sequence[Tile], arriving: int, leaving: int) -> 
             shared.append(fill if towards_cores else drain)
             ring(MM2S if towards_cores else S2MM, channel, [drain if towards_cores else fill])
             ends = (relay, f"dma{channel}"), (tile, "dma0")
-            image.route(*ends[not towards_cores], *ends[towards_cores])
+            if towards_cores or tile != sharer:
+                image.route(*ends[not towards_cores], *ends[towards_cores])
             address, lock = address + size, lock + 2
         ring(S2MM if towards_cores else MM2S, 0, shared)
     image.route(shim, "dma0", relay, "dma0")
@@ -160,10 +185,18 @@ def _relay(image: Image, tiles: Sequence[Tile], arriving: int, leaving: int) -> 
 
 
 def _ring(
-    image: Image, tile: Tile, way: bool, channel: int, first: int, steps: Sequence[_Step]
+    image: Image,
+    tile: Tile,
+    way: bool,
+    channel: int,
+    first: int,
+    steps: Sequence[_Step],
+    as_packets: bool = False,
 ) -> None:
     for number, (address, size, acquire, release) in enumerate(steps):
         fields = {"address": address // 4, "length": size // 4}
+        if as_packets:
+            fields |= {"packet": 1, "packet_id": tracing.RECORD_PACKET}
         if acquire is not None:
             fields |= {"acquire_lock": acquire, "acquire_value": -1}
         if release is not None:

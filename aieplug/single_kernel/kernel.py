@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from types import EllipsisType
 
+import numpy as np
+
 from aieplug.arch.devices import DEVICES, Device
 from aieplug.arch.isa import load_isa
 from aieplug.arch.statement import SYMBOL
-from aieplug.backend import Backend
+from aieplug.backend import SIMULATOR, Backend, default_backend, load_backend
 from aieplug.compiler.building import runtime_object
 from aieplug.design.linking import Library, ObjectFile, assemble_object, read_object
 from aieplug.errors import UsageError
@@ -19,10 +21,11 @@ from aieplug.runner import Runner
 from aieplug.single_kernel.arguments import bind, guess_parameters, kind_of
 from aieplug.single_kernel.caller import linked
 from aieplug.single_kernel.division import Name, divide, whole_number
-from aieplug.single_kernel.fabric import build, core_count
+from aieplug.single_kernel.fabric import Outline, build, core_count
 from aieplug.single_kernel.plan import Planner
 from aieplug.single_kernel.records import Records
 from aieplug.single_kernel.signature import Argument, Parameter
+from aieplug.single_kernel.tracing import SPILL_BYTES
 
 # Several lines of text are assembly. A path leads to an object, to assembly, or to C++ for Peano.
 Source = ObjectFile | bytes | str | Path
@@ -89,13 +92,22 @@ class Kernel:
         program = linked(objects, self.function, kinds, self._library, self._stack_size)
         plan = Planner(division, program, log_size).plan(cores, self._granule)
         records = Records(plan, device)
-        built = build(device, program, plan.memory.buffers, plan.cores, plan.rounds)
+        arrays, trace = [records.arriving, records.leaving, records.resident], None
+        if not isinstance(backend, Backend):
+            backend = load_backend(backend or default_backend())
+        traced = profile and backend.name != SIMULATOR  # which counts by itself
+        outline = Outline(device, plan.memory.buffers, plan.cores, plan.rounds, traced)
+        if traced:
+            arrays.append(np.zeros(outline.trace_size + SPILL_BYTES, np.uint8))
+            trace = arrays[-1][: outline.trace_size]
+        built = build(outline, program)
         # Loading anew means that no run sees what another left in its variables.
         with Runner(
             built.xclbin, built.instructions, elfs=[program.elf], backend=backend, checks=checks
         ) as runner:
-            arrays = [records.arriving, records.leaving, records.resident]
-            result = runner.run(*arrays, log=records.log, profile=profile, timeout=timeout)
+            result = runner.run(
+                *arrays, log=records.log, trace=trace, profile=profile, timeout=timeout
+            )
         records.unpack()
         return result
 
