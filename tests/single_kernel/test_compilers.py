@@ -47,6 +47,13 @@ def test_chess_multiplies_a_batch_of_matrices(corpus):
     np.testing.assert_array_equal(c, expected)
 
 
+def test_the_runtime_serves_an_objects_call_of_memset(corpus):
+    out = np.ones(1025, np.int32)
+    path = corpus("objects/aie2") / "chess_matmul__mm_b_row_maj_32x32x32_i8_i32.o"
+    Kernel(path, "zero_scalar_i32").run(out, backend="sim")
+    assert out.tolist() == [0] * 1024 + [1]
+
+
 FAKE = """#!{python}
 import json, pathlib, sys
 here = pathlib.Path(__file__).parent
