@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from aieplug.arch.devices import Tile
 from aieplug.errors import FormatError
@@ -20,6 +21,11 @@ def busy_cycles(lines: Iterable[Line]) -> int:
     return sum((line.cycles or 0) - line.waiting for line in lines)
 
 
+def weight(lines: Sequence[Line]) -> tuple[int, int]:
+    """For ranking. Without counts, the code with the most vector work is the likely kernel."""
+    return busy_cycles(lines), sum(op.is_vector for line in lines for op in line.operations)
+
+
 @dataclass(frozen=True)
 class Routine:
     """A function, with the counts of all the cores that ran it."""
@@ -32,7 +38,7 @@ class Routine:
     def name(self) -> str:
         return plain_name(self.function.name)
 
-    @property
+    @cached_property
     def busy(self) -> int:
         return busy_cycles(self.function.lines)
 
@@ -66,7 +72,7 @@ class Hotspots:
             for loop in routine.function.loops
             if loop.is_innermost and loop.iterations != 0
         ]
-        return sorted(loops, key=lambda pair: -busy_cycles(pair[1].lines))
+        return sorted(loops, key=lambda pair: weight(pair[1].lines), reverse=True)
 
     def source_lines(self) -> list[tuple[SourcePlace, list[Line]]]:
         """Each line that ran, with its bundles, the busiest first."""
@@ -78,6 +84,10 @@ class Hotspots:
         return sorted(lines.items(), key=lambda pair: -busy_cycles(pair[1]))
 
 
+def _ranked(routines: Iterable[Routine]) -> list[Routine]:
+    return sorted(routines, key=lambda each: weight(each.function.lines), reverse=True)
+
+
 def analysis_hotspots(builds: Sequence[Analysis]) -> Hotspots:
     names = ("before", "after") if len(builds) > 1 else ("",)
     routines = [
@@ -87,7 +97,7 @@ def analysis_hotspots(builds: Sequence[Analysis]) -> Hotspots:
         for function in program.functions
     ]
     warnings = [warning for analysis in builds for warning in analysis.warnings]
-    return Hotspots(sorted(routines, key=lambda each: -each.busy), warnings)
+    return Hotspots(_ranked(routines), warnings)
 
 
 def hotspots(profile: Profile) -> Hotspots:
@@ -133,11 +143,12 @@ def _gather(
             for tile, run in own:
                 if not counted or any(line.address in run.executions for line in function.lines):
                     copies[shape].append((tile, run, function))
+    groups = [sorted(own, key=lambda copy: copy[0]) for own in copies.values()]
     routines = [
         _summed(own) if counted else Routine(own[0][2], {tile: 0 for tile, _, _ in own})
-        for own in copies.values()
+        for own in groups
     ]
-    return Hotspots(sorted(routines, key=lambda each: -each.busy), list(dict.fromkeys(warnings)))
+    return Hotspots(_ranked(routines), list(dict.fromkeys(warnings)))
 
 
 def _summed(copies: Sequence[tuple[Tile, ProgramProfile, Function]]) -> Routine:

@@ -19,7 +19,7 @@ class Cell:
     figure: str
     caption: str
     split: Mapping[str, int]  # cycles by state
-    details: Sequence[Table]  # none for a tile that is not used
+    details: Sequence[Table]  # none if nothing is known of the tile
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def _cell(profile: Profile, spots: Hotspots, tile: Tile, kind: str, shared: list
         *tables.traced_events(profile, tile),
     ]
     details = [table for table in details if table.rows]
-    figure, caption = "", ("traced" if own.cycles else "in use") if details else "unused"
+    figure, caption = "", ("traced" if own.cycles else "programmed") if details else "no data"
     if own.bundles is not None:
         figure, caption = share(own.bundles, own.cycles), "computing"
     elif own.intervals:

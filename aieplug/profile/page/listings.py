@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from aieplug.profile.hotspots import Hotspots, Routine, busy_cycles
+from aieplug.profile.hotspots import Hotspots, Routine, busy_cycles, weight
 from aieplug.profile.microcode import Finding, Loop
 from aieplug.profile.microcode.code import Line
 from aieplug.profile.tables import where
@@ -28,8 +28,12 @@ class Concern(NamedTuple):
 
     routine: Routine
     loop: Loop | None
-    busy: int
+    lines: Sequence[Line]
     findings: Sequence[Finding]
+
+    @property
+    def busy(self) -> int:
+        return busy_cycles(self.lines)
 
 
 class Listings:
@@ -37,8 +41,7 @@ class Listings:
         self.busy = spots.busy
         self.routines: list[Routine] = []
         room = _BUNDLES
-        # Without counts, what has findings is the most worth a look.
-        for routine in sorted(spots.routines, key=lambda x: (-x.busy, not x.function.all_findings)):
+        for routine in spots.routines:
             if len(routine.function.lines) <= room or not self.routines:
                 self.routines.append(routine)
                 room -= len(routine.function.lines)
@@ -46,7 +49,8 @@ class Listings:
         self._numbers = {id(routine): number for number, routine in enumerate(self.routines)}
         concerns = sorted(
             (each for routine in spots.routines for each in _concerns(routine)),
-            key=lambda each: -each.busy,
+            key=lambda each: weight(each.lines),
+            reverse=True,
         )
         self.concerns, self.concern_count = concerns[:_CONCERNS], len(concerns)
 
@@ -82,10 +86,11 @@ class Listings:
 
 def _concerns(routine: Routine) -> Iterator[Concern]:
     if routine.function.findings:
-        yield Concern(routine, None, routine.busy, routine.function.findings)
+        yield Concern(routine, None, routine.function.lines, routine.function.findings)
     for loop in routine.function.loops:
         if loop.findings and loop.iterations != 0:
             # An outer loop's findings are about its own bundles.
-            inner = [x for x in routine.function.loops if x.parent == loop.first and x is not loop]
-            busy = busy_cycles(loop.lines) - sum(busy_cycles(each.lines) for each in inner)
-            yield Concern(routine, loop, busy, loop.findings)
+            nested = (each for each in routine.function.loops if each.depth > loop.depth)
+            inner = {line.address for each in nested for line in each.lines}
+            own = [line for line in loop.lines if line.address not in inner]
+            yield Concern(routine, loop, own, loop.findings)

@@ -21,8 +21,8 @@ function setUpLinks() {
   });
   for (const listing of all(".listing")) {
     listing.addEventListener("toggle", () => {
-      const row = listing.querySelector(".hottest, .loop");
-      if (listing.open && row && !listing.dataset.placed) showRow(listing.querySelector(".hottest") ?? row);
+      const row = listing.querySelector(".hottest") ?? listing.querySelector(".loop");
+      if (listing.open && row && !listing.dataset.placed) showRow(row);
     });
   }
 }
