@@ -4,6 +4,7 @@ Processor time with checks over that without, for a first run with an empty cach
 """
 
 import argparse
+import functools
 import os
 import tempfile
 import time
@@ -22,31 +23,39 @@ def timed(action, *arguments):
     return time.process_time() - start, result
 
 
-def measure(name):
-    """Seconds for the first run and for the best warm one, without checks and with them."""
+def with_checks(case, checks):
+    return corpus_runner(case, checks), {}
+
+
+def measure(name, prepare):
+    """Seconds for the first run and for the best warm one, without an option and with it.
+
+    `prepare` gives a runner, and the keywords for its runs.
+    """
     case = Case(name, gather(name))
     buffers = case.buffers(np.random.default_rng(0))
     runners, first, warm = [], [], [float("inf")] * 2
-    for checks in False, True:
-        loading, runner = timed(corpus_runner, case, checks)
-        first.append(loading + timed(runner.run, *buffers)[0])
-        runners.append(runner)
+    for option in False, True:
+        loading, (runner, keywords) = timed(prepare, case, option)
+        run = functools.partial(runner.run, *buffers, **keywords)
+        first.append(loading + timed(run)[0])
+        runners.append((runner, run))
     for _ in range(WARM_RUNS):
-        for index, runner in enumerate(runners):  # in turn, so that both meet the same noise
+        for index, (runner, run) in enumerate(runners):  # in turn, so both meet the same noise
             if case.runs == 1:
                 runner.reset()
-            warm[index] = min(warm[index], timed(runner.run, *buffers)[0])
+            warm[index] = min(warm[index], timed(run)[0])
     return first, warm
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def report(description, prepare):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("patterns", nargs="*", default=["npu1/*"])
     names = [name for pattern in parser.parse_args().patterns for name in case_names(pattern)]
     print("| Design | First, s | Ratio | Warm, ms | Ratio |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as os.environ["AIEPLUG_CACHE"]:
         for name in names:
-            first, warm = measure(name)
+            first, warm = measure(name, prepare)
             cells = f"{first[0]:.2f} | {first[1] / first[0]:.2f}"
             print(
                 f"| {name} | {cells} | {1e3 * warm[0]:.2f} | {warm[1] / warm[0]:.2f} |", flush=True
@@ -54,4 +63,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    report(__doc__, with_checks)

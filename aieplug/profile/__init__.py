@@ -42,7 +42,7 @@ class ChannelProfile:
     bytes: int
     descriptors: int  # finished
     cycles: Mapping[str, int]  # "running", "lock", "stream", "starting" and "idle"
-    spans: Sequence[Span] = ()  # of each of those but "idle"
+    spans: Sequence[Span] = field(default=(), repr=False)  # of each of those but "idle"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +55,10 @@ class TileProfile:
     stalls: Mapping[str, int] = field(default_factory=dict)  # the core's, by cause, such as "lock"
     # By switch port, such as "to dma0", the cycles spent "running", "stalled" or "idle".
     ports: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    programs: Sequence[ProgramProfile] = ()  # several, if the core was given another in mid-run
-    spans: Sequence[Span] = ()  # the core's: "compute" (with memory stalls), or a stall's cause
+    # Several, if the core was given another in mid-run.
+    programs: Sequence[ProgramProfile] = field(default=(), repr=False)
+    # The core's: "compute", which takes in memory stalls, or another stall's cause.
+    spans: Sequence[Span] = field(default=(), repr=False)
     channels: Mapping[str, ChannelProfile] = field(default_factory=dict)  # such as "s2mm0"
     loaded_bytes: int | None = None  # by the core
     stored_bytes: int | None = None
@@ -76,7 +78,7 @@ class Profile:
     tiles: Mapping[Tile, TileProfile]
     host_seconds: float | None = None  # on a board, from submission to completion
     notes: Sequence[str] = ()  # such as how to measure more
-    trace: Trace | None = None  # every traced event
+    trace: Trace | None = field(default=None, repr=False)  # every traced event
     # By level: what DMAs moved at "host", "memory tile" and "tile memory", and the "core" accesses.
     traffic: Mapping[str, Traffic] = field(default_factory=dict)
     timeline_end: int | None = None  # if spans were too many to keep, the cycle where they stop

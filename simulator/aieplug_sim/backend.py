@@ -1,8 +1,8 @@
 """The simulator, behind aieplug's backend interface."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from typing import NoReturn
 
@@ -10,11 +10,12 @@ from aieplug.arch.devices import Tile
 from aieplug.backend import Backend, Launch, Options, Outcome, Session
 from aieplug.errors import DesignError, NotModelled
 from aieplug.formats.design import Design
-from aieplug.profile import Profile, TileProfile
 
 from .fabric.controller import Controller
-from .fabric.machine import Breaks, Event, Machine
+from .fabric.machine import Breaks, Machine
 from .fabric.partition import Partition
+from .fabric.profiler import Profiler
+from .fabric.tracer import turns_tracing_on
 
 _MOST_FINDINGS = 5
 _LOAD_TIMEOUT = 60.0  # seconds; a configuration that polls could otherwise spin for ever
@@ -37,6 +38,9 @@ class SimulatedSession(Session):
     def __init__(self, design: Design, options: Options) -> None:
         self._design, self._options = design, options
         self.breaks = Breaks()
+        stream = design.instructions.commands if design.instructions else ()
+        self._traced = turns_tracing_on([*design.configuration, *stream])
+        self._profiling = False  # as the last run was
         self.reset()
 
     def reset(self) -> None:
@@ -46,32 +50,40 @@ class SimulatedSession(Session):
         if self.machine.checker and design.instructions:
             self.machine.checker.expect_writes(design.instructions.commands)
         self._controller = Controller(self.machine)
-        self.machine.fabric.logging = True  # what cores do before the first run counts towards it
+        if self._traced:
+            partition.meters.require()
+        # What cores do before the first run counts towards it.
+        partition.meters.begin_run(self._profiling)
+        self.machine.fabric.logging = self._profiling or self._traced
         with self._with_findings(), self.machine.running(buffers=(), timeout=_LOAD_TIMEOUT):
             self._controller.configure(design.configuration)
-        self._bundles: dict[Tile, int] = {}  # by the end of the last run
+        self._bundles: dict[Tile, int] | None = None  # by the end of the last run
         self._intact = True
 
     def run(self, launch: Launch) -> Outcome:
+        self._profiling = launch.profile
         if not self._intact:  # as a driver does after a time-out
             self.reset()
             self.machine.partition.warn("the last run did not end, so the design was loaded again")
+        is_first = self._bundles is None
+        if is_first and launch.profile and not self.machine.fabric.logging:
+            self.reset()  # to watch the cores from their first bundle
         machine, self._intact = self.machine, False
         machine.fabric.logging = launch.profile
+        profiler = Profiler(machine, is_first) if launch.profile else None
+        if not profiler:
+            machine.partition.meters.begin_run(profile=False)
         with (
             self._with_findings(),
             machine.running(launch.buffers, launch.timeout, launch.progress),
         ):
             cycles = self._controller.run(launch.instructions.commands)
 
-        before, self._bundles = self._bundles, machine.bundles()
-        intervals = _intervals(machine.take_events())
-        tiles = {
-            tile: TileProfile(bundles - before.get(tile, 0), intervals[tile])
-            for tile, bundles in self._bundles.items()
-        }
+        before, self._bundles, profile = self._bundles or {}, machine.bundles(), None
+        if profiler:
+            profile = replace(profiler.finish(cycles, before), design=self._design)
         self._intact = True
-        return Outcome(Profile(cycles, tiles) if launch.profile else None, machine.take_warnings())
+        return Outcome(profile, machine.take_warnings())
 
     @contextmanager
     def _with_findings(self) -> Iterator[None]:
@@ -91,14 +103,3 @@ class SimulatedSession(Session):
 
     def close(self) -> None:
         del self.machine, self._controller
-
-
-def _intervals(events: list[Event]) -> defaultdict[Tile, list[int]]:
-    starts: dict[Tile, int] = {}
-    intervals = defaultdict(list)
-    for tile, number, cycle in events:
-        if number == 0:
-            starts[tile] = cycle
-        elif number == 1 and tile in starts:
-            intervals[tile].append(cycle - starts.pop(tile))
-    return intervals

@@ -18,7 +18,6 @@ from aieplug.errors import UsageError
 from .backend import SimulatedSession
 from .core.core import Core
 from .core.state import PAGE_BITS
-from .fabric.core_unit import data_pages
 
 if TYPE_CHECKING:
     from aieplug import Result, Runner
@@ -203,7 +202,7 @@ class TileView:
         partition, address = self._session.machine.partition, self.address(where)
         tile, offset, size = self.tile, address, count * np.dtype(dtype).itemsize
         has_core = partition.registers(tile[1]) is regs.COMPUTE
-        if has_core and (owner := data_pages(partition, tile).get(address >> PAGE_BITS)):
+        if has_core and (owner := partition.data_pages(tile).get(address >> PAGE_BITS)):
             tile, offset = owner, address % (1 << PAGE_BITS)
         memory = partition.memory(*tile)
         if not 0 <= offset <= offset + size <= len(memory):

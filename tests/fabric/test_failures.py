@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import aieplug
-from aieplug.arch import registers
 from aieplug.backend import Launch, Options
 from aieplug.design.image import MM2S, S2MM, Image, registers_of
 from aieplug.formats.design import load_design
@@ -170,12 +169,6 @@ def test_what_is_not_modelled_is_named():
     ):
         with pytest.raises(aieplug.NotModelled, match=rf"compute tile \(0, 2\).*{what}"):
             launch(image, words(4))
-
-
-def test_tracing_is_accepted_with_a_warning():
-    image = Image()
-    image.stream.write(CORE, 0x340D0, registers.TRACE_CONTROL.word(start_event=1))
-    assert "emits no trace packets" in run(image).warnings[0]
 
 
 def scribble(rng, script):

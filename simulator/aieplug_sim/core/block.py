@@ -131,6 +131,8 @@ class _Block:
         frame = self.frame
         for end, addresses in self.passed.values():
             frame.assume_outside(end, range(addresses[0], addresses[-1] + 1))
+        for probe in self.pipeline.probes:
+            probe.ended()
         flight = self.pipeline.suspend()
         hints = frame.final_hints()
         counter = frame.field(CoreState.bundles.offset)

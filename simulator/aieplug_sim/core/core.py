@@ -58,10 +58,19 @@ class Core:
             self._forget_translations()
 
     def set_options(self, options: Options) -> None:
-        """Probes must be chosen before the core first runs. Stops may change at any time."""
+        """Probes that add to values in flight must be chosen before the core first runs."""
         if options != self._options:
             self._options = options
             self._forget_entries()
+
+    @property
+    def code(self) -> bytes:
+        return self._code
+
+    @property
+    def program(self) -> Program:
+        self._program = self._program or shared_program(self.isa_name, self._code)
+        return self._program
 
     @property
     def at_stop(self) -> bool:
@@ -108,11 +117,10 @@ class Core:
     def translate(self) -> None:
         """Provide the code for the core's next bundle."""
         state = self.state
-        self._program = self._program or shared_program(self.isa_name, self._code)
         if self.at_stop:
             state.variant = _RESUMING
         try:
-            region = self._program.region(
+            region = self.program.region(
                 state.pc, state.flight, state.variant, self._options, self._hints
             )
         except Error as error:

@@ -57,6 +57,12 @@ class Probe:
     def landed(self, result: Pending) -> None:
         """A result took effect."""
 
+    def multiplied(self, operands: str, products: int) -> None:
+        """The vector unit made so many products, of one of `state.MAC_TYPES`."""
+
+    def ended(self) -> None:
+        """The block has no more bundles."""
+
 
 class Options(NamedTuple):
     """Code is cached apart for each value of this."""

@@ -33,6 +33,7 @@ class Program:
     def __init__(self, isa_name: str, code: bytes) -> None:
         self._isa_name, self._code = isa_name, code
         self._survey = survey(isa_name, code)
+        self.reads_timer = self._survey.reads_timer
         # AIE2P's no-op is zeros, so there they mean empty memory only beyond the program's end.
         self._empty_from = 0 if isa_name == "aie2" else len(code.rstrip(b"\0")) + _TRAILING_ZEROS
         self._regions: defaultdict[Options, dict[int, Region]] = defaultdict(dict)

@@ -74,6 +74,22 @@ class CheckState(ctypes.Structure):
     )
 
 
+_INTEGERS = [f"int{a}xint{b}" for a in (4, 8, 16, 32) for b in (4, 8, 16, 32)]
+MAC_TYPES = (*_INTEGERS, "bfloat16xbfloat16", "bfp16xbfp16")
+
+
+class MeterState(ctypes.Structure):
+    """What `meter` keeps."""
+
+    _fields_ = (
+        ("cursor", c_int64),  # where the log's next entry goes
+        ("steps", c_int64),  # address of the counters of bundles
+        ("loaded", c_int64),  # bytes
+        ("stored", c_int64),
+        ("macs", c_int64 * len(MAC_TYPES)),
+    )
+
+
 class CoreState(ctypes.Structure):
     _fields_ = (
         # These two come first, so that they share the structure's 64-byte alignment.
@@ -91,6 +107,7 @@ class CoreState(ctypes.Structure):
         ("requests", Request * MAX_REQUESTS),
         ("load_pages", c_int64 * PAGES),
         ("store_pages", c_int64 * PAGES),
+        ("meter", MeterState),
         ("warned", c_uint16 * WARNING_SLOTS),  # by a text's hash: its bundle's address, plus one
         ("checks", CheckState),
     )

@@ -16,6 +16,7 @@ _ALIGNMENT = 16  # of functions and jump targets
 class Survey(NamedTuple):
     joins: frozenset[int]  # likely jump targets: blocks end there, so as not to repeat code
     observed: frozenset[str]  # the sticky status registers that are read
+    reads_timer: bool
 
 
 def _code_address(instruction: Instruction) -> Register | int | None:
@@ -29,6 +30,7 @@ def _scan(isa_name: str, code: bytes) -> Survey:
     isa = load_isa(isa_name)
     joins: set[int] = set()
     observed: set[str] = set()
+    reads_timer = False
     address = 0
     while address < len(code):
         boundary = address - address % _ALIGNMENT + _ALIGNMENT
@@ -40,15 +42,17 @@ def _scan(isa_name: str, code: bytes) -> Survey:
             if isinstance(target := _code_address(instruction), int):
                 joins.add(target)
             observed.update(access.register.name for access in instruction.reads)
+            reads_timer |= instruction.text.lower().endswith("cntr")
         address = address + bundle.size if bundle else boundary
-    return Survey(frozenset(joins), STICKY & observed)
+    return Survey(frozenset(joins), STICKY & observed, reads_timer)
 
 
 def survey(isa_name: str, code: bytes) -> Survey:
     shelf = f"survey-{isa_name}-{cache.digest(code).hex()}"
     for item in cache.read(shelf):
-        joins, observed = json.loads(item)
-        return Survey(frozenset(joins), frozenset(observed))
+        joins, observed, reads_timer = json.loads(item)
+        return Survey(frozenset(joins), frozenset(observed), reads_timer)
     found = _scan(isa_name, code)
-    cache.write(shelf, json.dumps([sorted(found.joins), sorted(found.observed)]).encode())
+    fields = [sorted(found.joins), sorted(found.observed), found.reads_timer]
+    cache.write(shelf, json.dumps(fields).encode())
     return found

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from aieplug.arch import registers as regs
 from aieplug.arch.devices import Tile as Place
 from aieplug.formats.commands import BlockWrite, Command, MaskWrite, Write
+from aieplug.formats.symbols import plain_name
 
 from ..core.checks.calls import STACK_TOP_SHIFT
 from ..core.checks.findings import DETAIL_BITS, SLOT_BITS, Finding, Kind, first_slot
@@ -17,10 +18,9 @@ from ..core.checks.modes import MODE_BITS
 from ..core.checks.values import UNWRITTEN
 from ..core.core import Core
 from ..core.state import ADDRESS_PAGES, PAGE_BITS
-from .core_unit import data_pages
 from .engine.records import Descriptor
 from .names import tile_name
-from .symbols import Symbols, plain_name
+from .symbols import Symbols
 from .tile import Tiles
 
 _TILE_WORDS = regs.COMPUTE.memory_bytes // 4
@@ -72,7 +72,7 @@ class Checker:
         checks.missing_pages = (1 << ADDRESS_PAGES) - 1
         checks.load_pages[:] = [_NOWHERE.ctypes.data] * ADDRESS_PAGES
         checks.store_pages[:] = [_DISCARDED.ctypes.data] * ADDRESS_PAGES
-        for page, place in data_pages(self._partition, core.place).items():
+        for page, place in self._partition.data_pages(core.place).items():
             checks.load_pages[page] = checks.store_pages[page] = self._shadow_of(place).ctypes.data
             checks.missing_pages ^= 1 << page
 
@@ -167,7 +167,7 @@ class Checker:
                     range(symbol.address, symbol.address + (symbol.size or 1)),
                     plain_name(symbol.name),
                 )
-        for page, place in data_pages(self._partition, core.place).items():
+        for page, place in self._partition.data_pages(core.place).items():
             descriptors = self._tiles[place].dma.table.entries if place in self._tiles else ()
             for number, descriptor in enumerate(descriptors):
                 if descriptor.valid and descriptor.length:

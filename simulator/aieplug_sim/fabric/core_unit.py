@@ -1,17 +1,13 @@
 """A tile's core, as its registers show it."""
 
 from aieplug.arch import registers as regs
-from aieplug.arch.devices import Tile
 
 from ..core.core import Core
 from ..core.state import Request, Service
 from .engine.cores import LOCKS_PER_SIDE
 from .engine.records import Processor, Role, Wait
-from .partition import SIDES, Partition
+from .partition import FIRST_PAGE, MODULES, Partition
 
-# A core's four data pages, and its four groups of locks, in order. Its own module lies to its east.
-_MODULES = (SIDES["south"], SIDES["west"], SIDES["north"], (0, 0))
-_FIRST_PAGE = 4
 _STALLS = {
     Service.STREAM_GET: "stream_in_stall",
     Service.STREAM_PUT: "stream_out_stall",
@@ -26,16 +22,6 @@ def pending_request(processor: Processor) -> Request:
     return request
 
 
-def data_pages(partition: Partition, core: Tile) -> dict[int, Tile]:
-    """Whose memory a core finds in each page of its addresses."""
-    places = ((core[0] + east, core[1] + north) for east, north in _MODULES)
-    return {
-        page: place
-        for page, place in enumerate(places, _FIRST_PAGE)
-        if partition.contains(*place) and partition.registers(place[1]) is regs.COMPUTE
-    }
-
-
 class CoreUnit:
     def __init__(self, partition: Partition, column: int, row: int) -> None:
         self._partition = partition
@@ -47,6 +33,7 @@ class CoreUnit:
     def write_program(self, offset: int, data: bytes) -> None:
         self.program[offset : offset + len(data)] = data
         if self.core:
+            self._partition.meters.gather(self.processor, self.core)
             self.core.load_program(bytes(self.program))
 
     def read_control(self) -> int:
@@ -78,10 +65,10 @@ class CoreUnit:
         partition, processor = self._partition, self.processor
         core = Core(partition.device.isa, processor.column, processor.row)
         processor.state = core.state
-        pages = data_pages(partition, core.place)
-        for side in range(len(_MODULES)):
+        pages = partition.data_pages(core.place)
+        for side in range(len(MODULES)):
             processor.lock_bases[side] = -1
-            if place := pages.get(_FIRST_PAGE + side):
+            if place := pages.get(FIRST_PAGE + side):
                 core.map_page(side, partition.memory_address(*place))
                 processor.lock_bases[side] = partition.lock_base(*place)
         core.load_program(bytes(self.program))

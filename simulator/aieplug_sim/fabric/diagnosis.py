@@ -7,7 +7,7 @@ from aieplug.arch import registers as regs
 from aieplug.arch.devices import Tile as Place
 
 from ..core.state import PAGE_BITS
-from .core_unit import data_pages, pending_request
+from .core_unit import pending_request
 from .engine.records import Actor, Channel, Descriptor, Halt, Phase, Processor, Role, Wait
 from .names import actor_name, lock_index, lock_name
 from .symbols import Symbols
@@ -163,7 +163,7 @@ class Diagnosis:
         place = channel.column, channel.row
         viewers = [each for each in self._tiles if self._tiles[each].registers is regs.COMPUTE]
         for viewer in sorted(viewers, key=lambda each: each != place):
-            for page, seen in data_pages(self._partition, viewer).items():
+            for page, seen in self._partition.data_pages(viewer).items():
                 address = (page << PAGE_BITS) + 4 * descriptor.address
                 if seen == place and (name := self._symbols(viewer).variable(address)):
                     return name
@@ -188,7 +188,7 @@ class Diagnosis:
 
 def _is_busy(actor: Actor) -> bool:
     listens = actor.role in (Role.RELAY, Role.CONTROL) and actor.wait == Wait.DATA
-    resting = listens or actor.wait == Wait.IDLE
+    resting = listens or actor.role == Role.TRACE or actor.wait == Wait.IDLE
     return not resting or actor.input.count > 0
 
 

@@ -1,4 +1,4 @@
-"""Events that a register write generates: their broadcast, and what they do to cores and timers.
+"""Events that a register write generates: their broadcast, and what they do to the array.
 
 The network follows AM020. Each tile has two of its switches side by side, which in a compute tile
 are those of the core's module and of the memory's. Elsewhere the one module is on the western one.
@@ -28,11 +28,24 @@ _ONWARD = {
 
 
 def generate(tiles: Tiles, tile: Tile, module: int, event: int) -> None:
-    _act(tile, module, event)
+    _act(tiles, tile, module, event)
     for signal in range(regs.BROADCASTS):
         if event and _source(tile, module, signal) == event:
             for reached, reached_module in _spread(tiles, tile, module, signal):
-                _act(reached, reached_module, reached.registers.first_broadcast + signal)
+                _act(tiles, reached, reached_module, reached.registers.first_broadcast + signal)
+
+
+def array_sources(
+    tiles: Tiles, tile: Tile, module: int, signal: int
+) -> list[tuple[Tile, int, int]]:
+    """The events, other than user events, that a module receives as this broadcast."""
+    return [
+        (origin, number, event)
+        for origin in list(tiles.values())
+        for number in range(len(origin.registers.event_blocks))
+        if (event := _source(origin, number, signal)) and not _is_user(origin, event)
+        if (tile, module) in _spread(tiles, origin, number, signal)
+    ]
 
 
 def check_listeners(tiles: Tiles) -> None:
@@ -72,10 +85,11 @@ def _core_events(tile: Tile) -> dict[str, int]:
     return {name: event for name, event in regs.CORE_EVENTS.unpack(first, second).items() if event}
 
 
-def _act(tile: Tile, module: int, event: int) -> None:
+def _act(tiles: Tiles, tile: Tile, module: int, event: int) -> None:
     offset = tile.registers.event_blocks[module] + regs.TIMER_CONTROL_OFFSET
     if event and regs.TIMER_CONTROL.unpack(tile.stored(offset))["reset_event"] == event:
         tile.reset_timer(module)
+    tiles.tracer.raise_event(tile, module, event)
     for action, trigger in _core_events(tile).items():
         if module == 0 and trigger == event:
             name = "reset" if action == "reset" else "enable"

@@ -15,7 +15,8 @@ from aieplug.formats.elf import Elf
 
 from ..core.checks import CHECKS
 from ..core.core import Core
-from ..core.probe import Options
+from ..core.meter import Metering, Tracing
+from ..core.probe import Options, Probe
 from ..core.state import Service
 from .checker import Checker
 from .core_unit import pending_request
@@ -118,12 +119,19 @@ class Machine:
 
     def set_stops(self, place: Place, stops: frozenset[int] | range) -> None:
         self._breaks.stops[place] = stops
+        self._equip_all()
+
+    def _equip_all(self) -> None:
+        self.partition.meters.cores_equipped = True
         for core in self.cores():
             self._equip(core)
 
     def _equip(self, core: Core) -> None:
         stops = self._breaks.stops.get(core.place, frozenset())
-        core.set_options(Options(CHECKS if self.checker else (), stops))
+        probes: tuple[type[Probe], ...] = CHECKS if self.checker else ()
+        if self.partition.meters.on:
+            probes += (Tracing if core.place in self.tiles.tracer.followed else Metering,)
+        core.set_options(Options(probes, stops))
         if self.checker:
             self.checker.attach(core)
 
@@ -153,8 +161,8 @@ class Machine:
                 given.setdefault(text, f"core {core.place} {where}: {text}")
         for warning in given.values():
             partition.warn(warning)
-        if any(tile.traced for tile in self.tiles.values()):
-            partition.warn("the design turns tracing on, but the simulator emits no trace packets")
+        for warning in self.tiles.tracer.warnings():
+            partition.warn(warning)
         warnings, partition.warnings = partition.warnings, {}
         return list(warnings)
 
@@ -175,11 +183,15 @@ class Machine:
         return self.fabric.ready.first is None and not self.partition.switches_changed
 
     def _run(self) -> bool:
-        advance, fabric = self.partition.engine.advance, self.fabric
+        partition, fabric, tracer = self.partition, self.fabric, self.tiles.tracer
         while True:
-            if self.partition.switches_changed:
+            if tracer.stale:
+                tracer.rewire()
+            if not partition.meters.cores_equipped:
+                self._equip_all()
+            if partition.switches_changed:
                 self._router.forget_routes()
-            need = advance(fabric)
+            need = partition.engine.advance(fabric)
             if time.monotonic() > self._deadline:
                 raise OutOfTime
             if need == Need.HOST:
@@ -211,11 +223,18 @@ class Machine:
         elif need == Need.CONTROL_PACKET:
             tile.control_unit.serve()
             self.fabric.work -= _SLICE_WORK // 1024
+        elif (
+            need == Need.BAD_ADDRESS and asker.row == 0 and asker.input in self._router.trace_ports
+        ):
+            self.partition.stop(asker)  # the design's own results are sound
+            self.partition.warn(f"the trace was cut short: {self._fault(need, tile)}")
         else:
             raise self._fault(need, tile)
 
     def _translate(self, core: Core) -> None:
         self._translated[core] = None
+        if core.program.reads_timer:  # what it reads must not depend on profiling
+            self.partition.meters.require()
         self._equip(core)
         if core.at_stop and self._breaks.on_stop:
             stopped = time.monotonic()

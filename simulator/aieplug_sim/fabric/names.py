@@ -16,6 +16,8 @@ def actor_name(actor: Actor) -> str:
     registers, tile = Partition.registers(actor.row), tile_name(actor.column, actor.row)
     if actor.role == Role.CONTROL:
         return f"control port of {tile}"
+    if actor.role == Role.TRACE:
+        return f"trace unit {actor.number} of {tile}"
     if actor.role == Role.RELAY:
         return f"switch input {registers.slaves[actor.number]} of {tile}"
     to_stream, number = divmod(actor.number, registers.channels)

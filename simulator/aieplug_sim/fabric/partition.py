@@ -5,15 +5,20 @@ import mmap
 from collections.abc import Callable
 from typing import TypeVar
 
-from aieplug.arch.devices import Device
+from aieplug.arch.devices import Device, Tile
 from aieplug.arch.registers import COMPUTE, MEMORY, SHIM, TileRegisters
 
-from .engine import load_engine
+from .engine import load_engine, load_timed_engine
 from .engine.records import TILE_LOCKS, Actor, Fabric, Role, Route, Wait
+from .meters import Meters
 
 A = TypeVar("A", bound=Actor)
 
 SIDES = {"south": (0, -1), "west": (-1, 0), "north": (0, 1), "east": (1, 0)}
+
+# A core's four data pages, and its four groups of locks, in order. Its own module lies to its east.
+MODULES = (SIDES["south"], SIDES["west"], SIDES["north"], (0, 0))
+FIRST_PAGE = 4
 
 
 class Partition:
@@ -25,7 +30,8 @@ class Partition:
         self.first_column = min(device.first_dma_column, device.columns - columns)
         self.rows = rows = device.rows
         self.engine = load_engine()
-        self.fabric = Fabric(route_version=1)
+        self.fabric = Fabric(route_version=1, width_shift=device.stream_words.bit_length() - 1)
+        self.meters = Meters(self)
         self.actors: list[Actor] = []
         self.warnings: dict[str, None] = {}  # in order, each once
         self.switches_changed = False
@@ -53,6 +59,15 @@ class Partition:
         start = self.memory_address(column, row) - self._base
         return memoryview(self._memory)[start : start + self.registers(row).memory_bytes]
 
+    def data_pages(self, core: Tile) -> dict[int, Tile]:
+        """Whose memory a core finds in each page of its addresses."""
+        places = ((core[0] + east, core[1] + north) for east, north in MODULES)
+        return {
+            page: place
+            for page, place in enumerate(places, FIRST_PAGE)
+            if self.contains(*place) and self.registers(place[1]) is COMPUTE
+        }
+
     def lock_base(self, column: int, row: int) -> int:
         """The index of a tile's first lock in `Fabric.locks`."""
         return (row * self.columns + column) * TILE_LOCKS
@@ -69,12 +84,15 @@ class Partition:
         actor.route = route = Route()
         self._routes.append(route)
         self.actors.append(actor)
+        self.meters.attach(actor)
         return actor
 
     def wake(self, actor: Actor) -> None:
         self.engine.wake(self.fabric, actor, self.fabric.now)
 
     def stop(self, actor: Actor) -> None:
+        if self.meters.on:
+            load_timed_engine().note_stopped(self.fabric, actor)
         self.engine.park(actor, Wait.IDLE, None)
 
     def warn(self, message: str) -> None:

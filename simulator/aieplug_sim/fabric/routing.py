@@ -20,6 +20,7 @@ from .engine.records import (
     Route,
     Wait,
 )
+from .engine.timed_records import Watch
 from .names import actor_name
 from .partition import SIDES
 from .tile import Tile, Tiles
@@ -49,6 +50,9 @@ class Router:
         self._arbiters: dict[tuple[Tile, int], Arbiter] = {}
         self._links: dict[Route, list[Link]] = {}  # keeps them alive
         self._resets = self._partition.resets
+        self._watches: dict[Route, list[Watch]] = {}
+        self._passed: list[Watch] = []  # on the route that is being resolved
+        self.trace_ports: set[Port] = set()  # those that trace packets have reached
 
     def forget_routes(self) -> None:
         """After the switches change. Each sender asks for its route when it next has data."""
@@ -73,16 +77,23 @@ class Router:
     def resolve(self, sender: Actor) -> None:
         """Bring `sender.route` up to date."""
         tile, route = self._tiles[sender.column, sender.row], sender.route
+        self._passed = self._watches[route] = []
         if sender.role == Role.RELAY:
             ends = self._from_relay(tile, self._relays[tile, tile.registers.slaves[sender.number]])
         elif sender.role == Role.CORE:
             ends = self._from_slave(tile, "core0", _Path())
         elif sender.role == Role.CONTROL:
             ends = self._from_slave(tile, "control0", _Path())
+        elif sender.role == Role.TRACE:
+            ends = self._from_slave(tile, f"trace{sender.number}", _Path())
         else:
             ends = self._from_channel(tile, sender.number - tile.registers.channels)
         ports = list(ends)
-        route.first = None
+        route.first = route.watches = None
+        for watch in self._passed:
+            watch.next, route.watches = route.watches, watch
+        if sender.role == Role.TRACE or sender.input in self.trace_ports:
+            self.trace_ports.update(port for port in ports if port is not None)
         links = self._links[route] = []
         for port in ports:
             if port is None:  # a branch that takes nothing holds up the others
@@ -150,7 +161,13 @@ class Router:
             if value & _MASTER_MODES[True] == wanted:
                 yield master, value
 
+    def _pass(self, tile: Tile, is_master: bool, port: str, path: _Path) -> None:
+        if activity := self._tiles.tracer.ports.get((tile, is_master, port)):
+            self._passed.append(Watch(latency=path.latency))
+            self._passed[-1].activity = activity
+
     def _from_slave(self, tile: Tile, slave: str, path: _Path) -> _Ends:
+        self._pass(tile, False, slave, path)
         fields = regs.SLAVE.unpack(tile.stored(tile.registers.slave(slave)))
         path = path.through(timing.PORT_DEPTH, timing.PORT_LATENCY)
         if fields["enable"] and fields["packets"]:
@@ -169,6 +186,7 @@ class Router:
             yield from self._from_master(tile, master, path)
 
     def _from_master(self, tile: Tile, master: str, path: _Path) -> _Ends:
+        self._pass(tile, True, master, path)
         kind, number = master[:-1], int(master[-1])
         local = path.through(timing.LOCAL_MASTER_DEPTH, timing.LOCAL_MASTER_LATENCY)
         external = path.through(timing.PORT_DEPTH, timing.PORT_LATENCY)

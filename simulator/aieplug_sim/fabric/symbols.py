@@ -1,31 +1,11 @@
 """Names for a core's addresses, from the ELF files that hold its program."""
 
-import re
 from collections.abc import Sequence
 
 from aieplug.formats.elf import Elf, Symbol
+from aieplug.formats.symbols import holds, plain_name
 
 from ..core.state import PAGE_BITS
-
-_MANGLED = re.compile(r"_Z(N?)L?(\d.*)")
-
-
-def plain_name(name: str) -> str:
-    """A C++ name without its parameters' types."""
-    if not (mangled := _MANGLED.fullmatch(name)):
-        return name
-    nested, rest = mangled.groups()
-    parts: list[str] = []
-    while (nested or not parts) and (length := re.match(r"\d{1,4}", rest)):
-        end = length.end() + int(length[0])
-        parts.append(rest[length.end() : end])
-        rest = rest[end:]
-    return "::".join(parts)
-
-
-def _holds(elf: Elf, program: bytes | bytearray) -> bool:
-    code = [section for section in elf.sections if section.is_code]
-    return bool(code) and all(program.startswith(each.data, each.address) for each in code)
 
 
 def _is_variable(symbol: Symbol) -> bool:
@@ -37,7 +17,7 @@ def _is_variable(symbol: Symbol) -> bool:
 class Symbols:
     def __init__(self, elfs: Sequence[Elf], program: bytes | bytearray) -> None:
         # Cores with the same code may name their buffers differently: trust what all agree on.
-        tables = [set(elf.symbols) for elf in elfs if _holds(elf, program)] or [set()]
+        tables = [set(elf.symbols) for elf in elfs if holds(elf, program)] or [set()]
         agreed = sorted(set.intersection(*tables), key=lambda each: (each.address, each.name))
         functions = {symbol for table in tables for symbol in table if symbol.is_function}
         self._all = [*agreed, *functions]

@@ -14,6 +14,7 @@ from .dma_unit import DmaUnit
 from .engine.records import Lock, Processor
 from .names import tile_name
 from .partition import Partition
+from .tracer import Tracer
 
 WORD_MASK = 0xFFFFFFFF
 _LOCK_REQUEST_SPAN = 1 << regs.LOCK_REQUEST.fields["lock"].shift
@@ -130,10 +131,9 @@ class Tile:
         self.registers = partition.registers(row)
         self.memory = partition.memory(column, row)
         self.dma = DmaUnit(partition, column, row)
-        self.traced = False
         self._directory = _directory(self.registers, partition.device.isa)
         self._values: dict[int, int] = {}
-        self._timer_zeros = [0] * len(self.registers.event_blocks)
+        self.timer_zeros = [0] * len(self.registers.event_blocks)
 
     @functools.cached_property
     def core_unit(self) -> CoreUnit:
@@ -147,7 +147,7 @@ class Tile:
     def reset(self) -> None:
         """Clear the registers. Data and program memory keep their contents."""
         self._values.clear()
-        self.traced = False
+        self._tiles.tracer.reset(self)
         self.dma.reset()
         for number in range(len(self.registers.locks)):
             lock = self.lock(number)
@@ -156,13 +156,14 @@ class Tile:
             self.control_unit.reset()
         if "core_unit" in vars(self):
             self.core_unit.write_control(regs.CORE_CONTROL.word(reset=1))
-        for module in range(len(self._timer_zeros)):
+        for module in range(len(self.timer_zeros)):
             self.reset_timer(module)
 
     def reset_timer(self, module: int) -> None:
-        self._timer_zeros[module] = self.partition.fabric.now
+        self.timer_zeros[module] = self.partition.fabric.now
         if self.registers is regs.COMPUTE:
-            self.core_unit.processor.timer_zero = self._timer_zeros[0]
+            self.core_unit.processor.timer_zero = self.timer_zeros[0]
+        self._tiles.tracer.reconsider(self)
 
     def lock(self, number: int) -> Lock:
         partition = self.partition
@@ -230,7 +231,9 @@ class Tile:
     def _write_register(self, offset: int, kind: Register, index: int, value: int) -> None:
         partition, fabric = self.partition, self.partition.fabric
         match kind:
-            case Register.PASSIVE | Register.STORED:
+            case Register.PASSIVE:
+                self._tiles.tracer.reconsider(self)
+            case Register.STORED:
                 pass
             case Register.ROUTING:
                 partition.switches_changed = True
@@ -247,10 +250,12 @@ class Tile:
             case Register.EVENT_CHOICE:
                 self._values[offset] = value
                 events.check_listeners(self._tiles)
+                self._tiles.tracer.reconsider_all()
             case Register.BLOCK | Register.UNBLOCK:
                 at = self.registers.broadcast_blocks[index] + regs.BLOCKED_OFFSET
                 blocked = self.stored(at)
                 self._values[at] = blocked | value if kind is Register.BLOCK else blocked & ~value
+                self._tiles.tracer.reconsider_all()
             case Register.LOCK:
                 count = regs.LOCK_VALUE.unpack(value)["value"]
                 partition.engine.set_lock(fabric, self.lock(index), count)
@@ -263,7 +268,7 @@ class Tile:
             case Register.TIMER_CONTROL:
                 value = self._control_timer(index, value)
             case Register.TRACE_CONTROL:
-                self.traced |= regs.TRACE_CONTROL.unpack(value)["start_event"] != 0
+                self._tiles.tracer.control(self, index, value)
             case Register.MEMORY_CONTROL | Register.PROGRAM_CONTROL:
                 value = self._control_memory(kind, value)
             case Register.FEATURE:
@@ -314,7 +319,7 @@ class Tile:
                 flags = [getattr(lock, _LOCK_FLAGS[kind]) for lock in self._flag_locks(index)]
                 return sum(flag << bit for bit, flag in enumerate(flags))
             case Register.TIMER_LOW | Register.TIMER_HIGH:
-                timer = self.partition.fabric.now - self._timer_zeros[index]
+                timer = self.partition.fabric.now - self.timer_zeros[index]
                 return timer & WORD_MASK if kind is Register.TIMER_LOW else timer >> 32
             case Register.CORE_CONTROL:
                 return self.core_unit.read_control()
@@ -348,6 +353,7 @@ class Tiles(dict[tuple[int, int], Tile]):
     def __init__(self, partition: Partition) -> None:
         super().__init__()
         self.partition = partition
+        self.tracer = Tracer(self)
 
     def __missing__(self, place: tuple[int, int]) -> Tile:
         partition = self.partition

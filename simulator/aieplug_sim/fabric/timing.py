@@ -1,4 +1,4 @@
-"""Cycles and buffer depths. docs/fabric.md gives the source of each."""
+"""Cycles and buffer depths. docs/timing.md gives the source of each."""
 
 # Stream switch ports, from AM020: latency in cycles, depth in words.
 PORT_LATENCY = 2
@@ -8,8 +8,12 @@ LOCAL_MASTER_DEPTH = 2
 SWITCH_FIFO_DEPTH = 16
 CASCADE_DEPTH = 4  # in 512-bit values
 
+# Arbitration is round-robin, and a loser tries again in the next cycle (AM020).
+DMA_LOSSES = 1  # to a core, before a channel has its turn at a bank
+
 # Measured on a Phoenix NPU by the xdna-emu project.
 DMA_DEPTH = 16
+LOCK = 1  # that a core stalls for any request, even one that is granted at once
 SHIM_READ_START = 747
 SHIM_WRITE_START = 171
 SHIM_TASK_INTERVAL = 2700

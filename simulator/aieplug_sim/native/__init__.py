@@ -5,7 +5,7 @@
 """
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
 from ..jit.engine import cached_library
@@ -15,13 +15,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class NativeModule:
-    """Compiles `entries` and all that they call, or loads them from the cache."""
+    """Compiles `entries` and all that they call, or loads them from the cache.
 
-    def __init__(self, name: str, *entries: Callable[..., Any]) -> None:
+    Where an `if` tests a name that is among those `off`, only its `else` is compiled.
+    """
+
+    def __init__(self, name: str, *entries: Callable[..., Any], off: Collection[str] = ()) -> None:
         def make_ir() -> str:
             from .compiler import compile_functions
 
-            return compile_functions(entries)
+            return compile_functions(entries, off)
 
         self._library = cached_library(name, make_ir)
 

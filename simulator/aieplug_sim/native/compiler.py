@@ -16,7 +16,7 @@ import inspect
 import itertools
 import textwrap
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from . import intrinsics
@@ -65,19 +65,24 @@ class Place(NamedTuple):
     type: Any = int
 
 
-def compile_functions(entries: Iterable[Callable[..., Any]]) -> str:
+def compile_functions(entries: Iterable[Callable[..., Any]], off: Collection[str] = ()) -> str:
     """A module that exports each entry under its own name."""
     functions = list(entries)
     exported = len(functions)
     parts = [_DECLARATIONS]
     for index, function in enumerate(functions):  # grows as calls are met
-        parts.append(_Function(function, functions).define(index < exported))
+        parts.append(_Function(function, functions, off).define(index < exported))
     return "\n".join(parts)
 
 
 class _Function:
-    def __init__(self, function: Callable[..., Any], functions: list[Callable[..., Any]]) -> None:
-        self.function, self.functions = function, functions
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        functions: list[Callable[..., Any]],
+        off: Collection[str],
+    ) -> None:
+        self.function, self.functions, self.off = function, functions, off
         self.lines: list[str] = []
         self.allocations: list[str] = []
         self.variables: dict[str, Place] = {}
@@ -156,6 +161,10 @@ class _Function:
             case ast.Return(source):
                 result = self.value(source).text if source else "0"
                 self.lines += [f"ret i64 {result}", f"{self.labels(1)[0]}:"]
+            case ast.If(
+                ast.Name(name) | ast.BoolOp(ast.And(), [ast.Name(name), *_]), _, orelse
+            ) if name in self.off:
+                self.statements(orelse)
             case ast.If(test, body, orelse):
                 then, otherwise, end = self.labels(3)
                 self.branch(test, then, otherwise)

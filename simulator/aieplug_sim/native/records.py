@@ -14,11 +14,13 @@ A reference does not keep its target alive: whoever makes a record must hold on 
 import ctypes
 import functools
 import inspect
+import mmap
 import typing
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Protocol, TypeAlias, TypeVar
 
 T = TypeVar("T")
+Large = TypeVar("Large", bound="Record")
 R = TypeVar("R", bound="type[Record]")
 
 Ref: TypeAlias = Annotated[T, "reference"]
@@ -41,6 +43,11 @@ class Record(ctypes.Structure):
 
     def __hash__(self) -> int:
         return ctypes.addressof(self)
+
+
+def lazily_zeroed(kind: type[Large]) -> Large:
+    """A large record, whose pages cost nothing until they are touched."""
+    return kind.from_buffer(mmap.mmap(-1, ctypes.sizeof(kind)))
 
 
 def is_record(kind: Any) -> bool:

@@ -147,7 +147,18 @@ def _shape(op: Operation, conf: Configuration, *, floating: bool) -> Shape | Non
     if not op.has("a"):
         return None
     choose = _aie2_shape if op.pipeline.context.isa_name == "aie2" else _aie2p_shape
-    return choose(op, conf, floating=floating)
+    shape = choose(op, conf, floating=floating)
+    if shape:
+        products = shape.layout.lanes * shape.layout.terms
+        for probe in op.pipeline.probes:
+            probe.multiplied(_operand_types(op, conf, shape), products)
+    return shape
+
+
+def _operand_types(op: Operation, conf: Configuration, shape: Shape) -> str:
+    if _has_blocks(op):
+        return "bfp16xbfp16"
+    return "bfloat16xbfloat16" if conf.floating else f"int{shape.a_bits}xint{shape.b_bits}"
 
 
 class _Field(Enum):

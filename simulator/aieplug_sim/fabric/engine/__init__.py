@@ -4,15 +4,17 @@ Nothing here runs as Python. The rest of the fabric sets up `records` and calls 
 """
 
 import functools
+from collections.abc import Callable, Collection
+from typing import Any
 
 from ...native import NativeModule
-from . import locks, loop, queues, streams
+from . import locks, loop, queues, signals, streams, watching
 
 
 class Engine:
-    def __init__(self) -> None:
+    def __init__(self, name: str, *more: Callable[..., Any], off: Collection[str] = ()) -> None:
         self._module = module = NativeModule(
-            "fabric",
+            name,
             loop.advance,
             queues.wake,
             queues.park,
@@ -20,6 +22,8 @@ class Engine:
             locks.release,
             locks.set_lock,
             streams.remove,
+            *more,
+            off=off,
         )
         self.advance = module.bind(loop.advance)
         self.wake = module.bind(queues.wake)
@@ -30,4 +34,20 @@ class Engine:
         self.remove = module.bind(streams.remove)
 
 
-load_engine = functools.cache(Engine)
+class TimedEngine(Engine):
+    def __init__(self) -> None:
+        periods = watching.open_period, watching.close_period, watching.note_stopped
+        super().__init__("timed-fabric", *periods, signals.pulse_slots, signals.flip_slots)
+        self.open_period = self._module.bind(watching.open_period)
+        self.close_period = self._module.bind(watching.close_period)
+        self.note_stopped = self._module.bind(watching.note_stopped)
+        self.pulse_slots = self._module.bind(signals.pulse_slots)
+        self.flip_slots = self._module.bind(signals.flip_slots)
+
+
+@functools.cache
+def load_engine() -> Engine:
+    return Engine("fabric", off=("TIMED",))
+
+
+load_timed_engine = functools.cache(TimedEngine)

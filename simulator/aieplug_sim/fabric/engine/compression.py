@@ -50,7 +50,7 @@ def expand_block(channel: Channel) -> bool:
 
 def receive_compressed(fabric: Fabric, channel: Channel) -> None:
     port = channel.input
-    while channel.remaining > 0 and await_data(channel):
+    while channel.remaining > 0 and await_data(fabric, channel):
         word = load_word(address_of(port.words))
         store_word(address_of(channel.packed) + 4 * channel.packed_words, word)
         channel.packed_words += 1

@@ -13,5 +13,5 @@ def step_control(fabric: Fabric, port: ControlPort) -> None:
             data = address_of(port.answer) + 4 * (port.answer_words - port.unsent)
             port.unsent -= count
             send(fabric, port, data, count, TLAST if port.unsent == 0 else 0)
-    elif await_data(port):
+    elif await_data(fabric, port):
         ask(fabric, port, Need.CONTROL_PACKET, 0)

@@ -17,6 +17,8 @@ from .streams import (
     route_known,
     send,
 )
+from .timed_records import TIMED
+from .watching import begin_log, enter_core, settle_log, stall_of
 
 CASCADE_WORDS = 16
 LOCKS_PER_SIDE = 16
@@ -30,19 +32,22 @@ def serve_lock(fabric: Fabric, core: Processor, request: Request) -> bool:
         return False
     lock = fabric.locks[base + number % LOCKS_PER_SIDE]
     if request.service == Service.ACQUIRE:
-        return acquire(fabric, core, lock, request.second)
-    lock.releaser = core
-    release(fabric, lock, request.second)
+        if not acquire(fabric, core, lock, request.second):
+            return False
+    else:
+        lock.releaser = core
+        release(fabric, lock, request.second)
+    core.clock += timing.LOCK
     return True
 
 
 def serve_get(fabric: Fabric, core: Processor, request: Request) -> bool:
     port = core.input
     request.reply = 0
-    empty = port.count == 0 or first_arrival(port) > core.clock
+    empty = port.count == 0 or first_arrival(fabric, port) > core.clock
     if empty and request.service == Service.STREAM_TRY_GET:
         return True
-    if not await_data(core):
+    if not await_data(fabric, core):
         return False
     request.reply = load_word(address_of(port.words)) | (port.marks[0] & TLAST) << 32 | 1 << 33
     remove(fabric, port, 1, core.clock)
@@ -125,7 +130,11 @@ def serve(fabric: Fabric, core: Processor, request: Request) -> bool:
 
 def step_core(fabric: Fabric, core: Processor) -> None:
     state = core.state
+    if TIMED and settle_log(fabric, core):
+        return
     while core.served < core.requested:
+        if TIMED:
+            enter_core(fabric, core, stall_of(state.requests[core.served]), core.clock)
         if not serve(fabric, core, state.requests[core.served]):
             return
         core.served += 1
@@ -133,6 +142,8 @@ def step_core(fabric: Fabric, core: Processor) -> None:
     budget = timing.QUANTUM
     if fabric.host.wait == Wait.NOTHING:  # its next write may be one that this core reads
         budget = max(1, min(budget, fabric.host.clock - core.clock))
+    if TIMED:
+        begin_log(fabric, core)
     before = state.bundles
     state.limit = before + budget
     stop = call_pointer(state.run, address_of(state))

@@ -4,7 +4,7 @@ from ...native.intrinsics import address_of, copy_bytes, size_of, store_word
 from .. import timing
 from .compression import receive_compressed, send_compressed
 from .locks import acquire, release
-from .patterns import gather
+from .patterns import gather, locate
 from .queues import ask, park, wake_all
 from .records import (
     BLOCK_WORDS,
@@ -20,10 +20,16 @@ from .records import (
     Phase,
     Wait,
 )
+from .signals import announce, enter
 from .streams import await_data, await_room, receive, remove, send
+from .timed_records import TIMED, Pulse, State
+from .traffic import note_moved
 
 
-def start_task(channel: Channel) -> None:
+def start_task(fabric: Fabric, channel: Channel) -> None:
+    if TIMED:
+        announce(fabric, channel.activity, Pulse.START_TASK, channel.clock)
+        enter(fabric, channel.activity, State.STREAM, channel.clock)
     task = channel.task
     queue = address_of(channel.tasks)
     channel.queued -= 1
@@ -35,7 +41,7 @@ def start_task(channel: Channel) -> None:
 
 def read_order(fabric: Fabric, channel: Channel) -> bool:
     """Out of order, each packet's header names the descriptor that takes it."""
-    if not await_data(channel):
+    if not await_data(fabric, channel):
         return False
     mark = channel.input.marks[0]
     if not mark & DMA_HEADER:
@@ -90,8 +96,14 @@ def begin_descriptor(fabric: Fabric, channel: Channel) -> None:
     if descriptor.acquire:
         lock = fabric.locks[channel.lock_base + descriptor.acquire_lock]
         if not acquire(fabric, channel, lock, descriptor.acquire_value):
+            if TIMED:
+                enter(fabric, channel.activity, State.LOCK, channel.clock)
             return
+    if TIMED:
+        enter(fabric, channel.activity, State.STARTING, channel.clock)
     channel.clock += timing.DESCRIPTOR + channel.delay
+    if TIMED:
+        enter(fabric, channel.activity, State.STREAM, channel.clock)
     channel.delay = 0
     channel.remaining = descriptor.length
     channel.phase = Phase.HEADER if channel.to_stream and descriptor.header_mark else Phase.MOVING
@@ -116,20 +128,29 @@ def send_data(fabric: Fabric, channel: Channel) -> None:
 
 
 def move_data(fabric: Fabric, channel: Channel) -> None:
-    if channel.descriptor.compress:
-        if channel.to_stream:
-            send_compressed(fabric, channel)
-        else:
+    if not channel.to_stream:
+        if channel.descriptor.compress:
             receive_compressed(fabric, channel)
-    elif channel.to_stream:
-        send_data(fabric, channel)
+        else:
+            receive(fabric, channel)
+        return
+    if TIMED:
+        address = locate(channel)
+        before = channel.moved
+    if channel.descriptor.compress:
+        send_compressed(fabric, channel)
     else:
-        receive(fabric, channel)
+        send_data(fabric, channel)
+    if TIMED and channel.moved > before:
+        note_moved(fabric, channel, address, channel.moved - before)
 
 
 def finish_descriptor(fabric: Fabric, channel: Channel) -> None:
     descriptor = channel.descriptor
     chains = descriptor.chain and not channel.out_of_order
+    if TIMED:
+        channel.activity.descriptors += 1
+        announce(fabric, channel.activity, Pulse.FINISHED_BD, channel.clock)
     if channel.keeps_counts:
         count = channel.counts[channel.counted]
         count.words = channel.moved
@@ -148,6 +169,9 @@ def finish_descriptor(fabric: Fabric, channel: Channel) -> None:
         channel.current = channel.task.descriptor
         return
     channel.phase = Phase.IDLE
+    if TIMED:
+        announce(fabric, channel.activity, Pulse.FINISHED_TASK, channel.clock)
+        enter(fabric, channel.activity, State.IDLE, channel.clock)
     if channel.task.token:
         channel.tokens += 1
         wake_all(fabric, channel.watchers)
@@ -171,7 +195,7 @@ def step_channel(fabric: Fabric, channel: Channel) -> None:
         if channel.queued == 0:
             park(channel, Wait.IDLE, None)
             return
-        start_task(channel)
+        start_task(fabric, channel)
     if channel.phase == Phase.LOADING and (not channel.out_of_order or read_order(fabric, channel)):
         channel.halt = load_descriptor(fabric, channel)
     if channel.halt:

@@ -2,6 +2,8 @@
 
 from .queues import park, wake_all
 from .records import Actor, Fabric, Lock, Wait
+from .signals import announce
+from .timed_records import TIMED, Pulse
 
 LOCK_LIMIT = 63
 
@@ -13,11 +15,12 @@ def set_lock(fabric: Fabric, lock: Lock, value: int) -> None:
 
 def try_acquire(fabric: Fabric, lock: Lock, value: int) -> bool:
     """A negative value takes that many. Any other only tests for equality."""
-    if value >= 0:
-        return lock.value == value
-    if lock.value + value < 0:
+    if lock.value != value if value >= 0 else lock.value + value < 0:
         return False
-    set_lock(fabric, lock, lock.value + value)
+    if TIMED:
+        announce(fabric, lock.activity, Pulse.ACQ_GE if value < 0 else Pulse.ACQ_EQ, fabric.now)
+    if value < 0:
+        set_lock(fabric, lock, lock.value + value)
     return True
 
 
@@ -29,6 +32,8 @@ def acquire(fabric: Fabric, actor: Actor, lock: Lock, value: int) -> bool:
 
 
 def release(fabric: Fabric, lock: Lock, change: int) -> None:
+    if TIMED:
+        announce(fabric, lock.activity, Pulse.REL, fabric.now)
     wanted = lock.value + change
     value = max(0, min(wanted, LOCK_LIMIT))
     if value != wanted:

@@ -6,8 +6,10 @@ from .control import step_control
 from .cores import step_core
 from .dma import step_channel
 from .queues import wake, withdraw
-from .records import Channel, ControlPort, Fabric, Need, Processor, Relay, Role, Wait
+from .records import Channel, ControlPort, Fabric, Need, Processor, Relay, Role, TracePort, Wait
 from .streams import step_relay
+from .timed_records import TIMED
+from .tracing import step_trace
 
 STEP_WORK = 8
 
@@ -32,6 +34,8 @@ def advance(fabric: Fabric) -> Need:
             step_relay(fabric, cast(Relay, actor))
         elif actor.role == Role.CONTROL:
             step_control(fabric, cast(ControlPort, actor))
+        elif TIMED and actor.role == Role.TRACE:
+            step_trace(fabric, cast(TracePort, actor))
         else:
             return Need.HOST
         if actor.wait == Wait.NOTHING:

@@ -7,6 +7,7 @@ from aieplug.arch.registers import MEMORY, TASK_QUEUE_DEPTH
 
 from ...core.state import CoreState
 from ...native.records import Array, Byte, Record, Ref, record
+from .timed_records import Activity, Meter, Recorder, Watch
 
 MAX_TILES = 48
 TILE_LOCKS = len(MEMORY.locks)  # the most that any tile has
@@ -38,6 +39,7 @@ class Role(IntEnum):
     CHANNEL = 2
     RELAY = 3
     CONTROL = 4
+    TRACE = 5
 
 
 class Wait(IntEnum):
@@ -107,6 +109,7 @@ class Lock(Record):
     overflowed: bool
     underflowed: bool
     releaser: Ref["Actor | None"]  # the last core to release it
+    activity: Ref["Activity | None"]  # if it is traced
     waiters: Queue
 
 
@@ -151,6 +154,7 @@ class Route(Record):
     version: int  # of the switches' settings that it was traced through
     first: Ref["Link | None"]
     arbiter: Ref["Arbiter | None"]
+    watches: Ref["Watch | None"]
 
 
 @record
@@ -164,6 +168,7 @@ class Actor(Record):
     queue: Ref["Queue | None"]
     next: Ref["Actor | None"]
     route: Ref[Route]
+    activity: Ref[Activity]  # a core's or a channel's, in a timed run
     input: Port
 
 
@@ -181,6 +186,11 @@ class ControlPort(Actor):
     answer: Annotated[Array[Byte], 4 * ANSWER_WORDS]
     answer_words: int
     unsent: int
+
+
+@record
+class TracePort(Actor):
+    recorder: Ref[Recorder]
 
 
 @record
@@ -292,6 +302,7 @@ class Processor(Actor):
     """A core, as the fabric sees it."""
 
     state: Ref[CoreState]
+    meter: Ref[Meter]  # in a timed run
     served: int
     requested: int
     lock_bases: Annotated[Array[int], 4]  # south, west, north, own; negative where there is none
@@ -323,6 +334,9 @@ class Fabric(Record):
     saturated: Ref["Lock | None"]  # the last lock released beyond its range
     shadow: int  # plus twice a core's word's host address, is its shadow's; zero without checks
     findings: int  # address of the checks' table
+    width_shift: int  # log2 of the words that a stream moves in a cycle
+    meters: Ref["Meter | None"]
+    traces_conflicts: bool
     logging: bool
     logged: int
     events: Annotated[Array[Event], EVENT_LOG_LENGTH]

@@ -10,7 +10,7 @@ sender reaches through open packets form a tree, and the recursion here ends.
 from typing import cast
 
 from ...native.intrinsics import address_of, copy_bytes, load_word, zero_bytes
-from .patterns import transfer
+from .patterns import locate, transfer
 from .queues import ask, park, wake, wake_all
 from .records import (
     CHUNK_WORDS,
@@ -27,6 +27,8 @@ from .records import (
     Role,
     Wait,
 )
+from .timed_records import TIMED
+from .traffic import beats, note_blocked, note_moved, note_sent
 
 # FIFOs
 
@@ -49,8 +51,8 @@ def remove(fabric: Fabric, port: Port, count: int, time: int) -> None:
     wake_all(fabric, port.senders)
 
 
-def first_arrival(port: Port) -> int:
-    return port.arrival - port.count + 1
+def first_arrival(fabric: Fabric, port: Port) -> int:
+    return port.arrival - beats(fabric, port.count) + 1
 
 
 def up_to_mark(port: Port, limit: int) -> int:
@@ -61,12 +63,12 @@ def up_to_mark(port: Port, limit: int) -> int:
     return limit
 
 
-def await_data(actor: Actor) -> bool:
+def await_data(fabric: Fabric, actor: Actor) -> bool:
     """Move the actor's clock to its first word, or park it if there is none."""
     if actor.input.count == 0:
         park(actor, Wait.DATA, None)
         return False
-    actor.clock = max(actor.clock, first_arrival(actor.input))
+    actor.clock = max(actor.clock, first_arrival(fabric, actor.input))
     return True
 
 
@@ -122,6 +124,8 @@ def await_room(fabric: Fabric, sender: Actor) -> int:
     link = sender.route.first
     while link is not None:
         if port_room(fabric, link.port) == 0:
+            if TIMED:
+                note_blocked(fabric, sender)
             park(sender, Wait.ROOM, link.port.senders)
             return 0
         link = link.next
@@ -133,15 +137,17 @@ def await_room(fabric: Fabric, sender: Actor) -> int:
 
 
 def send(fabric: Fabric, sender: Actor, data: int, count: int, mark: int) -> None:
-    """Send words for which there is room, one a cycle, and move the sender's clock past them."""
+    """Send words for which there is room, at full rate, and move the sender's clock past them."""
     is_header = sender.role == Role.RELAY and not cast(Relay, sender).in_packet
-    end = sender.clock + count
+    end = sender.clock + beats(fabric, count)
     link = sender.route.first
     while link is not None:
         if not (is_header and link.port.drops_header):
             end = max(end, deliver(fabric, link.port, data, count, mark, sender.clock))
         fabric.work -= count
         link = link.next
+    if TIMED:
+        note_sent(fabric, sender, beats(fabric, count), end, mark)
     sender.clock = end
 
 
@@ -149,11 +155,11 @@ def deliver(fabric: Fabric, port: Port, data: int, count: int, mark: int, start:
     """Returns when the sender is rid of the last word."""
     consumer = port.consumer
     if consumer is None or bypass(fabric, port) == 0:
-        start = max(start, port.drained - port.capacity + port.count)
+        start = max(start, port.drained - beats(fabric, port.capacity - port.count))
         append(port, data, count, mark)
-        port.arrival = start + port.latency + count - 1
+        port.arrival = start + port.latency + beats(fabric, count) - 1
         notify(fabric, port, start + port.latency)
-        return start + count
+        return start + beats(fabric, count)
     consumer.clock = max(consumer.clock, start + port.latency)
     if consumer.role == Role.RELAY:
         forward(fabric, cast(Relay, consumer), data, count, mark)
@@ -162,7 +168,7 @@ def deliver(fabric: Fabric, port: Port, data: int, count: int, mark: int, start:
         if cast(Channel, consumer).remaining == 0:
             wake(fabric, consumer, consumer.clock)
     port.drained = consumer.clock
-    return consumer.clock - port.capacity
+    return consumer.clock - beats(fabric, port.capacity)
 
 
 # Receiving
@@ -170,8 +176,10 @@ def deliver(fabric: Fabric, port: Port, data: int, count: int, mark: int, start:
 
 def accept(fabric: Fabric, channel: Channel, data: int, count: int, mark: int) -> None:
     """Write arriving words to an S2MM channel's memory."""
+    channel.clock += beats(fabric, count)
+    if TIMED:
+        note_moved(fabric, channel, locate(channel), count)
     transfer(fabric, channel, data, count)
-    channel.clock += count
     if channel.finish_on_tlast:
         if mark & TLAST:
             channel.remaining = 0
@@ -182,7 +190,7 @@ def accept(fabric: Fabric, channel: Channel, data: int, count: int, mark: int) -
 def receive(fabric: Fabric, channel: Channel) -> None:
     """Empty an S2MM channel's FIFO into its descriptor, then wait for the rest."""
     port = channel.input
-    while channel.remaining > 0 and await_data(channel):
+    while channel.remaining > 0 and await_data(fabric, channel):
         count = min(port.count, channel.remaining)
         if channel.finish_on_tlast:
             count = up_to_mark(port, count)
@@ -240,7 +248,7 @@ def win_arbiter(fabric: Fabric, relay: Relay) -> bool:
 def step_relay(fabric: Fabric, relay: Relay) -> None:
     """Forward what is in the FIFO, to the end of one packet at most."""
     port = relay.input
-    while await_data(relay) and (relay.in_packet or win_arbiter(fabric, relay)):
+    while await_data(fabric, relay) and (relay.in_packet or win_arbiter(fabric, relay)):
         count = min(await_room(fabric, relay), port.count if relay.in_packet else 1)
         if count == 0:
             return

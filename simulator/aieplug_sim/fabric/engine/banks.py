@@ -1,0 +1,206 @@
+"""Works out a core's memory stalls from its log, once the rest of the array has caught up with it.
+
+A bank serves one access a cycle. A core waits until all of its bundle's are served. A channel
+that meets a core gives way once, and then has its turn.
+"""
+
+from ...core.meter import BUNDLE_SHIFT, ENTRY_BYTES, SLOT_SHIFT, SLOTS, Entry, Kind
+from ...core.state import PAGES
+from ...native.intrinsics import address_of, copy_bytes, load_word, size_of
+from .. import timing
+from .records import UNBOUNDED, Fabric, Processor
+from .signals import note_pc, pulse
+from .timed_records import (
+    BANKS,
+    CLAIM_CYCLES,
+    TILE_CHANNELS,
+    TRANSFERS,
+    Banks,
+    Meter,
+    Rival,
+    State,
+    Transfers,
+)
+
+PAIR_SHIFT = 14  # two banks interleave in each 16 KB
+STALL_STATES = State.MEMORY + 1
+_PAGE_BANKS = (1 << BANKS) - 1
+_BUNDLE_MASK = (1 << 32 - BUNDLE_SHIFT) - 1
+
+
+def _bank(fabric: Fabric, address: int) -> int:
+    return (address >> PAIR_SHIFT - 1 & 4 * BANKS - 2) + (address >> 4 + fabric.width_shift & 1)
+
+
+def _follow(rival: Rival, transfers: Transfers, time: int) -> int:
+    """Find the transfer under way. Returns when to look again."""
+    number = max(rival.number, transfers.count - TRANSFERS)
+    while number + 1 < transfers.count and transfers.recent[number % TRANSFERS].end <= time:
+        number += 1
+    found = transfers.recent[number % TRANSFERS]
+    if found.start != rival.transfer.start:
+        rival.served = 0
+        rival.seen = found.start
+    rival.number = number
+    copy_bytes(address_of(rival.transfer), address_of(found), size_of(found))
+    rival.reach = 0
+    if time < found.start:
+        return found.start
+    if time >= found.end:
+        return UNBOUNDED << 16
+    address = found.address + (time - found.start >> found.pace) * found.stride
+    rival.reach = 3 << (address >> PAIR_SHIFT - 1 & BANKS - 2)
+    left = (1 << PAIR_SHIFT) - address % (1 << PAIR_SHIFT)
+    return min(found.end, time + max(1, left // max(1, found.stride) << found.pace))
+
+
+def _review(meter: Meter, time: int) -> None:
+    meter.review = UNBOUNDED << 16
+    meter.contested = 0
+    meter.shared = 0
+    for index in range(PAGES):
+        page = meter.pages[index]
+        banks = page.banks
+        if banks is not None and meter.touched >> BANKS * index & 1:
+            if banks.users > 1:
+                meter.shared |= _PAGE_BANKS << BANKS * index
+            for number in range(TILE_CHANNELS):
+                if banks.channels[number].count > 0:
+                    rival = page.rivals[number]
+                    meter.review = min(meter.review, _follow(rival, banks.channels[number], time))
+                    rival.reach <<= BANKS * index
+                    meter.contested |= rival.reach
+
+
+def _touch(meter: Meter, wanted: int) -> None:
+    for index in range(PAGES):
+        own = _PAGE_BANKS << BANKS * index
+        banks = meter.pages[index].banks
+        if wanted & own & (meter.touched ^ -1):
+            meter.touched |= own
+            if banks is not None:
+                banks.users += 1
+
+
+def _note_conflicts(fabric: Fabric, banks: Banks, conflicts: int, time: int) -> None:
+    for bank in range(BANKS):
+        if conflicts >> bank & 1:
+            pulse(fabric, banks.conflicts[bank], time)
+
+
+def _contend(fabric: Fabric, rival: Rival, banks: Banks, wanted: int, time: int) -> int:
+    """Which of a memory's `wanted` banks the channel takes in this cycle."""
+    transfer = rival.transfer
+    elapsed = time - transfer.start
+    # In the cycles since the core last came near, nothing kept the channel from catching up.
+    served = min(rival.served + time - rival.seen, (elapsed - 1 >> transfer.pace) + 1)
+    rival.seen = time + 1
+    rival.served = served
+    waited = elapsed - (served << transfer.pace)
+    if waited < 0:
+        return 0
+    taken = wanted & 1 << _bank(fabric, transfer.address + served * transfer.stride) % BANKS
+    if taken and fabric.traces_conflicts:
+        _note_conflicts(fabric, banks, taken, time)
+    if taken and waited < timing.DMA_LOSSES:
+        return 0
+    rival.served += 1
+    return taken
+
+
+def _denied(fabric: Fabric, meter: Meter, wanted: int, time: int) -> int:
+    """Which of the banks that the core wants go to others."""
+    lost = 0
+    index = 0
+    near = wanted & (meter.contested | meter.shared)
+    while near:
+        page = meter.pages[index]
+        banks = page.banks
+        if near & _PAGE_BANKS and banks is not None:
+            own = wanted >> BANKS * index & _PAGE_BANKS
+            taken = 0
+            for number in range(TILE_CHANNELS):
+                if page.rivals[number].reach & wanted:
+                    taken |= _contend(fabric, page.rivals[number], banks, own, time)
+            if banks.users > 1:
+                claim = banks.claims[time % CLAIM_CYCLES]
+                claimed = claim & _PAGE_BANKS if claim >> BANKS == time else 0
+                banks.claims[time % CLAIM_CYCLES] = time << BANKS | claimed | own
+                taken |= claimed & own
+                if fabric.traces_conflicts:
+                    _note_conflicts(fabric, banks, claimed & own, time)
+            lost |= taken << BANKS * index
+        near >>= BANKS
+        index += 1
+    return lost
+
+
+def _stall(fabric: Fabric, core: Processor, slot: int, crowded: int, time: int) -> None:
+    core.meter.stalls[STALL_STATES * slot + State.MEMORY] += 1
+    pulse(fabric, core.activity.levels[State.MEMORY], time + 1)
+    if fabric.traces_conflicts:
+        for index in range(PAGES):
+            banks = core.meter.pages[index].banks
+            if banks is not None:
+                _note_conflicts(fabric, banks, crowded >> BANKS * index, time)
+
+
+def _issue(fabric: Fabric, core: Processor, slot: int, kinds: int, time: int) -> None:
+    recorder = core.meter.pc_recorder
+    if recorder is not None:
+        note_pc(fabric, recorder, 2 * slot, time)
+    for kind in range(Kind.STORE + 1):
+        if kinds >> kind & 1:
+            pulse(fabric, core.activity.pulses[kind], time)
+
+
+def settle(fabric: Fabric, core: Processor) -> int:
+    """Add the stalls of the logged bundles to the core's clock, and return them."""
+    meter = core.meter
+    if not meter.unsettled:
+        return 0
+    meter.unsettled = False
+    entry = address_of(meter.log)
+    end = core.state.meter.cursor
+    first = meter.first_bundle
+    origin = meter.origin
+    review = 0
+    stalls = 0
+    while entry < end:
+        bundle = load_word(entry) >> BUNDLE_SHIFT
+        slot = load_word(entry) >> SLOT_SHIFT & SLOTS - 1
+        time = origin + (bundle - first & _BUNDLE_MASK) + stalls
+        once = 0  # the banks that are wanted at least so often
+        twice = 0
+        thrice = 0
+        while entry < end and load_word(entry) >> BUNDLE_SHIFT == bundle:
+            kind = load_word(entry) & (1 << SLOT_SHIFT) - 1
+            address = load_word(entry + 4)
+            entry += ENTRY_BYTES
+            if kind == Entry.ISSUE:
+                _issue(fabric, core, slot, address, time)
+            else:
+                wanted = 1 + 2 * kind << (_bank(fabric, address) & -1 - kind)
+                thrice |= twice & wanted
+                twice |= once & wanted
+                once |= wanted
+        if once & meter.touched != once:
+            _touch(meter, once)
+            review = 0
+        while once:
+            if time >= review:
+                _review(meter, time)
+                review = meter.review
+            lost = 0
+            if once & (meter.contested | meter.shared):
+                lost = _denied(fabric, meter, once, time)
+            once = lost | twice
+            if once:
+                _stall(fabric, core, slot, twice, time)
+                twice = twice & lost | thrice
+                thrice &= lost
+                stalls += 1
+                time += 1
+    core.clock += stalls
+    core.activity.totals[State.MEMORY] += stalls
+    return stalls
