@@ -55,10 +55,11 @@ class Bare:
         machine.put(self.program.data_address, np.frombuffer(self.program.data, np.uint8))
         for argument, places in zip(arguments, self.places, strict=True):
             if isinstance(argument, np.ndarray):
-                machine.put(address, argument)
-                arrays.append((address, argument))
-                words.append(address)
-                address += (argument.nbytes + 255) // 128 * 128
+                if not any(argument is each for _, each in arrays):
+                    machine.put(address, argument)
+                    arrays.append((address, argument))
+                    address += (argument.nbytes + 255) // 128 * 128
+                words.append(next(at for at, each in arrays if each is argument))
             else:
                 bits = (
                     argument

@@ -45,7 +45,7 @@ def _may_share(a: Hashable, b: Hashable) -> bool:
 
 
 def first_meeting(earlier: Footprint, later: Footprint, least: int = 0) -> int | None:
-    """The fewest iterations, from `least` up, by which `later` may follow and depend on `earlier`."""
+    """The fewest iterations, from `least` up, after which `later` may depend on `earlier`."""
     if earlier.volatile and later.volatile:
         return least
     if not (earlier.writes or later.writes):

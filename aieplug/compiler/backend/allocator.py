@@ -128,9 +128,9 @@ class _Problem:
         units = self._target.units
         wanted = {unit for name in needy.allowed for unit in units[name]}
         for var, mask in self._whole.items():
-            if var.spillable and var.pinned and mask & self._whole[needy]:
-                if not wanted.isdisjoint(units[var.pinned]):
-                    return var
+            in_the_way = var.pinned and not wanted.isdisjoint(units[var.pinned])
+            if in_the_way and var.spillable and mask & self._whole[needy]:
+                return var
         raise CompileError(
             f"{self._function.name} needs more {needy.whole.kind} registers than exist"
         )

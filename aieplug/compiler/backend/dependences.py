@@ -38,8 +38,9 @@ class Edge(NamedTuple):
 
 
 def read_after_write(write: Touch, read: Touch) -> int:
+    """A late read could issue before its value's writer, but we keep to the usual order."""
     bypassed = write.sure_bypass is not None and write.sure_bypass == read.sure_bypass
-    return write.stage - read.stage + 1 - bypassed
+    return max(1, write.stage - read.stage + 1 - bypassed)
 
 
 def write_after_read(read: Touch, write: Touch) -> int:

@@ -17,7 +17,8 @@ def build_frame(function: Function) -> None:
         if block.ops and block.ops[-1].kind == Kind.RETURN:
             block.ops[-1:-1] = [op.but() for op in restores]
     function.blocks[0].ops[:1] = saves  # in place of the entry
-    for op in function.ops():
+    timelines = [op.timeline for op in function.ops() if op.timeline]
+    for op in (*function.ops(), *(x.node.op for each in timelines for x in each.placed)):
         for role, value in op.operands.items():
             if isinstance(value, SlotOffset):
                 op.operands[role] = value.slot.offset + value.plus

@@ -71,7 +71,7 @@ class Reg(NamedTuple):
 
     def __repr__(self) -> str:
         part = "" if self.length == self.var.size else f"[{self.first}+{self.length}]"
-        return f"{self.kind}{self.var.cell // 8}{part}{'=' + self.var.pinned if self.var.pinned else ''}"
+        return f"{self.var.pinned or self.kind}.{self.var.cell // 8}{part}"
 
 
 @dataclass(eq=False)

@@ -79,7 +79,7 @@ class ModuloScheduler:
         return paths
 
     def distances(self, ii: int, copies: int) -> Matrix | None:
-        """The least time from each instruction to each other, or None if a recurrence is too long."""
+        """The least time from each instruction to each other. None if a recurrence is too long."""
         paths = self._longest_paths(self.edges, ii, copies)
         return None if paths.diagonal().max() > 0 else paths
 
@@ -98,7 +98,7 @@ class ModuloScheduler:
                     urgency[index] += chance.uniform(1, 2 + attempt)
 
     def _place(self, ii: int, paths: Matrix, urgency: list[float]) -> Schedule | int:
-        """From the last instruction to the first, each as late as it can be, for short lifetimes."""
+        """From the last instruction to the first, each as late as it can be: short lifetimes."""
         size = len(self.nodes)
         low, high = np.full(size, -_FAR, np.int32), np.full(size, _FAR, np.int32)
         needed = high.copy()  # when each value must be made, for the uses placed so far

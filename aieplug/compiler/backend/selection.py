@@ -40,7 +40,8 @@ class _Walk:
     def run(self) -> Function:
         out = self._out
         calls.receive_arguments(out, self._source)
-        for block, out.block in out.blocks.items():
+        for block, made in out.blocks.items():
+            out.block = made
             for inst in block.instructions[:-1]:
                 out.line = inst.line or out.line
                 try:
@@ -129,7 +130,7 @@ class _Walk:
         """A register to test against zero, and whether zero means true."""
         if isinstance(value, ir.Instruction) and value.op == "icmp" and not is_vector(value):
             a, b = value.operands
-            if value.predicate in ("eq", "ne") and b == ir.Constant(b.type, 0):
-                if word_count(a.type) == 1:
-                    return self._out.extended(a, False), value.predicate == "eq"
+            against_zero = value.predicate in ("eq", "ne") and b == ir.Constant(b.type, 0)
+            if against_zero and word_count(a.type) == 1:
+                return self._out.extended(a, False), value.predicate == "eq"
         return self._out.scalar(value), False

@@ -175,11 +175,11 @@ class Selector(Arithmetic):
         **operands: Operand,
     ) -> Reg:
         address = self.affine(pointer).plus(offset)
-        table = self.module.globals.get(getattr(address.base, "name", ""))
-        if isinstance(address.base, ir.Symbol) and table and table.constant and not volatile:
-            if len(address.terms) == 1:
-                place = self._place(mnemonics, {"dst": kind}, address, size, operands)
-                return self.emit(mnemonics, kind, modes, **operands, **place)
+        base = address.base if len(address.terms) == 1 else None
+        table = self.module.globals.get(base.name) if isinstance(base, ir.Symbol) else None
+        if table and table.constant and not volatile:
+            place = self._place(mnemonics, {"dst": kind}, address, size, operands)
+            return self.emit(mnemonics, kind, modes, **operands, **place)
         footprint = self._footprint(pointer, address, size, False, volatile)
         return self._access(mnemonics, {"dst": kind}, address, footprint, modes, operands).reg(
             "dst"

@@ -1,6 +1,7 @@
 """Strength reduction: a loop's accesses become pointers that the accesses themselves move on."""
 
 from collections.abc import Callable, Hashable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.compiler.backend.affine import Affine
@@ -37,7 +38,7 @@ _SHARING: Sequence[Callable[[Access], Hashable]] = (
 def can_walk(motion: Motion) -> bool:
     """Whether an address generator, which has up to three dimensions, can follow it."""
     periods = sorted({1, *motion.steps})
-    nested = all(outer % inner == 0 for inner, outer in zip(periods, periods[1:], strict=False))
+    nested = all(outer % inner == 0 for inner, outer in pairwise(periods))
     return bool(motion.steps) and len(periods) <= 3 and nested and periods[-1] < _MOST_PERIOD
 
 

@@ -147,9 +147,9 @@ class Target:
             and all(accepts(limit, given[role]) for role, limit in limits.items())
         ]
         for role, value in given.items():
-            if forms and not isinstance(value, int):
-                if not all(any(name in self.limits(f)[role] for f in forms) for name in value):
-                    return []
+            limits_of_role = [self.limits(form)[role] for form in forms]
+            if not isinstance(value, int) and value.difference(*limits_of_role):
+                return []
         return forms
 
     def _make_option(self, form: Form, files: tuple[tuple[str, Names], ...]) -> Option:
