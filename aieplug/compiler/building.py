@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
-from aieplug.arch.isa import load_isa
 from aieplug.cache import cached
 from aieplug.compiler import ir
-from aieplug.design.linking import ObjectFile, assemble_object
+from aieplug.design.linking import ObjectFile
 from aieplug.log.conversions import harmless
 
 if TYPE_CHECKING:
@@ -67,18 +66,28 @@ class Compilation:
             from aieplug.compiler.packetizer import packetize
 
             packed = packetize(self._simplified, isa, vectorise=vectorise, ranged=ranged)
-            explanation = packed.explain(self._quote)
+            explanation = self._advice() + packed.explain(self._quote)
             code = compile_module(packed.module, isa)
-            loops = "".join(f"\n  {loop}" for loop in code.loops)
+            loops = "".join(f"\n  {self._place(loop.line)}{loop}" for loop in code.loops)
             return Build(
                 code.assembly,
-                assemble_object(code.assembly, load_isa(isa), self.kernel.name),
+                code.object,
                 explanation.rstrip() + f"\n\nLoops on {isa}:{loops}" * bool(loops),
                 packed.lanes,
                 tuple(loop.ii for loop in code.loops),
             )
 
         return _kept("kernel", (self._key, self._sources, isa, vectorise, ranged), make)
+
+    def _advice(self) -> str:
+        for each in self._simplified.function.instructions():
+            if each.type == ir.F64 and each.op in ir.BINARY:
+                advice = "float64 is done in software: make both operands float32, if that will do."
+                return f"{self._place(each.line)}{advice}\n\n"
+        return ""
+
+    def _place(self, line: ir.SourceLine | None) -> str:
+        return f"line {line.number}, {self._quote(line)}\n    " if line else ""
 
     def _quote(self, line: ir.SourceLine) -> str:
         lines = self._sources.get(line.file) or linecache.getlines(line.file)
@@ -95,7 +104,6 @@ def runtime_object(name: str, isa: str) -> ObjectFile | None:
 
         if name not in runtime.NAMES:
             return None
-        assembly = compile_module(runtime.library([name]), isa).assembly
-        return assemble_object(assembly, load_isa(isa), name)
+        return compile_module(runtime.library([name]), isa).object
 
     return _kept("runtime", (name, isa), make)

@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from aieplug import single_kernel
 from aieplug.compiler import ir
-from aieplug.compiler.building import Build, Compilation, runtime_object
-from aieplug.compiler.frontends.arguments import checked_size, shaped
+from aieplug.compiler.building import Build, Compilation
+from aieplug.compiler.frontends.arguments import checked_size, integers_in, shaped
 from aieplug.errors import UsageError
 from aieplug.result import Result
 from aieplug.single_kernel import Array, Footprint, Ids, Scalar
@@ -35,9 +36,12 @@ class CompiledKernel(ABC):
 
     @abstractmethod
     def translate(
-        self, parameters: Sequence[ir.Parameter], size: tuple[int, ...]
+        self,
+        parameters: Sequence[ir.Parameter],
+        size: tuple[int, ...],
+        integers: Mapping[int, int] | None,
     ) -> ir.ScalarKernel:
-        """The front end's IR for parameters that have shapes."""
+        """The front end's IR for parameters that have shapes. An example has no `integers`."""
 
     @abstractmethod
     def _example_ranks(self) -> tuple[int, Mapping[str, int]]:
@@ -64,7 +68,7 @@ class CompiledKernel(ABC):
             dimensions, ranks = self._example_ranks()
             options = {"size": ((1024,), (16, 64), (4, 4, 64))[min(dimensions, 3) - 1], **options}
             arguments = tuple(_example(each, ranks.get(each.name, 1)) for each in self.parameters)
-            kernel = self._translated(arguments, options["size"] if dimensions else ())
+            kernel = self._translated(arguments, options["size"] if dimensions else (), None)
             isa = find_device(options.get("device", "npu1")).isa
             return kernel.build(isa, options.get("vectorise", True), ranged=False)
         return self._launch(arguments, options).build
@@ -83,8 +87,10 @@ class CompiledKernel(ABC):
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(each.name for each in self.parameters)})>"
 
-    def _translated(self, arguments: Sequence[Any], size: Any) -> Compilation:
-        kernel = self.translate(shaped(self.parameters, arguments), checked_size(size))
+    def _translated(
+        self, arguments: Sequence[Any], size: Any, integers: Mapping[int, int] | None
+    ) -> Compilation:
+        kernel = self.translate(shaped(self.parameters, arguments), checked_size(size), integers)
         for function in kernel.module.functions.values() if self._fast_math else ():
             for instruction in function.instructions():
                 if instruction.op in ("fadd", "fsub", "fmul"):
@@ -107,12 +113,16 @@ class CompiledKernel(ABC):
         cores: Any = 1,
         piece: Any = None,
         vectorise: bool = True,
+        stack_size: int | None = None,
         **options: Any,
     ) -> _Launch:
         if unknown := options.keys() - _RUN_OPTIONS:
-            known = ", ".join(["size", "device", "cores", "piece", "vectorise", *_RUN_OPTIONS])
+            known = ", ".join(
+                ["size", "device", "cores", "piece", "vectorise", "stack_size", *_RUN_OPTIONS]
+            )
             raise UsageError(f"there is no option {min(unknown)!r}; the options are {known}")
-        compilation = self._translated(arguments, () if size is None else size)
+        integers = integers_in(arguments)
+        compilation = self._translated(arguments, () if size is None else size, integers)
         arguments = list(map(self._viewed, self.parameters, arguments))
         kernel, device = compilation.kernel, find_device(device)
         parameters: list[Any] = [_whole(each) for each in self.parameters]
@@ -123,17 +133,16 @@ class CompiledKernel(ABC):
         if is_declared:
             options["size"] = size
         elif cores != 1 or piece is not None or held > _ONE_PIECE_BYTES:
-            integers = enumerate(arguments)
-            split = compilation.split(
-                {k: int(x) for k, x in integers if isinstance(x, int | np.integer)}
-            )
+            split = compilation.split(integers)
         if split:
             options["size"] = split.size
             for index, reach in split.arrays.items():
                 footprint = reach.footprint and Footprint(*reach.footprint)
-                old = parameters[index]
-                parameters[index] = Array(
-                    old.writes, footprint, reach.fills, reach.reduction, old.dtype, old.name
+                parameters[index] = replace(
+                    parameters[index],
+                    footprint=footprint,
+                    fills=reach.fills,
+                    reduction=reach.reduction,
                 )
             parameters += [Ids.FIRST, Ids.END]
         elif kernel.size and piece is not None:
@@ -143,7 +152,7 @@ class CompiledKernel(ABC):
         build = self._latest = compilation.build(device.isa, vectorise, ranged=bool(split))
         granule = split.granule if split else 1
         flow = single_kernel.Kernel(
-            build.object, kernel.name, parameters, library=runtime_object, granule=granule
+            build.object, kernel.name, parameters, granule=granule, stack_size=stack_size
         )
         return _Launch(build, flow, arguments, options)
 

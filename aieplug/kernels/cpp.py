@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from aieplug import single_kernel
 from aieplug.compiler import ir
-from aieplug.compiler.building import runtime_object
 from aieplug.compiler.frontends.clang import ClangFrontEnd, code_of
+from aieplug.compiler.frontends.clang.signatures import bfloat16
 from aieplug.errors import UsageError
 from aieplug.formats.binary import reading
 from aieplug.kernels.compiled import CompiledKernel
@@ -20,8 +19,7 @@ from aieplug.single_kernel.peano import compile_cpp
 
 _AIE_API = re.compile(r'^\s*#\s*include\s*[<"](aie_api/|adf\.h|aie2p?intrin\.h)', re.MULTILINE)
 _FUNCTION = re.compile(r"^[ \t]*(?:extern\s+)?void\s+(\w+)\s*\(([^()]*)\)\s*\{", re.MULTILINE)
-_NOT_ONE_WORD = {"float": np.float32, "double": np.float64, "bfloat16": ml_dtypes.bfloat16}
-_NOT_ONE_WORD |= {"int64_t": np.int64, "uint64_t": np.uint64}
+_NOT_INT = {"float": np.float32, "double": np.float64, "int64_t": np.int64, "uint64_t": np.uint64}
 
 
 class ClangKernel(CompiledKernel):
@@ -33,7 +31,10 @@ class ClangKernel(CompiledKernel):
         self._sources, self._code = {file: text.split("\n")}, code_of(text)
 
     def translate(
-        self, parameters: Sequence[ir.Parameter], size: tuple[int, ...]
+        self,
+        parameters: Sequence[ir.Parameter],
+        size: tuple[int, ...],
+        integers: Mapping[int, int] | None,
     ) -> ir.ScalarKernel:
         return self._front_end.translate(parameters, size)
 
@@ -98,9 +99,7 @@ def _peano_kernel(text: str, name: str | None, flags: list[str]) -> single_kerne
             for each in signatures[name].split(",")
             if len(each.split()) > 1 or "*" in each
         ]
-    return single_kernel.Kernel(
-        lambda isa: compile_cpp(text, isa, flags=flags), name, parameters, library=runtime_object
-    )
+    return single_kernel.Kernel(lambda isa: compile_cpp(text, isa, flags=flags), name, parameters)
 
 
 def _parameter(declaration: str) -> single_kernel.Array | single_kernel.Scalar:
@@ -108,5 +107,7 @@ def _parameter(declaration: str) -> single_kernel.Array | single_kernel.Scalar:
     words, name = pointee.split(), re.findall(r"\w+", declaration.split("[")[0])[-1]
     if rest:
         return single_kernel.Array(writes="const" not in words, name=name)
-    dtype = next((_NOT_ONE_WORD[word] for word in words if word in _NOT_ONE_WORD), None)
+    if "bfloat16" in words:
+        return single_kernel.Scalar(bfloat16(), name)
+    dtype = next((_NOT_INT[word] for word in words if word in _NOT_INT), None)
     return single_kernel.Scalar(np.int64 if words.count("long") == 2 else dtype, name)

@@ -31,9 +31,12 @@ class PythonKernel(CompiledKernel):
         self._defaults = {p.name: p.default for p in declared if p.default is not p.empty}
 
     def translate(
-        self, parameters: Sequence[ir.Parameter], size: tuple[int, ...]
+        self,
+        parameters: Sequence[ir.Parameter],
+        size: tuple[int, ...],
+        integers: Mapping[int, int] | None,
     ) -> ir.ScalarKernel:
-        return self._front_end.translate(parameters, size)
+        return self._front_end.translate(parameters, size, integers)
 
     def _example_ranks(self) -> tuple[int, Mapping[str, int]]:
         dimensions, ranks = 1, dict[str, int]()

@@ -36,6 +36,10 @@ def shaped(parameters: Sequence[Parameter], arguments: Sequence[Any]) -> tuple[P
     return tuple(replace(p, shape=arrays[p].shape) if p in arrays else p for p in parameters)
 
 
+def integers_in(arguments: Sequence[Any]) -> dict[int, int]:
+    return {k: int(x) for k, x in enumerate(arguments) if isinstance(x, int | np.integer)}
+
+
 def checked_size(size: Any) -> tuple[int, ...]:
     counts = tuple(size) if isinstance(size, tuple | list) else (size,)
     if not all(isinstance(count, int | np.integer) and count > 0 for count in counts):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 
-from aieplug.compiler import ir
+from aieplug.compiler import ir, runtime
 from aieplug.compiler.errors import CompileError
 from aieplug.compiler.frontends.clang.driver import compile_to_ir
 from aieplug.compiler.frontends.clang.signatures import parameters_of
@@ -22,6 +22,10 @@ _FROM_FIRMWARE = (layout.START_FUNCTION, layout.STOP_FUNCTION, layout.APPEND_FUN
 
 def code_of(source: str) -> str:
     return _COMMENT_OR_STRING.sub(" ", source)
+
+
+def _is_supplied(callee: str) -> bool:
+    return callee.startswith(("llvm.", "aieplug")) or callee in runtime.NAMES
 
 
 class ClangFrontEnd:
@@ -45,6 +49,7 @@ class ClangFrontEnd:
         entry = self._module.functions[symbol]
         self.parameters = tuple(parameters_of(entry, programs[symbol], metadata))
         self._make_whole(entry)
+        self._check_calls(entry)
 
     def _entry(self, names: dict[str, str], wanted: str | None) -> str:
         """The function of that name, or else the one that no other calls."""
@@ -74,6 +79,19 @@ class ClangFrontEnd:
                 function.attributes = {"internal", "alwaysinline"}
         for argument in entry.arguments:
             argument.attributes |= {"noalias"} if argument.type == ir.PTR else set()
+
+    def _check_calls(self, entry: ir.Function) -> None:
+        functions, reached = self._module.functions, [entry]
+        for call in (each for function in reached for each in function.instructions()):
+            if call.callee in functions:
+                reached += [functions[call.callee]] * (functions[call.callee] not in reached)
+            elif call.callee and not _is_supplied(call.callee):
+                mangled = re.match(r"_Z(\d+)(.*)", call.callee)
+                name = mangled[2][: int(mangled[1])] if mangled else call.callee
+                place = f"{call.line.file}:{call.line.number}: " if call.line else ""
+                if name.startswith(("_Zn", "_Zd")) or name in ("malloc", "calloc", "free"):
+                    raise CompileError(f"{place}a tile has no heap: use a local or a static array")
+                raise CompileError(f"{place}a tile has no {name}: define it in the kernel's source")
 
     def translate(
         self, parameters: Sequence[ir.Parameter], size: tuple[int, ...]

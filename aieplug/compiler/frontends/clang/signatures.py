@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from aieplug.compiler import ir
@@ -14,6 +13,12 @@ ANY = np.dtype("V0")  # what a pointer to void or to a struct takes
 _ALIASES = {"typedef", "const_type", "volatile_type", "restrict_type", "enumeration_type"}
 _POINTERS = {"pointer_type", "reference_type"}
 _KINDS = {"signed": "i", "unsigned": "u", "float": "f", "boolean": "b", "UTF": "u"}
+
+
+def bfloat16() -> np.dtype[Any]:
+    import ml_dtypes  # which is slow to import
+
+    return np.dtype(ml_dtypes.bfloat16)
 
 
 def parameters_of(function: ir.Function, program: str, metadata: Metadata) -> list[ir.Parameter]:
@@ -59,5 +64,5 @@ def _dtype(node: str, metadata: Metadata) -> np.dtype[Any]:
     if not kind:
         return ANY
     if metadata.field(node, "name") == '"__bf16"':
-        return np.dtype(ml_dtypes.bfloat16)
+        return bfloat16()
     return np.dtype(f"{kind}{int(metadata.field(node, 'size')) // 8}")

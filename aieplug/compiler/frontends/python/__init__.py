@@ -11,7 +11,7 @@ import numpy as np
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends import language
-from aieplug.compiler.frontends.arguments import checked_size, shaped
+from aieplug.compiler.frontends.arguments import checked_size, integers_in, shaped
 from aieplug.compiler.frontends.python import numbers
 from aieplug.compiler.frontends.python.arrays import Array
 from aieplug.compiler.frontends.python.context import Context
@@ -55,12 +55,22 @@ class PythonFrontEnd:
         return ir.Parameter(node.arg, dtype, "scalar")
 
     def translate(
-        self, parameters: Sequence[ir.Parameter], size: tuple[int, ...]
+        self,
+        parameters: Sequence[ir.Parameter],
+        size: tuple[int, ...],
+        integers: Mapping[int, int] | None,
     ) -> ir.ScalarKernel:
-        """IR that is not optimised yet. It has helpers and captured values as they are now."""
+        """IR that is not optimised yet. It has helpers and captured values as they are now.
+
+        `integers`, the arguments by position, serve only to check indices. None checks nothing.
+        """
         function = ir.Function(self.name)
         context = Context(ir.Module({self.name: function}), function, size)
-        values = {each.name: self._argument(context, each) for each in parameters}
+        context.reached = np.bool_(integers is not None)
+        values = {
+            each.name: self._argument(context, each, (integers or {}).get(position))
+            for position, each in enumerate(parameters)
+        }
         Translator(context, self.function, self.source).translate(values)
         context.builder.ret()
         context.entry.jump(context.first)
@@ -75,14 +85,18 @@ class PythonFrontEnd:
             )
         return ir.ScalarKernel(context.module, self.name, tuple(parameters), size)
 
-    def _argument(self, context: Context, parameter: ir.Parameter) -> Array | Number:
+    def _argument(
+        self, context: Context, parameter: ir.Parameter, given: int | None
+    ) -> Array | Number:
         name, dtype = parameter.name, parameter.dtype
         if parameter.role == "scalar":
             is_flag = dtype == numbers.BOOL
-            argument = ir.Argument(ir.I8 if is_flag else numbers.IR_TYPES[dtype], name)
+            argument = ir.Argument(ir.I8 if is_flag else numbers.ir_type(dtype), name)
             context.function.arguments.append(argument)
             value = context.builder.compare("ne", argument, 0) if is_flag else argument
-            return Number(value, dtype, weak=name in self.python_scalars)
+            is_sampled = dtype.kind in "iu" and given is not None and abs(given) < 1 << 63
+            samples = numbers.wrapped(np.array(given), dtype) if is_sampled else None
+            return Number(value, dtype, weak=name in self.python_scalars, samples=samples)
         pointer = ir.Argument(ir.PTR, name, {"noalias"})
         context.function.arguments.append(pointer)
         why = f"{name} is an input: declare it aieplug.Out or aieplug.InOut to write to it"
@@ -96,7 +110,7 @@ def lower(function: FunctionType, arguments: Sequence[Any], size: Any = ()) -> i
 
     front_end = PythonFrontEnd(function)
     parameters = shaped(front_end.parameters, arguments)
-    return simplified(front_end.translate(parameters, checked_size(size)))
+    return simplified(front_end.translate(parameters, checked_size(size), integers_in(arguments)))
 
 
 def add_function(module: ir.Module, name: str, python: Any, *arguments: Any) -> None:
@@ -108,7 +122,7 @@ def add_function(module: ir.Module, name: str, python: Any, *arguments: Any) -> 
     for key, given in zip(inspect.signature(python).parameters, arguments, strict=True):
         values[key] = given
         if isinstance(given, np.dtype):
-            function.arguments.append(ir.Argument(numbers.IR_TYPES[given], key))
+            function.arguments.append(ir.Argument(numbers.ir_type(given), key))
             values[key] = Number(function.arguments[-1], given)
     result = numbers.number(Translator(context, python, source_of(python)).translate(values)).value
     context.builder.ret(result)

@@ -85,7 +85,7 @@ class Array:
         if self.dtype == BOOL:
             return Number(builder.compare("ne", builder.load(ir.I8, self.pointer), 0), BOOL)
         return Number(
-            builder.load(numbers.IR_TYPES[self.dtype], self.pointer), self.dtype, self.weak
+            builder.load(numbers.ir_type(self.dtype), self.pointer), self.dtype, self.weak
         )
 
     def store(self, builder: ir.Builder, x: Number) -> None:
@@ -114,8 +114,9 @@ def constant_array(module: ir.Module, name: str, values: Any) -> Array:
     if weak and data.dtype.kind == "i":
         data = data.astype(numbers.holder((data.min(), data.max())))
     why = f"{name} is a constant: make a local copy with np.array({name}), or pass it as InOut"
-    pointer = constant_data(module, data.tobytes(), align=64)
-    return Array(name, pointer, numbers.checked_dtype(data.dtype), data.shape, why, weak)
+    dtype = numbers.checked_dtype(data.dtype)
+    pointer = constant_data(module, data.astype(dtype).tobytes(), align=64)
+    return Array(name, pointer, dtype, data.shape, why, weak)
 
 
 def constant_data(module: ir.Module, data: bytes, align: int) -> ir.Symbol:

@@ -15,7 +15,6 @@ from aieplug.compiler.frontends.python import numbers, operators, prelude, print
 from aieplug.compiler.frontends.python.arrays import Array
 from aieplug.compiler.frontends.python.context import Context, Range
 from aieplug.compiler.frontends.python.numbers import (
-    BFLOAT16,
     FLOAT32,
     FLOAT64,
     INT32,
@@ -51,7 +50,7 @@ def arithmetic(name: str, context: Context, a: Any, b: Any) -> Any:
     if name == "pow":
         return _power(context, a, b)
     if name in ("floordiv", "mod") and numbers.is_float(dtype):
-        wide = FLOAT32 if dtype == BFLOAT16 else dtype
+        wide = FLOAT64 if dtype == FLOAT64 else FLOAT32
         pair = (numbers.cast(builder, numbers.cast(builder, x, dtype), wide) for x in (a, b))
         return Inline(
             prelude.float_divmod,
@@ -204,9 +203,9 @@ def _where(context: Context, condition: Any, a: Any, b: Any) -> Number:
 
 def _view(context: Context, x: Number, dtype: Any) -> Number:
     to = numbers.checked_dtype(dtype)
-    if numbers.IR_TYPES[to].bits != x.value.type.bits:
+    if numbers.ir_type(to).bits != x.value.type.bits:
         raise Refusal(f"a view of {x.dtype} needs a type of the same size: to convert, use astype")
-    return Number(context.builder.cast("bitcast", x.value, numbers.IR_TYPES[to]), to)
+    return Number(context.builder.cast("bitcast", x.value, numbers.ir_type(to)), to)
 
 
 def _bit_length(context: Context, x: Number) -> Number:

@@ -1,9 +1,9 @@
 """Numbers that exist only on the tile, with NumPy's rules for their types (NEP 50)."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,10 +14,11 @@ DType = np.dtype[Any]
 Bounds = tuple[int, int]
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
-BFLOAT16, FLOAT32, FLOAT64 = np.dtype(ml_dtypes.bfloat16), np.dtype("f4"), np.dtype("f8")
-IR_TYPES: dict[DType, ir.Type] = {
-    **{np.dtype(f"{kind}{size}"): ir.integer(8 * size) for kind in "iu" for size in (1, 2, 4, 8)},
-    **{BOOL: ir.I1, BFLOAT16: ir.BF16, FLOAT32: ir.F32, FLOAT64: ir.F64},
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+# By name, since ml_dtypes is slow to import, and whoever has a bfloat16 has imported it.
+_IR_TYPES = {
+    **{f"{u}int{bits}": ir.integer(bits) for u in ("", "u") for bits in (8, 16, 32, 64)},
+    **{"bool": ir.I1, "bfloat16": ir.BF16, "float32": ir.F32, "float64": ir.F64},
 }
 
 
@@ -45,16 +46,21 @@ def checked_dtype(given: Any) -> DType:
         dtype: DType | None = np.dtype(given)
     except (TypeError, ValueError):
         dtype = None
-    if given is None or dtype is None or dtype not in IR_TYPES:
+    if given is None or dtype is None or dtype.name not in _IR_TYPES:
         raise Refusal(
             f"a tile has no type {getattr(given, '__name__', given)}: write a NumPy integer type "
             "such as np.int16, np.float32 or ml_dtypes.bfloat16"
         )
-    return dtype
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+@cache
+def ir_type(dtype: DType) -> ir.Type:
+    return _IR_TYPES[dtype.name]
 
 
 def is_float(dtype: DType) -> bool:
-    return IR_TYPES[dtype].is_float
+    return ir_type(dtype).is_float
 
 
 def limits(dtype: DType) -> Bounds:
@@ -83,7 +89,8 @@ def number(value: Any) -> Number:
         raise Refusal(f"this needs one number, not {'None' if value is None else what}")
     if isinstance(value, np.generic):
         dtype = checked_dtype(value.dtype)
-        return Number(constant(value, dtype), dtype, literal=value)
+        samples = wrapped(np.array(value), dtype)
+        return Number(constant(value, dtype), dtype, literal=value, samples=samples)
     if isinstance(value, float):
         return Number(constant(value, FLOAT64), FLOAT64, True, value)
     if not -(1 << 63) <= value < 1 << 64:
@@ -95,10 +102,10 @@ def number(value: Any) -> Number:
 
 def constant(value: Any, dtype: DType) -> ir.Constant:
     if not is_float(dtype):
-        return ir.Constant(IR_TYPES[dtype], int(bool(value) if dtype == BOOL else value))
+        return ir.Constant(ir_type(dtype), int(bool(value) if dtype == BOOL else value))
     with np.errstate(all="ignore"):
         bits = np.array(value).astype(dtype).view(f"u{dtype.itemsize}")
-    return ir.Constant(IR_TYPES[dtype], int(bits))
+    return ir.Constant(ir_type(dtype), int(bits))
 
 
 def promote(a: Number, b: Number) -> tuple[DType, bool]:
@@ -114,10 +121,10 @@ def promote(a: Number, b: Number) -> tuple[DType, bool]:
 
 
 def _promote_types(a: DType, b: DType) -> DType:
-    if a == b or BFLOAT16 not in (a, b):
-        return np.promote_types(a, b)
-    other = b if a == BFLOAT16 else a
-    return BFLOAT16 if other.itemsize == 1 else np.promote_types(FLOAT32, other)
+    for half, other in ((a, b), (b, a)):
+        if ir_type(half) == ir.BF16:
+            return half if a == b or other.itemsize == 1 else np.promote_types(FLOAT32, other)
+    return np.promote_types(a, b)
 
 
 def covering(a: Number, b: Number) -> tuple[DType, bool]:
@@ -130,7 +137,7 @@ def covering(a: Number, b: Number) -> tuple[DType, bool]:
 
 def convert(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:
     """As `astype` does."""
-    type, value = IR_TYPES[dtype], x.value
+    type, value = ir_type(dtype), x.value
     if x.dtype == dtype:
         return value
     if x.literal is not None and (type.is_float or not x.is_float):
@@ -161,8 +168,14 @@ def implicitly(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:
 
 
 def cast(builder: ir.Builder, x: Number, dtype: DType) -> Number:
-    keeps = x.samples is not None and dtype.kind in "iu" and fits(x.bounds, dtype)
-    return Number(convert(builder, x, dtype), dtype, samples=x.samples if keeps else None)
+    return Number(convert(builder, x, dtype), dtype, samples=wrapped(x.samples, dtype))
+
+
+def wrapped(samples: Any, dtype: DType) -> Any:
+    """Samples as that type would hold them, if they are integers."""
+    if samples is None or dtype.kind not in "iu" or dtype == np.uint64:
+        return None
+    return samples.astype(dtype).astype(INT64)
 
 
 def python_int(builder: ir.Builder, x: Number) -> Number:

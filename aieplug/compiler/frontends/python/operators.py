@@ -30,9 +30,9 @@ def binary(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
             raise Refusal("this operator needs integers: convert first, as in np.int32(x)")
         x, y = numbers.convert(builder, a, dtype), numbers.convert(builder, b, dtype)
         return Number(builder.binary(_FLOAT[name], x, y), dtype, weak)
-    samples = _sampled(getattr(operator, name), a, b) if weak else None
     if dtype == BOOL and name in (("and_", "or_", "xor") if weak else _BOOLEAN):
         value = builder.binary(_BOOLEAN[name], a.value, b.value)
+        samples = _sampled(getattr(operator, name), a, b)
         return Number(value, BOOL, weak, bounds=(0, 1), samples=samples)
     if weak:
         a, b = numbers.python_int(builder, a), numbers.python_int(builder, b)
@@ -42,7 +42,9 @@ def binary(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
             raise Refusal("NumPy does not subtract truth values: write a ^ b, or np.int8(a) - b")
         dtype = np.dtype(np.int8)
     x, y = numbers.implicitly(builder, a, dtype), numbers.implicitly(builder, b, dtype)
-    return Number(_integer(builder, name, x, y, dtype.kind == "i"), dtype)
+    samples = _sampled(lambda p, q: getattr(operator, name)(p.astype(dtype), q.astype(dtype)), a, b)
+    value = _integer(builder, name, x, y, dtype.kind == "i")
+    return Number(value, dtype, samples=numbers.wrapped(samples, dtype))
 
 
 def _sampled(function: Callable[..., Any], *operands: Number) -> Any:
@@ -63,7 +65,7 @@ def _python_ints(builder: ir.Builder, name: str, a: Number, b: Number) -> Number
     elif name in ("add", "sub", "mul") and isinstance(value, ir.Instruction):
         value.flags |= {"nsw"}
     dtype = numbers.holder(bounds) if bounds else dtype
-    value = builder.resize(value, numbers.IR_TYPES[dtype], signed=True)
+    value = builder.resize(value, numbers.ir_type(dtype), signed=True)
     return Number(value, dtype, True, None, bounds, _sampled(getattr(operator, name), a, b))
 
 

@@ -48,7 +48,7 @@ def common(a: Any, b: Any) -> Any:
     bounds = None
     if weak and a.bounds and b.bounds:
         bounds = min(a.bounds[0], b.bounds[0]), max(a.bounds[1], b.bounds[1])
-    return Number(ir.Undefined(numbers.IR_TYPES[dtype]), dtype, weak, bounds=bounds)
+    return Number(ir.Undefined(numbers.ir_type(dtype)), dtype, weak, bounds=bounds)
 
 
 def with_phis(builder: ir.Builder, pattern: Any, name: str) -> Any:
