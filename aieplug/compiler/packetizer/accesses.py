@@ -4,14 +4,17 @@ import itertools
 import math
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from aieplug.compiler import ir
+from aieplug.compiler.packetizer.editing import instructions_of
 from aieplug.compiler.packetizer.facts import Counter, Facts, accessed_type
 from aieplug.compiler.packetizer.ids import WIDEST
 from aieplug.compiler.packetizer.linear import Linear, atom
 from aieplug.compiler.packetizer.uniformity import Obstacle, Uniformity
 
 _LARGEST_GROUP = 8  # elements from one lane's address to the next
+_MOST_CHECKS = 12
 
 
 class Mode(Enum):
@@ -55,12 +58,15 @@ class Access:
     def shares_array(self, other: "Access") -> bool:
         return any(array in other.arrays for array in self.arrays)
 
-    def may_meet(self, other: "Access") -> bool:
+    def may_meet(self, other: "Access", lanes: int) -> bool:
         """Whether any lane of one can touch what any lane of the other does."""
         difference = self.address.plus(other.address, -1)
         if difference.terms or not self.stride or self.stride != other.stride:
             return self.shares_array(other)
-        return not _interlock(self, other, difference.constant, abs(self.stride))
+        is_near = abs(difference.constant) < (lanes - 1) * abs(self.stride) + max(
+            self.type.size, other.type.size
+        )
+        return is_near and not _interlock(self, other, difference.constant, abs(self.stride))
 
 
 def _interlock(a: Access, b: Access, distance: int, period: int) -> bool:
@@ -79,32 +85,58 @@ def find_access(it: ir.Instruction, facts: Facts, counter: Counter, values: Unif
     return Access(it, arrays, address, values.stride(pointer, it), counter.is_affine(address))
 
 
-def safe_lanes(
-    accesses: list[Access], loop: ir.Loop, facts: Facts, counter: Counter
-) -> tuple[int, Obstacle | None]:
-    """How many iterations can run together with the result of running them in turn, and why no
-    more. The accesses are in the order in which they will run."""
-    repeated = {
-        it: child for child in loop.children for block in child.blocks for it in block.instructions
-    }
-    lanes, obstacle = WIDEST, None
-    for earlier, later in itertools.combinations_with_replacement(accesses, 2):
-        if not (earlier.is_store or later.is_store) or not earlier.shares_array(later):
-            continue
-        inner = repeated.get(earlier.instruction)
-        both_ways = inner is not None and inner is repeated.get(later.instruction)
-        if earlier is later and not both_ways:
-            continue  # one store writes its lanes in order
-        # Packetizing lets a later lane's earlier access overtake an earlier lane's later one.
-        limit = _first_conflict(earlier, later, facts, counter)
-        if both_ways:
-            limit = min(limit, _first_conflict(later, earlier, facts, counter))
-        if limit < lanes:
-            store, other = (later, earlier) if later.is_store else (earlier, later)
-            verb = "write" if other.is_store else "read"
-            reason = f"one iteration may {verb} an element of {store.name} that another writes"
-            lanes, obstacle = limit, Obstacle(reason, store.instruction.line)
-    return lanes, obstacle
+class Gap(NamedTuple):
+    """The distance between two streams through one array, which only the run can tell."""
+
+    constant: int
+    terms: frozenset[tuple[ir.Value, int]]
+    bytes_a_lane: int
+
+
+class Dependences:
+    """How many iterations can run together with the result of running them in turn, why no more,
+    and which gaps must be longer than a vector. The accesses are in the order of their running."""
+
+    def __init__(
+        self, accesses: list[Access], loop: ir.Loop, facts: Facts, counter: Counter
+    ) -> None:
+        self.most_lanes = WIDEST
+        self.obstacle: Obstacle | None = None
+        self.gaps: list[Gap] = []
+        repeated = {it: child for child in loop.children for it in instructions_of(child)}
+        for earlier, later in itertools.combinations_with_replacement(accesses, 2):
+            if not (earlier.is_store or later.is_store) or not earlier.shares_array(later):
+                continue
+            inner = repeated.get(earlier.instruction)
+            both_ways = inner is not None and inner is repeated.get(later.instruction)
+            if earlier is later and not both_ways:
+                continue  # one store writes its lanes in order
+            # Packetizing lets a later lane's earlier access overtake an earlier lane's later one.
+            limit = _first_conflict(earlier, later, facts, counter)
+            if both_ways:
+                limit = min(limit, _first_conflict(later, earlier, facts, counter))
+            if (
+                limit < WIDEST
+                and not self._can_check(earlier, later, counter)
+                and limit < self.most_lanes
+            ):
+                store, other = (later, earlier) if later.is_store else (earlier, later)
+                verb = "write" if other.is_store else "read"
+                reason = f"one iteration may {verb} an element of {store.name} that another writes"
+                self.most_lanes, self.obstacle = limit, Obstacle(reason, store.instruction.line)
+
+    def _can_check(self, a: Access, b: Access, counter: Counter) -> bool:
+        distance = counter.first(a.address.plus(b.address, -1))
+        if not (
+            a.is_affine and b.is_affine and a.stride and a.stride == b.stride and distance.terms
+        ):
+            return False
+        gap = Gap(
+            distance.constant, distance.variable_part, max(abs(a.stride), a.type.size, b.type.size)
+        )
+        if gap not in self.gaps and len(self.gaps) < _MOST_CHECKS:
+            self.gaps.append(gap)
+        return gap in self.gaps
 
 
 def _first_conflict(ahead: Access, behind: Access, facts: Facts, counter: Counter) -> int:

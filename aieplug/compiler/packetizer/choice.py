@@ -9,15 +9,17 @@ from aieplug.compiler.packetizer import cost, editing
 from aieplug.compiler.packetizer.accesses import Mode
 from aieplug.compiler.packetizer.explanation import Outcome
 from aieplug.compiler.packetizer.facts import Facts, Memory
+from aieplug.compiler.packetizer.ids import WIDEST
 from aieplug.compiler.packetizer.plan import Plan
 from aieplug.compiler.packetizer.reshaping import reshape
+from aieplug.compiler.packetizer.sliding import slide
 from aieplug.compiler.packetizer.uniformity import Obstacle
 from aieplug.compiler.packetizer.vector_loop import VectorLoop, plan_loop
 
 _FEWEST_LANES = 16
 _WIDEST_VALUE = 2048  # bits
 _ROOM = 1500  # vector operations, of about 8 bytes each, in 16 KB of program memory
-_MARGIN = 0.97  # by which fewer lanes must be quicker
+_MARGIN = 0.93  # by which other lanes must beat those that fill a register
 
 
 @dataclass
@@ -91,19 +93,23 @@ class Chooser:
     def _best_width(self, start: Version, outcome: Outcome, plan: Plan) -> Version:
         regular = [each for each in plan.accesses.values() if each.mode is not Mode.SCALAR]
         narrowest = min((each.type.bits for each in regular), default=32)
-        widths = [each for each in (64, 32) if each * narrowest <= 512] + [_FEWEST_LANES]
+        natural = self.lanes or max(_FEWEST_LANES, 512 // narrowest)
+        narrower = [each for each in (32, _FEWEST_LANES) if each < natural]
+        wider = [2 * natural] * (natural < WIDEST)
         best, obstacles = None, []
-        for lanes in [self.lanes] if self.lanes else widths:
-            try:
-                version = self._packetized(start, outcome, plan, lanes)
-            except Obstacle as obstacle:
-                obstacles.append(obstacle)
-                continue
-            if best and version.cycles > _MARGIN * best.cycles:
-                break
-            best = version
-        if best is None:
-            raise obstacles[-1]
+        for widths in [[natural]] if self.lanes else [[natural, *narrower], wider]:
+            for lanes in widths:
+                try:
+                    version = self._packetized(start, outcome, plan, lanes)
+                except Obstacle as obstacle:
+                    obstacles.append(obstacle)
+                    continue
+                if best and version.cycles > _MARGIN * best.cycles:
+                    break
+                best = version
+            if best is None:
+                raise obstacles[-1]
+        assert best
         return best
 
     def _packetized(self, start: Version, outcome: Outcome, plan: Plan, lanes: int) -> Version:
@@ -116,9 +122,15 @@ class Chooser:
         trips = {f"{name}.main": vectors // 1}
         if vector.limits or vector.alignment.skips:
             trips = {f"{name}.edges": 2, f"{name}.main": max(0, vectors - 1) / 2}
+        if vector.fallback:
+            trips[vector.fallback] = 0
         outcomes = [*start.outcomes, replace(outcome, vector=vector, has_edges=has_edges)]
+        versions = [Version(function, outcomes, start.trips | trips)]
+        facts = Facts(editing.copy_function(function), self.memory)
+        if any(slide(loop, facts) for loop in facts.loops if loop.header.name == f"{name}.main"):
+            versions.append(replace(versions[0], function=facts.function))
         try:
-            return self._estimated(Version(function, outcomes, start.trips | trips))
+            return min(map(self._estimated, versions), key=lambda each: each.cycles)
         except CompileError as error:
             raise Obstacle(f"the vector unit cannot do it ({error})", outcome.line) from error
 

@@ -1,11 +1,12 @@
 """A rough count of a function's cycles, to choose between ways of packetizing it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from aieplug.compiler import ir
 from aieplug.compiler.backend.vector import loop_cycles
 from aieplug.compiler.packetizer.editing import DIVISIONS
-from aieplug.compiler.packetizer.facts import Facts
+from aieplug.compiler.packetizer.facts import Facts, accessed_type
 
 _UNKNOWN_TRIPS = 1024
 _UNKNOWN_INNER_TRIPS = 8  # of a loop whose end depends on data
@@ -14,6 +15,7 @@ _BRANCH = 6
 _IN_SOFTWARE = 40  # a division, a floating-point operation or a call
 _FREE = ("phi", "ptradd", "trunc", "zext", "sext", "bitcast", "alloca", "br", "ret")
 _VECTOR_REGISTERS = 12
+_PORT_BYTES = {"aie2": 32, "aie2p": 64}
 
 
 def trips(loop: ir.Loop, facts: Facts) -> int:
@@ -59,6 +61,21 @@ def _spills(body: Sequence[ir.Instruction]) -> int:
     return max(0, most - _VECTOR_REGISTERS)
 
 
+def _rotations(block: ir.Block) -> int:
+    """Vectors that pass from one phi to another, which takes a move."""
+    phis = block.phis
+    return sum(_registers(phi.type) for phi in phis if phi.incoming(block) in phis)
+
+
+def _bank_cycles(body: Sequence[ir.Instruction], facts: Facts, isa: str) -> float:
+    """An array usually lies in one bank, which serves one access a cycle."""
+    accesses: Counter[ir.Value] = Counter()
+    for it in body:
+        for array in (facts.may_touch(it) or ())[:1] if it.op in ("load", "store") else ():
+            accesses[array] += -(-accessed_type(it).size // _PORT_BYTES[isa])
+    return max(accesses.values(), default=0)
+
+
 def estimate(facts: Facts, known_trips: Mapping[str, float], isa: str) -> float:
     """`known_trips` has the loops that packetizing made, by name."""
 
@@ -72,7 +89,8 @@ def estimate(facts: Facts, known_trips: Mapping[str, float], isa: str) -> float:
         if len(loop.blocks) > 1:
             each = run(loop.blocks, loop.children)
         elif any(map(is_vector, body)):
-            each = loop_cycles(body, isa) + 2 * _spills(body)
+            busiest = loop_cycles(body, isa) + _rotations(loop.header)
+                each = max(busiest, _bank_cycles(body, facts, isa)) + 2 * _spills(body)
         else:  # pipelined, with memory and arithmetic in slots of their own
             costs = [(it.op, _plain_cycles(it)) for it in body if it.op not in ("br", "icmp")]
             slots = [[n for op, n in costs if op == slot] for slot in ("load", "store")]

@@ -1,6 +1,7 @@
 """The text that says what became of each loop, and why."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from aieplug.compiler.packetizer.ids import ID_LOOP
 from aieplug.compiler.packetizer.plan import Plan
 from aieplug.compiler.packetizer.uniformity import Obstacle
 from aieplug.compiler.packetizer.vector_loop import VectorLoop
+
+_LONG_LIST = re.compile(r"(?<=<)((?:i\d+ [-\w]+, ){6})(?:i\d+ [-\w]+, )+i\d+ [-\w]+(?=>)")
 
 Quote = Callable[[ir.SourceLine], str]
 
@@ -49,7 +52,7 @@ def _mode(access: Access, vector: VectorLoop | None) -> str:
     modulus, remainder = vector.alignment.residue(vector.main, access.address)
     if modulus < 32:
         return "sequential, unaligned"
-    return f"sequential, {remainder} bytes past alignment" if remainder else "sequential, aligned"
+    return f"sequential, misaligned by {remainder}" if remainder else "sequential, aligned"
 
 
 def _summary(outcome: Outcome, quote: Quote) -> Iterator[str]:
@@ -63,6 +66,8 @@ def _summary(outcome: Outcome, quote: Quote) -> Iterator[str]:
     if vector := outcome.vector:
         edges = ", with a masked vector at the edges of its range" * outcome.has_edges
         yield f"{subject} runs {outcome.lanes} lanes at a time{edges}."
+        if vector.fallback:
+            yield "  It runs as scalar code if two of its accesses turn out to be within a vector."
         if vector.limits:
             yield "  Tests of the index are made only at the edges."
         for reduction in vector.reductions:
@@ -101,6 +106,11 @@ def _values(plan: Plan, quote: Quote) -> Iterator[str]:
             yield f"    {'uniform' if stride == 0 else 'varying'}  {printer.instruction(it)}{note}"
 
 
+def _listing(function: ir.Function) -> str:
+    """With long lists of lanes cut short."""
+    return _LONG_LIST.sub(r"\1...", ir.print_function(function))
+
+
 def explain(outcomes: list[Outcome], before: ir.Function, after: ir.Function, quote: Quote) -> str:
     sections = ["\n".join(_summary(outcome, quote)) for outcome in outcomes]
     sections = sections or [
@@ -111,5 +121,5 @@ def explain(outcomes: list[Outcome], before: ir.Function, after: ir.Function, qu
             sections.append(
                 "\n".join([f"Values in %{outcome.name}", *_values(outcome.plan, quote)])
             )
-    sections += [f"IR before\n{ir.print_function(before)}", f"IR after\n{ir.print_function(after)}"]
+    sections += [f"IR before\n{ir.print_function(before)}", f"IR after\n{_listing(after)}"]
     return "\n\n".join(sections)

@@ -115,6 +115,15 @@ class FoldingBuilder(ir.Builder):
             indices=it.indices,
         )
 
+    def widened(self, it: ir.Instruction, lanes: int, *operands: ir.Value) -> ir.Instruction:
+        """The same operation, lane by lane, on vectors of so many lanes."""
+        result = self.copy(it, it.type.vector(lanes), *operands)
+        pairs = zip((it, *it.operands), (result, *operands), strict=True)
+        suffixes = {old.type.suffix: new.type.suffix for old, new in pairs if new.type.lanes}
+        suffixes[f"v{it.type.lanes}"] = f"v{lanes}"
+        result.callee = ".".join(suffixes.get(part, part) for part in it.callee.split("."))
+        return result
+
     def when(
         self,
         condition: ir.Value,

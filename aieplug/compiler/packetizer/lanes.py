@@ -177,13 +177,9 @@ class Lanes:
             bits = self._width(operands[:1], facts.range(operands[0]).signed_bits)
             return builder.intrinsic("abs", self.vector(operands[0], bits), ir.Constant(ir.I1, 0))
         count = len(operands) - (it.intrinsic in _WITH_FLAG)
-        vectors = [*map(self.vector, operands[:count]), *operands[count:]]
-        result = builder.copy(it, it.type.vector(self.count), *vectors)
-        suffixes = {
-            each.type.suffix: each.type.vector(self.count).suffix for each in (it, *operands)
-        }
-        result.callee = ".".join(suffixes.get(part, part) for part in it.callee.split("."))
-        return result
+        return builder.widened(
+            it, self.count, *map(self.vector, operands[:count]), *operands[count:]
+        )
 
     def _shifted(self, it: ir.Instruction) -> ir.Instruction:
         (x, amount), facts = it.operands, self.plan.facts

@@ -1,7 +1,7 @@
 """Everything that is known of one loop before it is packetized."""
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.accesses import Access, find_access, safe_lanes
+from aieplug.compiler.packetizer.accesses import Access, Dependences, find_access
 from aieplug.compiler.packetizer.facts import Facts
 from aieplug.compiler.packetizer.uniformity import Obstacle, Uniformity
 from aieplug.log.layout import APPEND_FUNCTION
@@ -32,9 +32,7 @@ class Plan:
         }
         self.carried = [phi for phi in loop.header.phis if phi not in counter.steps]
         self.demand = self._demand(members)
-        self.most_lanes, self.dependence = safe_lanes(
-            list(self.accesses.values()), loop, facts, counter
-        )
+        self.dependences = Dependences(list(self.accesses.values()), loop, facts, counter)
 
     def _printing(self, members: list[ir.Instruction]) -> list[ir.Instruction]:
         """The calls that print and the stores that fill their records, which run lane by lane."""

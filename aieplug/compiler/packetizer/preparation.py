@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from aieplug.compiler import ir
+from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.packetizer.editing import (
     copy_function,
     funnel,
@@ -28,6 +29,7 @@ def working_copy(kernel: ir.ScalarKernel) -> tuple[ir.Function, Memory]:
         for each in block.instructions:
             if each.op == "or" and "disjoint" in each.flags:
                 each.op, each.flags = "add", frozenset()
+    intrinsics.rewrite(function, _as_clamp)
     sizes: dict[ir.Value, int] = {
         argument: math.prod(parameter.shape) * parameter.dtype.itemsize
         for argument, parameter in zip(function.arguments, kernel.parameters, strict=True)
@@ -35,6 +37,13 @@ def working_copy(kernel: ir.ScalarKernel) -> tuple[ir.Function, Memory]:
     }
     globals = {name: replace(each) for name, each in kernel.module.globals.items()}
     return function, Memory(sizes, globals)
+
+
+def _as_clamp(builder: ir.Builder, it: ir.Instruction) -> ir.Value | None:
+    """LLVM hides an index such as max(i - 1, 0) in a saturating subtraction."""
+    if it.callee != "llvm.usub.sat.i32":
+        return None
+    return builder.binary("sub", builder.intrinsic("umax", *it.operands), it.operands[1])
 
 
 def improve(function: ir.Function, memory: Memory) -> None:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from aieplug.compiler import ir
 from aieplug.compiler.packetizer.editing import instructions_of
-from aieplug.compiler.packetizer.folding import FoldingBuilder
+from aieplug.compiler.packetizer.folding import SWAPPED, FoldingBuilder
 from aieplug.compiler.packetizer.uniformity import Obstacle
 
-_IDEMPOTENT = {"and", "or", "smin", "smax", "umin", "umax"} | {
-    *("minimum", "maximum", "minnum", "maxnum")
-}
+_BY_COMPARISON = {"greatest": "ogt", "least": "olt"}  # `if x > best: best = x`, on floats
+_IDEMPOTENT = {"and", "or", "smin", "smax", "umin", "umax", *_BY_COMPARISON}
+_IDEMPOTENT |= {"minimum", "maximum", "minnum", "maxnum"}
 _SPELLED_AS = {"sub": "add", "fsub": "fadd"}
 _OPERATIONS = _IDEMPOTENT | {"add", "mul", "xor", "fadd"}
 
@@ -35,7 +35,11 @@ class Reduction:
                 halves = [builder.window(partial, None, start, lanes) for start in (0, lanes)]
             else:
                 halves = [partial, builder.window(partial, partial, lanes, partial.type.lanes)]
-            partial = builder.apply(self.operation, *halves)
+            if self.operation in _BY_COMPARISON:
+                wins = builder.compare(_BY_COMPARISON[self.operation], halves[1], halves[0])
+                partial = builder.select(wins, halves[1], halves[0])
+            else:
+                partial = builder.apply(self.operation, *halves)
         total = builder.cast("trunc", builder.extract(partial, 0), initial.type)
         if self.operation in _IDEMPOTENT:
             return total
@@ -52,6 +56,20 @@ def _operation_of(it: ir.Instruction, chain: set[ir.Value]) -> str | None:
     if name == "fadd" and it.flags.isdisjoint({"reassoc", "fast"}):
         return None
     return name if name in _OPERATIONS else None
+
+
+def _extreme_of(it: ir.Instruction, chain: set[ir.Value]) -> str | None:
+    """Which extreme a select keeps, if it is one that ignores NaNs."""
+    match it.op, it.operands:
+        case "select", [ir.Instruction(op="fcmp") as test, new, old] if new not in chain:
+            relations = {
+                (new, old): test.predicate[1:],
+                (old, new): SWAPPED.get(test.predicate[1:]),
+            }
+            relation = relations.get((test.operands[0], test.operands[1])) or ""
+            if test.predicate[0] == "o":
+                return {"g": "greatest", "l": "least"}.get(relation[:1])
+    return None
 
 
 def partial_results(seeds: list[ir.Instruction], members: list[ir.Instruction]) -> set[ir.Value]:
@@ -72,7 +90,11 @@ def operations_in(chain: set[ir.Value], members: list[ir.Instruction]) -> set[st
             continue
         if it.op == "select" and [each in chain for each in it.operands] == [False, True, True]:
             continue
-        if operation := _operation_of(it, chain):
+        if it.op == "fcmp" and all(
+            _extreme_of(user, chain) for user in members if it in user.operands
+        ):
+            continue
+        if operation := _extreme_of(it, chain) or _operation_of(it, chain):
             operations.add(operation)
         elif it.op == "fadd" or it.intrinsic == "llvm.fmuladd":
             reason = (

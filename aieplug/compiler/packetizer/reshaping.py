@@ -55,7 +55,7 @@ def _rebuilt(
 
 
 def recompute_carried_values(loop: ir.Loop, facts: Facts, counter: Counter) -> bool:
-    """LLVM carries `a[i + 1]` round the loop to be the next `a[i]`. Lanes do better to load it."""
+    """After `previous = a[i]`, the next iteration can as well load `a[i - 1]`."""
     header, latch, before = loop.header, loop.latches[0], loop.entries[0]
 
     def can_recompute(value: ir.Value) -> bool:
@@ -68,18 +68,6 @@ def recompute_carried_values(loop: ir.Loop, facts: Facts, counter: Counter) -> b
             return near and is_unchanged(value, loop, facts) and can_recompute(value.operands[0])
         return editing.is_speculatable(value) and all(map(can_recompute, value.operands))
 
-    def starts_alike(value: ir.Value, initial: ir.Value) -> bool:
-        """Whether `initial` is what the value would have been one iteration before the first."""
-        if counter.is_affine(form := facts.form(value)):
-            gap = counter.first(form).plus(-counter.stride(form)).plus(facts.form(initial), -1)
-            return not gap.terms and not gap.constant
-        if not isinstance(value, ir.Instruction) or not isinstance(initial, ir.Instruction):
-            return False
-        shapes = {(it.op, it.type, it.predicate, it.callee) for it in (value, initial)}
-        if value.op == "load" and not _is_never_written(value, facts):
-            return False
-        return len(shapes) == 1 and all(map(starts_alike, value.operands, initial.operands))
-
     for phi in header.phis:
         carried, initial = phi.incoming(latch), phi.incoming(before)
         if phi in counter.steps or not can_recompute(carried):
@@ -87,21 +75,13 @@ def recompute_carried_values(loop: ir.Loop, facts: Facts, counter: Counter) -> b
         builder = FoldingBuilder(ir.Block(), phi.line)
         earlier = {each: builder.apply("add", each, -step) for each, step in counter.steps.items()}
         value = _rebuilt(builder, carried, earlier, counter.inside.__contains__)
-        if not starts_alike(carried, initial):
-            index = next(each for each in header.phis if counter.steps.get(each))
-            value = builder.select(
-                builder.compare("eq", index, index.incoming(before)), initial, value
-            )
+        index = next(each for each in header.phis if counter.steps.get(each))
+        value = builder.select(builder.compare("eq", index, index.incoming(before)), initial, value)
         header.instructions.remove(phi)
         header.instructions[len(header.phis) : len(header.phis)] = builder.block.instructions
         facts.function.replace({phi: value})
         return True
     return False
-
-
-def _is_never_written(load: ir.Instruction, facts: Facts) -> bool:
-    everything = ir.Loop(facts.function.blocks[0], facts.function.blocks, [], [])
-    return is_unchanged(load, everything, facts)
 
 
 def _unfold_addresses(loop: ir.Loop, facts: Facts, counter: Counter) -> bool:

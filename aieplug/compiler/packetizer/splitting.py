@@ -12,6 +12,7 @@ import numpy as np
 from aieplug.compiler import ir
 from aieplug.compiler.packetizer import editing, ids
 from aieplug.compiler.packetizer.facts import Counter, Facts, Memory, accessed_type
+from aieplug.compiler.packetizer.folding import EXTREMES
 from aieplug.compiler.packetizer.linear import Linear, atom
 from aieplug.compiler.packetizer.preparation import improve, working_copy
 from aieplug.compiler.packetizer.ranges import Range
@@ -176,17 +177,16 @@ class _Pieces:
                 step, span = self._drift(counter.starts[value])
                 travel = counter.steps[value] * (trips - 1)
                 return step, Range(span.low + min(travel, 0), span.high + max(travel, 0))
-        if isinstance(value, ir.Instruction) and value.intrinsic in (
-            "llvm.smin",
-            "llvm.smax",
-            "llvm.umin",
-        ):
+        if isinstance(value, ir.Instruction) and value.intrinsic in EXTREMES:
             index, limit = value.operands
             (step, span), bound = self._drift(self.facts.form(index)), self.facts.range(limit)
             least, most = sorted((0, step * (self.size - 1)))
-            if value.intrinsic == "llvm.smax":
-                return step, Range(span.low, max(span.high, bound.high - least))
-            if value.intrinsic == "llvm.smin" or min(self.facts.range(index).low, bound.low) >= 0:
+            if (
+                EXTREMES[value.intrinsic][0] == "s"
+                or min(self.facts.range(index).low, bound.low) >= 0
+            ):
+                if value.intrinsic.endswith("max"):
+                    return step, Range(span.low, max(span.high, bound.high - least))
                 return step, Range(min(span.low, bound.low - most), span.high)
         return 0, self.facts.range(value)
 

@@ -17,6 +17,7 @@ from aieplug.compiler.packetizer.facts import VECTOR_BYTES
 from aieplug.compiler.packetizer.lanes import Lanes, Mask
 from aieplug.compiler.packetizer.linear import Linear
 from aieplug.compiler.packetizer.masks import Masks
+from aieplug.compiler.packetizer.regrouping import regrouped
 from aieplug.compiler.packetizer.uniformity import Obstacle
 
 _HALF = VECTOR_BYTES // 2  # the least alignment of a plain vector access
@@ -121,7 +122,11 @@ class Transfers:
 
     def _make_way(self, access: Access, joining: _Group | None = None) -> None:
         groups = [group for group in self._waiting.values() if group is not joining]
-        if any(access.may_meet(it.access) for group in groups for it in group.members.values()):
+        if any(
+            access.may_meet(it.access, self.lanes.count)
+            for group in groups
+            for it in group.members.values()
+        ):
             self.flush()
 
     def _span(self, access: Access) -> _Span:
@@ -147,8 +152,8 @@ class Transfers:
         # Windows on aligned blocks, which neighbouring accesses share.
         block = span.type.vector(modulus // size)
         starts = range(-remainder, span.type.size, modulus)
-        blocks = [self._load_once(span, start, block, modulus) for start in starts]
-        pairs = itertools.pairwise(blocks)
+        # Each is loaded late, so that it can take the register of one that is done with.
+        pairs = itertools.pairwise(self._load_once(span, at, block, modulus) for at in starts)
         windows = [self.builder.window(a, b, remainder // size, block.lanes) for a, b in pairs]
         return self.builder.concatenate(windows)
 
@@ -206,8 +211,14 @@ class Transfers:
         spacing = span.type.lanes // count
         lanes = range(count) if span.positions[0] < span.positions[1] else range(count)[::-1]
         order = [slot * count + lane for lane in lanes for slot in range(spacing)]
-        joined = self.builder.concatenate([vectors.get(slot, filler) for slot in range(spacing)])
-        return joined if order == sorted(order) else self.builder.shuffle(joined, None, order)
+        members = tuple(vectors.get(slot, filler) for slot in range(spacing))
+
+        def interleave(members: tuple[ir.Value, ...]) -> ir.Value:
+            return self.builder.shuffle(self.builder.concatenate(members), None, order)
+
+        if order == sorted(order):
+            return members[0]
+        return regrouped(self.builder, members, order, interleave) or interleave(members)
 
     def _store_group(self, group: _Group) -> None:
         span, builder, members = group.span, self.builder, group.members

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from aieplug.compiler import ir
 from aieplug.compiler.packetizer import editing
+from aieplug.compiler.packetizer.accesses import Gap
 from aieplug.compiler.packetizer.alignment import Alignment
 from aieplug.compiler.packetizer.body import Body
 from aieplug.compiler.packetizer.facts import Facts, Memory
 from aieplug.compiler.packetizer.folding import TRUE, FoldingBuilder
 from aieplug.compiler.packetizer.interior import Limit, index_tests, specialise
+from aieplug.compiler.packetizer.linear import Linear
 from aieplug.compiler.packetizer.plan import Plan
 from aieplug.compiler.packetizer.reductions import Reduction, find_reduction
 from aieplug.compiler.packetizer.reshaping import copy_loop
@@ -23,6 +25,17 @@ def plan_loop(function: ir.Function, name: str, memory: Memory) -> Plan:
     return Plan(facts.loop_named(name), facts)
 
 
+def _are_long(gaps: list[Gap], loop: ir.Loop, lanes: int) -> ir.Value:
+    builder = FoldingBuilder(ir.Block(), loop.latches[0].terminator.line)
+    result: ir.Value = TRUE
+    for gap in gaps:
+        reach = lanes * gap.bytes_a_lane - 1
+        shifted = Linear(gap.constant + reach, dict(gap.terms)).build(builder)
+        result = builder.apply("and", result, builder.compare("ugt", shifted, 2 * reach))
+    loop.entries[0].instructions[-1:-1] = builder.block.instructions
+    return result
+
+
 @dataclass
 class VectorLoop:
     """Make it with `of`, which may already change the function, and then `build` it."""
@@ -32,20 +45,28 @@ class VectorLoop:
     limits: list[Limit]
     reductions: list[Reduction]
     alignment: Alignment
+    fallback: str  # the name of a scalar copy, for when streams through one array are too close
 
     @classmethod
     def of(cls, function: ir.Function, name: str, memory: Memory, lanes: int) -> "VectorLoop":
         edge = main = plan_loop(function, name, memory)
-        limits = []
+        limits, fallback, gaps = [], "", edge.dependences.gaps
+        if gaps:
+            fallback = copy_loop(function, edge.loop, _are_long(gaps, edge.loop, lanes))[0].name
+            edge = main = plan_loop(function, name, memory)
         if index_tests(edge.loop, edge.facts, edge.counter):
             header, _ = copy_loop(function, edge.loop, ir.Undefined(ir.I1))
             limits = specialise(function, header, memory)
             edge, main = (plan_loop(function, each, memory) for each in (name, header.name))
         reductions = [find_reduction(phi, edge.loop) for phi in edge.carried]
         for plan in (edge, main):
-            if plan.dependence and plan.most_lanes < lanes:
-                raise plan.dependence
-        return cls(edge, main, limits, reductions, Alignment(main, lanes))
+            if plan.dependences.obstacle and plan.dependences.most_lanes < lanes:
+                raise plan.dependences.obstacle
+            if not set(plan.dependences.gaps) <= set(gaps):
+                raise Obstacle(
+                    "its iterations may depend on each other", edge.loop.header.terminator.line
+                )
+        return cls(edge, main, limits, reductions, Alignment(main, lanes), fallback)
 
     def build(self) -> bool:
         """Returns whether the range has edges. The scalar loop is left unreachable."""

@@ -1,0 +1,38 @@
+"""Keeps a vector from one pass of a loop for the next, which would load it again.
+
+A stencil then reads each block once. That matters because a bank of memory serves one access a
+cycle, and an array usually lies in one bank.
+"""
+
+from aieplug.compiler import ir
+from aieplug.compiler.packetizer.facts import Facts
+from aieplug.compiler.packetizer.folding import FoldingBuilder
+from aieplug.compiler.packetizer.linear import atom
+from aieplug.compiler.packetizer.preparation import is_unchanged
+
+
+def slide(loop: ir.Loop, facts: Facts) -> bool:
+    """Returns whether there was anything to keep."""
+    counter, block, before = facts.counter(loop), loop.header, loop.entries[0]
+    if not counter or len(loop.blocks) > 1:
+        return False
+    loads = {
+        it: facts.form(it.operands[0])
+        for it in block.instructions
+        if it.op == "load" and it.type.lanes and is_unchanged(it, loop, facts)
+    }
+    places = {(form.variable_part, form.constant, it.type): it for it, form in loads.items()}
+    builder, kept = FoldingBuilder(ir.Block()), dict[ir.Value, ir.Value]()
+    for it, form in loads.items():
+        ahead = places.get((form.variable_part, form.constant + counter.stride(form), it.type))
+        first = counter.first(form)
+        bases = [each for each in first.terms if each.type.is_pointer]
+        if ahead and ahead is not it and counter.is_affine(form) and len(bases) == 1:
+            builder.line = it.line
+            pointer = builder.apply("add", bases[0], first.plus(atom(bases[0]), -1).build(builder))
+            initial = builder.load(it.type, pointer, it.align)
+            kept[it] = ir.Builder(block, it.line).phi(it.type, (initial, before), (ahead, block))
+    before.instructions[-1:-1] = builder.block.instructions
+    facts.function.replace(kept)
+    facts.function.remove_dead_code()
+    return bool(kept)
