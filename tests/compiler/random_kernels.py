@@ -1,6 +1,6 @@
 """Seeded random kernels, and their results when Python itself runs them on NumPy's scalars.
 
-    python -m tests.compiler.random_kernels FIRST_SEED COUNT [host|npu1|npu2] [scalar] [feature ...]
+    python -m tests.compiler.random_kernels SEED COUNT [host|npu1|npu2] [scalar|pieces|FEATURE]...
 
 prints each kernel that goes wrong, cut down to the lines that matter.
 """
@@ -10,6 +10,7 @@ import random
 import sys
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -302,19 +303,23 @@ def on_host(function, arguments, size):
     run_on_host(kernel.module, kernel.name, arguments, kernel.size or (1,) * len(size))
 
 
-def on_device(device, vectorise=True):
+def on_device(device, vectorise=True, cores=1):
     import aieplug
 
     def run(function, arguments, size):
-        kernel = aieplug.kernel(function)
-        kernel.run(*arguments, size=size or None, device=device, vectorise=vectorise, backend="sim")
+        start = partial(aieplug.kernel(function).run, *arguments, size=size or None, device=device)
+        try:
+            start(vectorise=vectorise, cores=cores, backend="sim")
+        except aieplug.UsageError:  # not every kernel can be cut into pieces
+            start(vectorise=vectorise, backend="sim")
 
     return run
 
 
 def main(first, count, target="host", *options):
-    run = on_host if target == "host" else on_device(target, "scalar" not in options)
-    features = [each for each in options if each != "scalar"] or None
+    cores = 3 if "pieces" in options else 1
+    run = on_host if target == "host" else on_device(target, "scalar" not in options, cores)
+    features = [each for each in options if each in FEATURES] or None
     faults = 0
     for seed in range(int(first), int(first) + int(count)):
         case = random_case(seed, features)

@@ -70,12 +70,11 @@ def run_on_host(
     def on_host(builder: Builder, call: Instruction) -> Value | None:
         if call.intrinsic == intrinsics.GLOBAL_ID:
             return builder.load(I32, builder.ptradd(ids, 4 * intrinsics.number(call)))
-        if call.intrinsic == intrinsics.GLOBAL_SIZE:
-            return Constant(I32, size[intrinsics.number(call)])
+        if call.intrinsic == intrinsics.SHIFT:
+            return intrinsics.Shift.of(call).expand(builder, *call.operands)
         return Constant(I32, 0) if call.intrinsic == intrinsics.EVENT else None
 
     for function in module.functions.values():
-        intrinsics.expand_intrinsics(function)
         intrinsics.rewrite(function, on_host)
         for each in function.instructions():
             known = each.intrinsic or each.callee in module.functions

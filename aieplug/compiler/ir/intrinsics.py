@@ -5,46 +5,30 @@
     TO  aieplug.shift.ROUNDING.{saturate,wrap}.TO.FROM(FROM x, FROM amount)
             x / 2**amount, exactly, then rounded, then narrowed. 0 <= amount < FROM's bits.
             TO and FROM are as s8 or u32. A vector form adds a last part, such as .v32
-    void aieplug.reduce.OPERATION.TYPE(ptr, TYPE x)
-            *ptr = OPERATION(*ptr, x). Work items may share an address, and any order will do
     void aieplug.event.N()       the core's instruction event 0 or 1
 
+A reduction is a plain load, operation and store; a float sum has `reassoc` if any order will do.
 printf is ordinary code: a record on the stack, and a call of `aieplug.log.layout.APPEND_FUNCTION`.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from aieplug.compiler.ir.builder import Builder
-from aieplug.compiler.ir.types import I32, VOID, integer
-from aieplug.compiler.ir.values import BINARY, Block, Constant, Function, Instruction, Value
+from aieplug.compiler.ir.types import I32, integer
+from aieplug.compiler.ir.values import Block, Constant, Function, Instruction, Value
 
 GLOBAL_ID = "aieplug.global_id"
 GLOBAL_SIZE = "aieplug.global_size"
 SHIFT = "aieplug.shift"
-REDUCE = "aieplug.reduce"
 EVENT = "aieplug.event"
 
 ROUNDINGS = ("floor", "half_up", "half_even", "half_away")
-# minimum and maximum are for floats, and pass a NaN on.
-REDUCTIONS = (
-    *("add", "mul", "and", "or", "xor", "smin", "smax", "umin", "umax"),
-    *("fadd", "minimum", "maximum"),
-)
 
 
 def number(call: Instruction) -> int:
     """The dimension of an id or a size, or the number of an event."""
     return int(call.callee.split(".")[2])
-
-
-def reduction(call: Instruction) -> str:
-    return call.callee.split(".")[2]
-
-
-def combine(builder: Builder, operation: str, a: Value, b: Value) -> Value:
-    """One step of a reduction, on scalars or vectors."""
-    return (builder.binary if operation in BINARY else builder.intrinsic)(operation, a, b)
 
 
 class Shift(NamedTuple):
@@ -101,12 +85,8 @@ def _limits(signed: bool, bits: int) -> tuple[int, int]:
     return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
 
 
-def global_id(builder: Builder, dimension: int, family: str = GLOBAL_ID) -> Instruction:
-    return builder.call(f"{family}.{dimension}", I32)
-
-
-def reduce(builder: Builder, operation: str, pointer: Value, value: Value) -> Instruction:
-    return builder.call(f"{REDUCE}.{operation}.{value.type.suffix}", VOID, pointer, value)
+def global_id(builder: Builder, dimension: int) -> Instruction:
+    return builder.call(f"{GLOBAL_ID}.{dimension}", I32)
 
 
 def rewrite(function: Function, rule: Callable[[Builder, Instruction], Value | None]) -> None:
@@ -123,18 +103,3 @@ def rewrite(function: Function, rule: Callable[[Builder, Instruction], Value | N
                 replacements[instruction] = replacement
         block.instructions = builder.block.instructions
     function.replace(replacements)
-
-
-def expand_intrinsics(function: Function, families: Collection[str] = (SHIFT, REDUCE)) -> None:
-    """Turn shifts and reductions into plain instructions."""
-
-    def expand(builder: Builder, call: Instruction) -> Value | None:
-        if call.intrinsic not in families:
-            return None
-        if call.intrinsic == SHIFT:
-            return Shift.of(call).expand(builder, *call.operands)
-        pointer, value = call.operands
-        old = builder.load(value.type, pointer)
-        return builder.store(combine(builder, reduction(call), old, value), pointer)
-
-    rewrite(function, expand)

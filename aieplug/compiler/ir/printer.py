@@ -23,10 +23,6 @@ from aieplug.compiler.ir.values import (
 )
 
 _PURE = "nounwind willreturn nosync nofree speculatable memory(none)"
-_ATTRIBUTES = {
-    intrinsics.REDUCE: "nounwind willreturn nosync nofree memory(argmem: readwrite)",
-    intrinsics.EVENT: "nounwind willreturn nomerge",
-}
 _PLAIN_NAME = re.compile(r"[A-Za-z$._][\w$.]*", re.ASCII)
 
 
@@ -210,11 +206,10 @@ def _declaration(call: Instruction) -> str:
     returns, attributes = str(call.type), "nounwind"
     if call.intrinsic.startswith("aieplug") and not call.has_effect:
         attributes = _PURE
-    if call.intrinsic in (intrinsics.GLOBAL_ID, intrinsics.GLOBAL_SIZE):
+    if call.intrinsic == intrinsics.GLOBAL_ID:
         returns = "noundef range(i32 0, 2147483647) i32"
-    if call.intrinsic == intrinsics.REDUCE:
-        types[0] += " nocapture"
-    attributes = _ATTRIBUTES.get(call.intrinsic, attributes)
+    if call.intrinsic == intrinsics.EVENT:
+        attributes += " willreturn nomerge"
     return f"declare {returns} @{_name(call.callee)}({', '.join(types)}) {attributes}"
 
 

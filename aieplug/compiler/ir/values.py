@@ -109,7 +109,7 @@ class Instruction(Value):
 
     @property
     def intrinsic(self) -> str:
-        """The family of a call to LLVM's or ours, such as "llvm.smax" or "aieplug.reduce"."""
+        """The family of a call to LLVM's or ours, such as "llvm.smax" or "aieplug.shift"."""
         parts = self.callee.split(".")
         return ".".join(parts[:2]) if parts[0] in ("llvm", "aieplug") else ""
 
