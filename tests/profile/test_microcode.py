@@ -72,6 +72,15 @@ def test_a_jump_backwards_is_not_always_a_loop():
     assert not analyze(program(text)).loops
 
 
+def test_a_tail_call_finds_a_function_that_has_no_symbol():
+    bodies = {"main": "jl #wrapper", "end": "ret lr", "work": "ret lr", "wrapper": "j #work"}
+    text = "".join(f".align 16\n{name}: {body}\n{nops(5)}" for name, body in bodies.items())
+    assembly = assemble(text, load_isa("aie2"))
+    stripped = write_elf(Elf("aie2", (Section(".text", 0, assembly.code, True),)))
+    names = [function.name for function in analyze(stripped).functions]
+    assert names == [hex(assembly.symbols[name]) for name in ("main", "work", "wrapper")]
+
+
 def test_a_target_is_followed_through_the_stack():
     text = "movxm r3, #top\nst r3, [sp, #-4]\nmova r3, #0\ntop: lda p2, [sp, #-4]\n"
     analysis = analyze(program(f"{text}{nops(6)}jnzd r0, r0, p2\n{nops(5)}"))

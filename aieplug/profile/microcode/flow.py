@@ -43,6 +43,7 @@ class Flow:
         self._after: dict[int, _Constants] = {}
         self._pending: list[int] = []
         self._named = {self._index[address] for address in code.functions if address in self._index}
+        self._called: set[int] = set()
         self.entries: set[int] = set()  # of functions
         self.roots: list[int] = []  # entries, and code that no known edge reaches
         for index in self._named:
@@ -105,6 +106,10 @@ class Flow:
         own_entry = max((entry for entry in self._named if entry <= index), default=None)
         return target in self._named and target != own_entry
 
+    def _leaves(self, index: int, target: int) -> bool:
+        """With no symbols, a tail call shows by jumping back over a called function's entry."""
+        return not self._named and any(target < entry <= index for entry in self._called)
+
     def _step(self, index: int) -> None:
         before = self._before[index]
         after = _execute(self.lines[index].operations, before)
@@ -120,7 +125,10 @@ class Flow:
         if taken and taken.is_call:
             after = {name: after[name] for name in after if name not in _RESULT_REGISTERS}
             if target is not None:
+                self._called.add(target)
                 self._add_root(target, is_entry=True)
+        elif taken and taken.name == "j" and target is not None and self._leaves(index, target):
+            self._add_root(target, is_entry=True)
         elif taken and target is not None and not self._is_tail_call(index, target):
             following.add(target)
         line = self.lines[index]

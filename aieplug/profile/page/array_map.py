@@ -37,7 +37,8 @@ class ArrayMap:
 
     @property
     def busiest(self) -> Cell:
-        return max(self.used, key=lambda x: (x.kind == "core", x.split.get("compute", 0)))
+        cells = sorted(self.used, key=lambda cell: cell.tile)
+        return max(cells, key=lambda x: (x.kind == "core", x.split.get("compute", 0)))
 
 
 def array_map(profile: Profile, spots: Hotspots) -> ArrayMap | None:
@@ -77,7 +78,7 @@ def _cell(profile: Profile, spots: Hotspots, tile: Tile, kind: str, shared: list
     elif own.intervals:
         figure, caption = share(sum(own.intervals), own.cycles), "event 0 to 1"
     elif own.channels:
-        figure, caption = size(sum(each.bytes for each in own.channels.values())), "by DMA"
+        figure, caption = size(sum(each.bytes for each in own.channels.values())), "in and out"
     return Cell(tile, kind, figure, caption, split, details)
 
 

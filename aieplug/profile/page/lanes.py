@@ -9,7 +9,7 @@ from aieplug.profile.timeline import CALLS, Spells, Track, tracks
 
 _PIECES = 100_000  # in a page
 _OPEN_LANES = 24  # with more, DMA's are hidden at first
-_STATES = ("compute", "memory", "lock", "stream", "cascade", "running", "idle")
+_STATES = ("compute", "memory", "lock", "stream", "cascade", "running", "starting", "idle")
 
 
 @dataclass(frozen=True)

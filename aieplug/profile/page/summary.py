@@ -79,7 +79,7 @@ def code_figures(spots: Hotspots) -> list[Headline]:
 def run_points(profile: Profile) -> Iterator[Point]:
     cores = {tile: own for tile, own in profile.tiles.items() if own.cycles and time_split(own)}
     if cores:
-        tile = max(cores, key=lambda x: cores[x].bundles or sum(cores[x].intervals))
+        tile = max(sorted(cores), key=lambda x: cores[x].bundles or sum(cores[x].intervals))
         own = cores[tile]
         parts = [f"{share(own.bundles, own.cycles)} of its cycles computing"] if own.bundles else []
         if own.intervals and not parts:

@@ -20,10 +20,12 @@ function setUpLinks() {
     target.focus({ preventScroll: true });
   });
   for (const listing of all(".listing")) {
-    listing.addEventListener("toggle", () => {
-      const row = listing.querySelector(".hottest") ?? listing.querySelector(".loop");
+    const place = () => {
+      const row = listing.querySelector(".hot") ?? listing.querySelector(".loop");
       if (listing.open && row && !listing.dataset.placed) showRow(row);
-    });
+    };
+    listing.addEventListener("toggle", place);
+    place();
   }
 }
 
@@ -57,14 +59,13 @@ function setUpMap() {
   });
 }
 
-// A state's pieces, as a function from a cycle to the cycles spent in that state before it.
+// A state's pieces (gap before, length, gaps within), as a function from a cycle to the cycles spent in that state before it.
 function accumulated(numbers) {
   const times = [0], totals = [0];
   for (let i = 0; i < numbers.length; i += 3) {
-    const [gap, length, inside] = numbers.slice(i, i + 3);
-    const start = times.at(-1) + gap, total = totals.at(-1);
+    const length = numbers[i + 1], start = times.at(-1) + numbers[i], total = totals.at(-1);
     times.push(start, start + length);
-    totals.push(total, total + length - inside);
+    totals.push(total, total + length - numbers[i + 2]);
   }
   return (cycle) => {
     let low = 0, high = times.length - 1;
@@ -95,13 +96,17 @@ function drawLane({ element, layers }, colours, from, to, width) {
   const stacked = new Float64Array(width);
   for (const { state, before } of layers) {
     context.fillStyle = colours[state];
-    let earlier = before(from);
-    for (let x = 0; x < width; x++) {
-      const later = before(from + (x + 1) * step);
+    let earlier = before(from), left = 0, top = 0, size = 0;
+    for (let x = 0; x <= width; x++) {
+      const later = x < width ? before(from + (x + 1) * step) : earlier;
       // However rare a state is, it stays visible.
-      const size = later > earlier ? Math.max(1, (height * (later - earlier)) / step) : 0;
-      if (size) context.fillRect(x, Math.max(0, height - stacked[x] - size), 1, size);
-      stacked[x] += size;
+      const own = later > earlier ? Math.max(1, Math.round((height * (later - earlier)) / step)) : 0;
+      const ownTop = own && Math.max(0, height - stacked[x] - own);
+      if (own !== size || ownTop !== top) {
+        if (size) context.fillRect(left, top, x - left, size);
+        [left, top, size] = [x, ownTop, own];
+      }
+      stacked[x] += own;
       earlier = later;
     }
   }
