@@ -90,7 +90,7 @@ def estimate(facts: Facts, known_trips: Mapping[str, float], isa: str) -> float:
             each = run(loop.blocks, loop.children)
         elif any(map(is_vector, body)):
             busiest = loop_cycles(body, isa) + _rotations(loop.header)
-                each = max(busiest, _bank_cycles(body, facts, isa)) + 2 * _spills(body)
+            each = max(busiest, _bank_cycles(body, facts, isa)) + 2 * _spills(body)
         else:  # pipelined, with memory and arithmetic in slots of their own
             costs = [(it.op, _plain_cycles(it)) for it in body if it.op not in ("br", "icmp")]
             slots = [[n for op, n in costs if op == slot] for slot in ("load", "store")]
