@@ -25,6 +25,7 @@ from aieplug.backend import (
 from aieplug.errors import Error, Unfinished, UsageError
 from aieplug.formats.binary import Source
 from aieplug.formats.buffers import buffer_uses
+from aieplug.formats.built import BuiltDesign
 from aieplug.formats.design import Design, load_design
 from aieplug.formats.instructions import Instructions
 from aieplug.formats.parameters import Parameter, apply_parameters, resolve_parameters
@@ -33,6 +34,7 @@ from aieplug.log import Log, LogDecoder
 from aieplug.replay import Replay
 from aieplug.result import Result, announced
 from aieplug.settings import load_settings
+from aieplug.taps import Taps
 
 if TYPE_CHECKING:
     from aieplug.drivers.versal import VersalSession
@@ -45,7 +47,8 @@ class Runner:
     """A design, loaded on a board or on the simulator.
 
     `design` is an xclbin, a full ELF or a PDI and `insts` its instruction stream, each a path or
-    bytes. `kernel` chooses among its kernels, and `elfs` are the cores' programs, for their names
+    bytes; or it is a design built here.
+    `kernel` chooses among its kernels, and `elfs` are the cores' programs, for their names
     and strings. Without `backend`, AIEPLUG_BACKEND or the project's settings name one, or else it
     is an attached board, or else the simulator. With `checks`, the simulator reports a kernel's
     likely mistakes among a run's warnings.
@@ -53,7 +56,7 @@ class Runner:
 
     def __init__(
         self,
-        design: Source,
+        design: Source | BuiltDesign,
         insts: Source | None = None,
         *,
         kernel: str | None = None,
@@ -64,7 +67,9 @@ class Runner:
         settings = load_settings()
         self.timeout: float | None = settings.timeout  # for a run that sets none
         self._design: Design | None = None
-        if not (versal := load_versal(design)):
+        self._taps: Taps | None = None
+        versal = None if isinstance(design, BuiltDesign) else load_versal(design)
+        if not versal:
             self._prepare(load_design(design, insts, kernel=kernel, elfs=elfs))
         elif insts is not None or kernel is not None:
             raise UsageError("a Versal design takes no `insts` or `kernel`")
@@ -79,6 +84,9 @@ class Runner:
             self._session.default_timeout = lambda: self.timeout
         else:
             self._session = backend.open(self.design, options)
+            built = self.design.metadata
+            if built and (size := built.log_bytes + 2 * built.trace_bytes):
+                self._taps = Taps(built, self.buffer(size, "uint8"))
 
     def _prepare(self, design: Design) -> None:
         if design.instructions is None:
@@ -123,12 +131,12 @@ class Runner:
         trace: NDArray[Any] | None = None,
         timeout: float | EllipsisType | None = ...,
         progress: Callable[[int], None] | None = None,
-        **parameters: int,
+        **parameters: float,
     ) -> Result:
         """Run the instruction stream once, updating the arrays in place.
 
         `log` and `trace` are the arrays, or slices of them, that receive printf's records and the
-        event trace; each is zeroed first.
+        event trace; each is zeroed first. A design built here needs neither.
         `timeout` is in seconds: by default `self.timeout`, and None sets no limit. `progress` is
         called now and then with the cycle count. Parameters that are left out take their defaults.
         """
@@ -142,6 +150,10 @@ class Runner:
             if trace is not None:
                 clear_part("trace", trace, arrays, self.buffer_uses)
                 profile = True
+            if taps := self._taps:
+                instructions = taps.begin(instructions, first=not self._runs)
+                arrays, profile = (*arrays, taps.array), profile or taps.traces
+                log = taps.log if log is None else log
             host = HostBuffers(arrays, self.buffer_uses)
             launch = Launch(host.buffers, instructions, profile, timeout, progress)
             self._runs += 1
@@ -155,6 +167,8 @@ class Runner:
                 raise
             records = self._last_log = _NO_LOG if log is None else self._decoder.decode(log)
             measured, warnings = outcome.profile, list(outcome.warnings)
+            if trace is None and taps and taps.traces:
+                trace = taps.trace()
             if trace is not None:
                 from aieplug.profile.collector import traced_profile
 
@@ -222,7 +236,9 @@ class Runner:
         return self._instructions
 
     def _check_count(self, count: int) -> None:
-        kernel = self.design.kernel
+        kernel, built = self.design.kernel, self.design.metadata
+        if built and count != built.arrays:
+            raise UsageError(f"the design takes {built.arrays} arrays, and {count} were given")
         if kernel and count > len(self.buffer_uses) and count > kernel.buffer_count:
             raise UsageError(
                 f"too many buffers: kernel {kernel.name!r} takes {kernel.buffer_count}, "

@@ -1,1 +1,35 @@
-"""Designs built here."""
+"""Dataflow designs, built in Python. docs/designs.md describes them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from aieplug.design.body import Buffer, Kernel, Scalar, event, flush_log, loop
+    from aieplug.design.fifos import End, Fifo
+    from aieplug.design.graph import Graph
+    from aieplug.design.patterns import Pattern, tiling
+    from aieplug.formats.built import BuiltDesign
+
+__all__ = [
+    "Buffer",
+    "BuiltDesign",
+    "End",
+    "Fifo",
+    "Graph",
+    "Kernel",
+    "Pattern",
+    "Scalar",
+    "event",
+    "flush_log",
+    "loop",
+    "tiling",
+]
+_HOMES = ("formats.built", "design.patterns", "design.body", "design.fifos", "design.graph")
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that a program that needs only an `Image` or the linker starts quickly."""
+    for home in _HOMES if name in __all__ else ():
+        if found := getattr(import_module(f"aieplug.{home}"), name, None):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

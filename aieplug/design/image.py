@@ -11,6 +11,7 @@ Descriptor fields are those of `aieplug.arch.registers`, so addresses and length
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from aieplug.arch import registers
@@ -31,7 +32,7 @@ from aieplug.formats.commands import (
     Write,
 )
 from aieplug.formats.control_elf import write_full_elf, write_instruction_elf
-from aieplug.formats.design import start_columns
+from aieplug.formats.design import HOST_MEMORY_BASE, TRANSLATED_BUFFERS, start_columns
 from aieplug.formats.instructions import SEQUENCE, write_instructions
 from aieplug.formats.pdi import write_pdi
 from aieplug.formats.xclbin import write_xclbin
@@ -43,13 +44,19 @@ _SIDES = {(0, 1): "north", (0, -1): "south", (1, 0): "east", (-1, 0): "west"}
 _PACKET_WORDS = 4  # the most that one control packet writes
 _LANES = 4  # every side of every switch has at least this many
 # The packet ID, and its way through the switch, by which mlir-aie sends tokens to the firmware.
-_CONTROLLER, _TOKEN_ARBITER, _TOKEN_SELECT = 15, 5, 3
+_CONTROLLER, TOKEN_ARBITER, _TOKEN_SELECT = 15, 5, 3
 
 _Connection = tuple[Tile, str, str]  # from a slave port to a master port
 
 
 def registers_of(tile: Tile) -> TileRegisters:
     return _REGISTERS[NPU1.tile_kind(tile[1])]
+
+
+def switch_port(tile: Tile, port: str, to_stream: bool) -> str:
+    """A shim's DMA channels reach its switch through south ports."""
+    ports = registers.SHIM_MM2S_SLAVES if to_stream else registers.SHIM_S2MM_MASTERS
+    return ports[int(port[-1])] if tile[1] == 0 and port in ("dma0", "dma1") else port
 
 
 def _pick(offsets: Sequence[int], number: int, what: str, tile: Tile) -> int:
@@ -168,18 +175,20 @@ class Image(Script):
         super().__init__(columns)
         self.device = device
         self.stream = Script(columns)
-        self._programs: dict[Tile, bytes] = {}
+        self._programs: dict[Tile, Mapping[int, bytes]] = {}  # by offset
         self._slaves: dict[tuple[Tile, str], str] = {}  # of each master port in use
 
-    def program(self, tile: Tile, program: str | bytes) -> None:
-        """Give a core assembly text or machine code. It starts when loading ends."""
+    def program(
+        self, tile: Tile, program: str | bytes, data: Mapping[int, bytes] | None = None
+    ) -> None:
+        """Give a core assembly text or machine code, and data by offset. Loading starts it."""
         if isinstance(program, str):  # padded with no-ops, since zeros would begin a long bundle
             program = assemble(f"{program}\n.align 16", load_isa(self.device.isa)).code
         if registers_of(tile) is not COMPUTE:
             raise DesignError(f"tile {tile} has no core")
         if len(program) > self.device.program_memory_size:
             raise DesignError(f"a program of {len(program)} bytes does not fit in tile {tile}")
-        self._programs[tile] = program
+        self._programs[tile] = {**(data or {}), registers.PROGRAM_MEMORY.start: program}
 
     def connect(self, tile: Tile, slave: str, master: str) -> None:
         """Make a circuit through one switch."""
@@ -192,16 +201,39 @@ class Image(Script):
         self.write(tile, kind.master(master), circuit)
         self.write(tile, kind.slave(slave), registers.SLAVE.word(enable=1))
 
+    def connect_packets(
+        self,
+        tile: Tile,
+        slaves: Sequence[str],
+        masters: Sequence[str],
+        packet_id: int,
+        arbiter: int,
+        select: int = 0,
+        dropping: Sequence[str] = (),
+    ) -> None:
+        """Lead one ID's packets through a switch. The masters in `dropping` remove the header."""
+        kind = registers_of(tile)
+        for master in masters:
+            fields = {"arbiter": arbiter, "selects": 1 << select, "drop_header": master in dropping}
+            word = registers.PACKET_MASTER.word(packets=1, enable=1, **fields)
+            self.write(tile, kind.master(master), word)
+        slot = registers.SLOT.word(arbiter=arbiter, select=select, enable=1, mask=31, id=packet_id)
+        for slave in slaves:
+            self.write(tile, kind.slave(slave), registers.SLAVE.word(packets=1, enable=1))
+            self.write(tile, kind.slot(slave, 0), slot)
+
+    def select_dma(self, tile: Tile, port: str, to_stream: bool) -> str:
+        """Turn a shim's multiplexer to the port, if it is a DMA's. Gives the switch's port."""
+        if (name := switch_port(tile, port, to_stream)) != port:
+            offset = registers.SHIM_MUX_OFFSET if to_stream else registers.SHIM_DEMUX_OFFSET
+            layout = registers.SHIM_MUX if to_stream else registers.SHIM_DEMUX
+            self.update(tile, offset, layout, **{name: registers.SHIM_SELECT_DMA})
+        return name
+
     def route(self, source: Tile, source_port: str, target: Tile, target_port: str) -> None:
         """Make a circuit between ports such as "dma0" or "core0". Repeat a source to broadcast."""
-        if source[1] == 0 and source_port in ("dma0", "dma1"):
-            source_port = registers.SHIM_MM2S_SLAVES[int(source_port[-1])]
-            selected = {source_port: registers.SHIM_SELECT_DMA}
-            self.update(source, registers.SHIM_MUX_OFFSET, registers.SHIM_MUX, **selected)
-        if target[1] == 0 and target_port in ("dma0", "dma1"):
-            target_port = registers.SHIM_S2MM_MASTERS[int(target_port[-1])]
-            selected = {target_port: registers.SHIM_SELECT_DMA}
-            self.update(target, registers.SHIM_DEMUX_OFFSET, registers.SHIM_DEMUX, **selected)
+        source_port = self.select_dma(source, source_port, MM2S)
+        target_port = self.select_dma(target, target_port, S2MM)
         for lane in range(_LANES):
             way = list(_connections(_path(source, target), source_port, target_port, lane))
             if all(self._slaves.get((tile, out), into) == into for tile, into, out in way):
@@ -212,11 +244,14 @@ class Image(Script):
 
     def configuration(self) -> list[Command]:
         """The commands that load the design, in mlir-aie's order."""
-        before, after = Script(self.columns), Script(self.columns)
-        for tile, code in self._programs.items():
-            _load_core(before, tile, code)
+        before, after = Script(self.columns), Image(self.columns, self.device)
+        for tile, contents in self._programs.items():
+            _load_core(before, tile, contents)
+        for tile in self._programs:
+            _reset_core(before, tile)
         for column in range(self.columns):
-            _route_tokens(after, (column, 0))
+            way = ["control0"], ["south0"], _CONTROLLER, TOKEN_ARBITER, _TOKEN_SELECT
+            after.connect_packets((column, 0), *way)
         for tile in self._programs:
             after.update(tile, registers.CORE_CONTROL_OFFSET, registers.CORE_CONTROL, enable=1)
         return before.commands + self.commands + after.commands
@@ -237,6 +272,8 @@ class Image(Script):
         commands = self.stream.commands
         if format == SEQUENCE:  # its streams never name the controller, and cannot
             commands = [each for each in commands if not _names_controller(each)]
+        else:
+            commands = list(map(_as_firmware_takes, commands))
         return write_instructions(commands, format, device=self.device, columns=self.columns)
 
     def instruction_elf(self) -> bytes:
@@ -249,6 +286,12 @@ class Image(Script):
     def full_elf(self) -> bytes:
         streams = {"main:sequence": [self.load(), *self.stream.commands]}
         return write_full_elf(streams, device=self.device, columns=self.columns)
+
+
+def _as_firmware_takes(command: Command) -> Command:
+    if isinstance(command, PatchAddress) and command.buffer >= TRANSLATED_BUFFERS:
+        return replace(command, offset=command.offset | HOST_MEMORY_BASE)
+    return command
 
 
 def _names_controller(command: Command) -> bool:
@@ -276,24 +319,20 @@ def _connections(path: list[Tile], slave: str, last: str, lane: int) -> Iterator
     yield path[-1], slave, last
 
 
-def _load_core(script: Script, tile: Tile, code: bytes) -> None:
-    control = tile, registers.CORE_CONTROL_OFFSET, registers.CORE_CONTROL
-    script.update(*control, enable=0)
-    for offset in COMPUTE.channel_controls:
+def _load_core(script: Script, tile: Tile, contents: Mapping[int, bytes]) -> None:
+    script.update(tile, registers.CORE_CONTROL_OFFSET, registers.CORE_CONTROL, enable=0)
+    controls = [*COMPUTE.channel_controls[COMPUTE.channels :]]
+    controls += COMPUTE.channel_controls[: COMPUTE.channels]
+    for offset in controls:
         script.update(tile, offset, COMPUTE.channel_control, reset=1)
-    script.data(tile, registers.PROGRAM_MEMORY.start, code)
-    for offset in COMPUTE.channel_controls:
+    for offset, data in contents.items():
+        script.data(tile, offset, data)
+    for offset in controls:
         script.update(tile, offset, COMPUTE.channel_control, reset=0)
-    script.update(*control, reset=1)
-    script.update(*control, reset=0)
+
+
+def _reset_core(script: Script, tile: Tile) -> None:
+    for reset in (1, 0):
+        script.update(tile, registers.CORE_CONTROL_OFFSET, registers.CORE_CONTROL, reset=reset)
     for number in range(len(COMPUTE.locks)):
         script.lock(tile, number, 0)
-
-
-def _route_tokens(script: Script, shim: Tile) -> None:
-    arbiter, select = _TOKEN_ARBITER, _TOKEN_SELECT
-    master = registers.PACKET_MASTER.word(arbiter=arbiter, selects=1 << select, packets=1, enable=1)
-    slot = registers.SLOT.word(arbiter=arbiter, select=select, enable=1, mask=31, id=_CONTROLLER)
-    script.write(shim, SHIM.master("south0"), master)
-    script.write(shim, SHIM.slave("control0"), registers.SLAVE.word(packets=1, enable=1))
-    script.write(shim, SHIM.slot("control0", 0), slot)

@@ -12,6 +12,7 @@ from aieplug.arch.registers import split_address
 from aieplug.errors import FormatError, UsageError
 from aieplug.formats import control_elf, elf, pdi, xclbin
 from aieplug.formats.binary import Source, reading
+from aieplug.formats.built import INSTS, METADATA_SUFFIX, BuiltDesign, Metadata, read_metadata
 from aieplug.formats.commands import (
     Access,
     Command,
@@ -47,6 +48,7 @@ class Design:
     elfs: tuple[Elf, ...] = ()
     parameters: tuple[Parameter, ...] = ()
     files: tuple[Path, ...] = ()  # those that the design and its stream were read from
+    metadata: Metadata | None = None  # of a design built here
 
     def has_shim_dma(self, column: int) -> bool:
         """Only a partition as wide as the device takes in a column that has none."""
@@ -58,7 +60,7 @@ class Design:
 
 
 def load_design(
-    design: Source,
+    design: Source | BuiltDesign,
     insts: Source | None = None,
     *,
     kernel: str | None = None,
@@ -66,8 +68,33 @@ def load_design(
 ) -> Design:
     """Read a full ELF, or an xclbin or a PDI and its stream, telling formats by their content.
 
-    A Riallto application's .seq and .json are found beside its xclbin.
+    A Riallto application's .seq and .json are found beside its xclbin, as are the other files of a
+    design saved here.
     """
+    if isinstance(design, BuiltDesign):
+        if insts is not None:
+            raise UsageError("a built design holds its own instruction stream, so give no other")
+        loaded = _load(design.xclbin, design.insts, kernel, dict.fromkeys(design.elfs.values()))
+        return replace(loaded, metadata=design.metadata, parameters=design.metadata.parameters)
+    if not (saved := _beside(design, METADATA_SUFFIX)):
+        return _load(design, insts, kernel, elfs)
+    loaded = _load(design, saved.with_name(INSTS) if insts is None else insts, kernel, elfs)
+    assert loaded.instructions
+    with reading(design) as data:
+        container = data
+    metadata, own = read_metadata(saved, container, loaded.instructions.data)
+    return replace(
+        loaded,
+        metadata=metadata,
+        parameters=metadata.parameters,
+        elfs=loaded.elfs or _read_elfs(own, loaded.device),
+        files=(*loaded.files, saved),
+    )
+
+
+def _load(
+    design: Source, insts: Source | None, kernel: str | None, elfs: Iterable[Source]
+) -> Design:
     with reading(design) as data:
         container, chosen, image, columns, instructions = _open_container(data, kernel)
         configuration = pdi.read_pdi(image) if image else ()

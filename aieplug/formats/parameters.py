@@ -1,30 +1,37 @@
-"""Riallto's run-time parameters: named in a JSON file, and written by the instruction stream."""
+"""Run-time parameters, ours and Riallto's: named in a JSON file, and written by the stream."""
 
+import numbers
 import operator
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from aieplug.arch.devices import Tile
 from aieplug.arch.registers import COMPUTE
 from aieplug.errors import FormatError, UsageError
 from aieplug.formats.binary import WORD, to_bytes, to_words
+from aieplug.formats.commands import PatchAddress
 from aieplug.formats.instructions import Instructions, read_instructions
 from aieplug.formats.sequence import Opcode, named_tile, operations
+
+SCALAR_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "float32", "bfloat16")
+RESERVED_NAMES = ("profile", "log", "trace", "timeout", "progress")  # by Runner.run
 
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
     kernel: str
     name: str
-    c_type: str
+    c_type: str  # in a design built here, one of SCALAR_TYPES
     default: int
-    word: int  # where the stream holds its value
+    words: tuple[int, ...]  # where the stream holds its value
 
     @property
     def full_name(self) -> str:
-        return f"{self.kernel}.{self.name}"
+        return f"{self.kernel}.{self.name}" if self.kernel else self.name
 
     @property
     def values(self) -> range:
@@ -53,7 +60,7 @@ def read_parameters(data: bytes, instructions: Instructions) -> tuple[Parameter,
         raise FormatError(f"not Riallto metadata: it lacks {error}") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise FormatError(f"not Riallto metadata: {error}") from None
-    claimed = {parameter.word for parameter in parameters}
+    claimed = {word for parameter in parameters for word in parameter.words}
     for (tile, number), word in places.items():
         if word not in claimed:  # the core would take the port's number for its value
             raise FormatError(
@@ -76,14 +83,21 @@ def _parameters(metadata: Any, places: dict[tuple[Tile, int], int]) -> Iterator[
                     raise ValueError(
                         f"port {name!r} has the value {default!r}, not a 32-bit integer"
                     )
-                yield Parameter(str(kernel["name"]), name, str(port["c_dtype"]), default, word)
+                yield Parameter(str(kernel["name"]), name, str(port["c_dtype"]), default, (word,))
 
 
 def apply_parameters(instructions: Instructions, values: Mapping[Parameter, int]) -> Instructions:
-    words = list(to_words(instructions.data))
-    for parameter, value in values.items():
-        words[parameter.word] = value & WORD
-    return read_instructions(to_bytes(words))
+    changes = {word: value & WORD for each, value in values.items() for word in each.words}
+    return change_writes(instructions, changes)
+
+
+def change_writes(instructions: Instructions, changes: Mapping[int, int]) -> Instructions:
+    """New values for some words. Address patches stay as they were loaded."""
+    words = [changes.get(at, word) for at, word in enumerate(to_words(instructions.data))]
+    changed = read_instructions(to_bytes(words))
+    pairs = zip(instructions.commands, changed.commands, strict=False)
+    commands = tuple(old if isinstance(old, PatchAddress) else new for old, new in pairs)
+    return replace(changed, commands=commands)
 
 
 def resolve_parameters(
@@ -95,17 +109,37 @@ def resolve_parameters(
         parameter = _find(parameters, name)
         if parameter in values:
             raise UsageError(f"parameter {parameter.full_name!r} is given twice")
-        try:
-            number = operator.index(value)  # type: ignore[arg-type]
-        except TypeError:
-            raise UsageError(f"parameter {name!r} takes an integer, not {value!r}") from None
-        allowed = parameter.values
-        if number not in allowed:
-            raise UsageError(
-                f"parameter {name!r} takes {allowed[0]} to {allowed[-1]}, not {number}"
-            )
-        values[parameter] = number
+        what = f"parameter {name!r}"
+        if parameter.c_type in SCALAR_TYPES:
+            values[parameter] = scalar_bits(value, parameter.c_type, what)
+        else:
+            values[parameter] = _integer(value, parameter.values, what)
     return values
+
+
+def scalar_bits(value: Any, kind: str, what: str) -> int:
+    """The word in which a core takes a number of that NumPy type."""
+    if kind not in SCALAR_TYPES:
+        raise UsageError(f"{what} cannot be {kind}; choose from {', '.join(SCALAR_TYPES)}")
+    if "int" in kind:
+        limits = np.iinfo(np.dtype(kind))
+        return _integer(value, range(limits.min, limits.max + 1), what) & WORD
+    from ml_dtypes import bfloat16
+
+    if not isinstance(value, numbers.Real | bfloat16):
+        raise UsageError(f"{what} takes a number, not {value!r}")
+    real = np.array(value, bfloat16 if kind == "bfloat16" else np.float32)
+    return int.from_bytes(real.tobytes(), "little")
+
+
+def _integer(value: Any, allowed: range, what: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise UsageError(f"{what} takes an integer, not {value!r}") from None
+    if number not in allowed:
+        raise UsageError(f"{what} takes {allowed[0]} to {allowed[-1]}, not {number}")
+    return number
 
 
 def _find(parameters: Sequence[Parameter], name: str) -> Parameter:

@@ -117,6 +117,17 @@ def placed_commands(words: Sequence[int], format: str) -> Iterator[tuple[int, Co
         )
 
 
+def write_fields(words: Sequence[int]) -> dict[int, tuple[int, ...]]:
+    """The words that hold each write's address and value, by the command's number."""
+    format = transaction_format(words) or ""
+    layout = _LAYOUTS[format][_WRITE]
+    return {
+        number: tuple(end // 4 - layout.words + index for index in layout.fields)
+        for number, (end, command) in enumerate(placed_commands(words, format))
+        if isinstance(command, Write)
+    }
+
+
 def move_patches(words: Sequence[int], offset_of: Callable[[PatchAddress], int]) -> list[int]:
     """A copy of a valid transaction, with a new offset in each address patch."""
     moved, format = list(words), transaction_format(words) or ""

@@ -1,0 +1,183 @@
+"""Finds ways through the stream switches.
+
+No two flows share a wire or an arbiter, so one that stalls never holds up another.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import count
+from typing import NamedTuple
+
+from aieplug.arch import registers
+from aieplug.arch.devices import NPU1, Tile
+from aieplug.arch.registers import MEMORY, SHIM, TileRegisters
+from aieplug.design.image import TOKEN_ARBITER, Image, registers_of, switch_port
+from aieplug.errors import DesignError
+
+Place = tuple[Tile, str]  # a port of a switch
+_WAYS = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}
+_FACING = {"north": "south", "south": "north", "east": "west", "west": "east"}
+_ARBITERS = 6
+_ATTEMPTS = 24
+
+
+class Flow(NamedTuple):
+    """From one source to every target, or, as packets, from several to one."""
+
+    name: str
+    sources: Sequence[Place]
+    targets: Sequence[Place]
+    packet_id: int | None = None
+    keeps_header: bool = False
+
+
+class Hop(NamedTuple):
+    tile: Tile
+    slave: str
+    master: str
+
+
+Routes = list[tuple[Flow, list[Hop]]]
+
+
+def route(flows: Sequence[Flow], narrowest: int, widest: int) -> tuple[Routes, int]:
+    """The routes, and the columns that they take. A flow that finds no way goes first next time."""
+    order, columns = list(flows), narrowest
+    for _ in range(_ATTEMPTS):
+        router, routes = _Router(columns), []
+        for flow in order:
+            if (hops := router.add(flow)) is None:
+                break
+            routes.append((flow, hops))
+        else:
+            return routes, columns
+        if columns < widest:
+            columns += 1
+        else:
+            order.insert(0, order.pop(len(routes)))
+    raise DesignError(
+        f"no free way is left for {flow.name}: a switch has 6 streams to the north and 4 each "
+        "other way. Place workers nearer to their data, or share streams by split() and join()"
+    )
+
+
+@cache
+def _masters(kind: TileRegisters, slave: str) -> tuple[str, ...]:
+    """Where a slave port may lead, as mlir-aie's target model has it, less turns on the spot."""
+    side, lane = slave[:-1], slave[-1]
+    masters = []
+    for master in kind.masters:
+        onward, same_lane = master[:-1], master[-1] == lane
+        if kind is SHIM and onward == "south":
+            legal = master in registers.SHIM_S2MM_MASTERS
+        elif side == "trace":
+            legal = onward == "south"
+        elif onward == "dma":
+            legal = side != "dma" or same_lane
+        else:
+            straight = same_lane or kind is not MEMORY or side == "dma"
+            legal = onward in _WAYS and onward != side and straight
+        if legal:
+            masters.append(master)
+    return tuple(masters)
+
+
+@cache
+def _beyond(tile: Tile, master: str, columns: int) -> Place | None:
+    side, lane = master[:-1], master[-1]
+    if side not in _WAYS:
+        return None
+    column, row = tile[0] + _WAYS[side][0], tile[1] + _WAYS[side][1]
+    inside = 0 <= column < columns and 0 <= row < NPU1.rows
+    return ((column, row), _FACING[side] + lane) if inside else None
+
+
+class _Router:
+    def __init__(self, columns: int) -> None:
+        self._columns = columns
+        self._taken: set[Place] = set()
+        self._arbiters: Counter[Tile] = Counter()
+
+    def add(self, flow: Flow) -> list[Hop] | None:
+        sources = [(tile, switch_port(tile, port, True)) for tile, port in flow.sources]
+        targets = [(tile, switch_port(tile, port, False)) for tile, port in flow.targets]
+        hops: list[Hop] = []
+        for source in sources:
+            for target in targets:
+                if len(sources) > 1:
+                    starts, goals = [source], {target, *((x.tile, x.master) for x in hops)}
+                else:
+                    starts, goals = [source, *((x.tile, x.slave) for x in hops)], {target}
+                if not (path := self._search(starts, goals, flow.packet_id is not None)):
+                    return None
+                hops += path
+                self._taken.update((hop.tile, hop.master) for hop in path)
+        if flow.packet_id is not None:
+            self._arbiters.update(tile for tile, _ in _groups(hops))
+        return hops
+
+    def _search(self, starts: Sequence[Place], goals: set[Place], packets: bool) -> list[Hop]:
+        """A*, from slave ports to any of some master ports."""
+        tiles = {tile for tile, _ in goals}
+
+        @cache
+        def distance(tile: Tile) -> int:
+            return min(abs(tile[0] - column) + abs(tile[1] - row) for column, row in tiles)
+
+        turn = count()
+        waiting = [(distance(each[0]), 0, next(turn), each, list[Hop]()) for each in starts]
+        heapq.heapify(waiting)
+        seen = set(starts)
+        while waiting:
+            *_, (tile, slave), path = heapq.heappop(waiting)
+            if packets and self._arbiters[tile] >= (_ARBITERS if tile[1] else TOKEN_ARBITER):
+                continue
+            masters = _masters(registers_of(tile), slave)
+            for master in masters:
+                if (tile, master) in goals:
+                    return [*path, Hop(tile, slave, master)]
+            for master in masters:
+                onward = _beyond(tile, master, self._columns)
+                if onward and onward not in seen and (tile, master) not in self._taken:
+                    seen.add(onward)
+                    longer = [*path, Hop(tile, slave, master)]
+                    cost = len(longer) + distance(onward[0])
+                    heapq.heappush(waiting, (cost, -len(longer), next(turn), onward, longer))
+        return []
+
+
+def _groups(hops: Sequence[Hop]) -> Mapping[tuple[Tile, tuple[str, ...]], list[str]]:
+    """A packet flow's slave ports, by the master ports that they lead to. Each takes an arbiter."""
+    masters = defaultdict(list)
+    for tile, slave, master in hops:
+        masters[tile, slave].append(master)
+    groups = defaultdict(list)
+    for (tile, slave), reached in masters.items():
+        groups[tile, tuple(reached)].append(slave)
+    return groups
+
+
+def write_routes(image: Image, routes: Routes) -> None:
+    """Tile by tile, circuits before packets, as mlir-aie does."""
+    arbiters: defaultdict[Tile, Iterator[int]] = defaultdict(count)
+    by_tile = defaultdict(list)
+    for flow, hops in sorted(routes, key=lambda each: each[0].packet_id is not None):
+        for tile in dict.fromkeys(hop.tile for hop in hops):
+            by_tile[tile].append((flow, [hop for hop in hops if hop.tile == tile]))
+    for tile in sorted(by_tile):
+        for flow, hops in by_tile[tile]:
+            if flow.packet_id is None:
+                for hop in hops:
+                    image.connect(*hop)
+                continue
+            last = [switch_port(tile, port, False) for at, port in flow.targets if at == tile]
+            for (_, masters), slaves in _groups(hops).items():
+                dropping = [] if flow.keeps_header else last
+                arbiter = next(arbiters[tile])
+                image.connect_packets(tile, slaves, masters, flow.packet_id, arbiter, 0, dropping)
+    for flow, _ in routes:
+        for places, to_stream in ((flow.sources, True), (flow.targets, False)):
+            for tile, port in places:
+                image.select_dma(tile, port, to_stream)
