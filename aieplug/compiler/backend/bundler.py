@@ -102,15 +102,11 @@ class Region:
         below, op = self._below, node.op
         end = below.start + below.period
         leads = [1 - below.start, node.shape.span - end, *self._bottom.leads(node)]
-        kinds = {each.node.op.kind for each in self._bottom.placed[:1]}
         if stages := node.shape.memory_stages:
-            # Another function may start with a lock, which must find the access done.
-            leaving = not kinds.isdisjoint((Kind.CALL, Kind.RETURN))
-            stage = self._target.isa.limits["lock_stall_stage"] if leaving else _FIRST_MEMORY_STAGE
-            leads.append(stages[-1] - stage + 1 - end)
+            leads.append(stages[-1] - _FIRST_MEMORY_STAGE + 1 - end)
         if op.operands.get("dst") in _LOOP_REGISTERS:
             leads.append(setup_bundles(self._target) + 2 - end)
-        if op.kind == Kind.BARRIER and kinds.isdisjoint((Kind.BRANCH, Kind.RETURN)):
+        if op.kind == Kind.BARRIER:
             leads.append(0)
         return max(leads)
 

@@ -146,6 +146,10 @@ class Induction:
 
 def _quotient(counter: Motion, divisor: int) -> Motion | None:
     """Of a counter that starts at a known place and, like any index, never wraps."""
+    if len(counter.steps) == 2 and counter.start == 0 and counter.steps.get(1) == 1:
+        period = max(counter.steps)  # a remainder, as when three loops have become one
+        if counter.steps[period] == -period and period % divisor == 0 and period > divisor:
+            return Motion(0, {divisor: 1, period: -period // divisor})
     if len(counter.steps) != 1 or not isinstance(counter.start, int) or counter.start < 0:
         return None
     [(period, step)] = counter.steps.items()

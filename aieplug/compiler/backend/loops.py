@@ -3,8 +3,19 @@
 from aieplug.compiler.backend import moves
 from aieplug.compiler.backend.allocator import assign
 from aieplug.compiler.backend.dependences import Node
-from aieplug.compiler.backend.machine import Block, Function, Kind, LoopReport, Op, Reg, Word
+from aieplug.compiler.backend.machine import (
+    Block,
+    Function,
+    Kind,
+    LoopReport,
+    Op,
+    Reg,
+    Slot,
+    Var,
+    Word,
+)
 from aieplug.compiler.backend.pipeliner import Pipeline, Pipeliner
+from aieplug.compiler.backend.spiller import Spiller
 from aieplug.compiler.backend.target import Target
 from aieplug.compiler.backend.timeline import Placed, Timeline, laps
 
@@ -29,6 +40,8 @@ def _install(function: Function, body: Block, pipeline: Pipeline) -> None:
     counter, preheader, after = body.counter, body.loop.preheader, body.successors[1]
     trips, ramp, unrolled = counter.operands["a"], pipeline.schedule.stages - 1, pipeline.unrolled
     preheader.ops.remove(counter)
+    for var, slot in pipeline.saved.items():
+        _save_early(function, var, slot, preheader)
     ops: list[Op] = []
 
     def compute(mnemonic: str, a: Word, b: Word) -> Reg:
@@ -84,6 +97,20 @@ def _install(function: Function, body: Block, pipeline: Pipeline) -> None:
     body.loop = preheader.loop  # it seldom runs, so its registers matter less
 
 
+def _save_early(function: Function, var: Var, slot: Slot, preheader: Block) -> None:
+    """Stores an invariant where it is made, so that it needs no register in the outer loops."""
+    definitions = [
+        (block, index)
+        for block in function.blocks
+        for index, op in enumerate(block.ops)
+        if any(reg.var is var for reg in op.definitions())
+    ]
+    block, index = definitions[-1]
+    if block is not definitions[0][0] or block.counter or block.weight > preheader.weight:
+        block, index = preheader, len(preheader.ops)
+    block.ops[index + 1 : index + 1] = Spiller(function).save(var.whole, slot)
+
+
 def _branch(condition: Reg) -> Op:
     return moves.simple(("jnz",), {"cond": condition, "target": 0}).but(kind=Kind.BRANCH)
 
@@ -130,4 +157,4 @@ def _as_one_op(function: Function, pipeline: Pipeline, timeline: Timeline) -> li
     kept = {*pipeline.inputs, *pipeline.outputs}
     local = (names for var, names in pipeline.registers.items() if var not in kept)
     loop.clobbers = frozenset(unit for names in local for name in names for unit in units[name])
-    return [*pipeline.prelude, *before, loop, *after]
+    return [*before, loop, *after]

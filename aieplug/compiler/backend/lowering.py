@@ -5,6 +5,7 @@ from functools import reduce
 
 from aieplug.compiler import ir
 from aieplug.compiler.backend.arithmetic import WORD, limits
+from aieplug.compiler.backend.nests import collapse_a_nest
 from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.types import Aggregate
@@ -27,6 +28,8 @@ def lower(function: ir.Function) -> None:
         lowering.changed = False
         intrinsics.rewrite(function, lowering.rule)
     _shape_flow(function)
+    while collapse_a_nest(function):
+        _shape_flow(function)
     function.remove_dead_code()
 
 

@@ -39,7 +39,7 @@ def constant(destination: Reg | str, value: Operand) -> Op:
 
 
 def set_count(trips: Reg | int) -> Op:
-    return simple(("mov", "movxm"), {"dst": "lc", "a": trips}, "dst")
+    return simple(("mova", "mov", "movxm"), {"dst": "lc", "a": trips}, "dst")
 
 
 def undefined(destination: Reg) -> Op:

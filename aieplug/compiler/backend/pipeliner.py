@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from aieplug.compiler.backend.dependences import Node
 from aieplug.compiler.backend.liveness import Liveness
-from aieplug.compiler.backend.machine import Block, Cell, Function, Kind, Op, Var
+from aieplug.compiler.backend.machine import Block, Cell, Function, Kind, Op, Slot, Var
 from aieplug.compiler.backend.modulo import ModuloScheduler, Schedule
+from aieplug.compiler.backend.moves import VECTOR_BITS
 from aieplug.compiler.backend.rotation import Assignment, Shortage, assign_registers
 from aieplug.compiler.backend.spiller import Spiller
 
@@ -18,7 +19,7 @@ _FILES = {"L": "R", "W": "X", "Y": "X", "AM": "CM", "BM": "CM", "DM": "CM"}
 
 
 class Pipeline(NamedTuple):
-    prelude: list[Op]  # stores the invariants that the body reloads
+    saved: Mapping[Var, Slot]  # invariants that the body loads
     nodes: list[Node]
     schedule: Schedule
     registers: Assignment
@@ -40,7 +41,7 @@ class Pipeliner:
         life = Liveness(function)
         self._entering, self._leaving = life.on_entry[body], life.on_entry[body.successors[1]]
         self._passing = [var for var in life.weights if var.pinned and self._lasts(var)]
-        self._ops, self._prelude = list(body.ops), list[Op]()
+        self._ops, self._saved = list(body.ops), dict[Var, Slot]()
         self._spiller = Spiller(function)
         self._hints: Mapping[Var, str] = {
             op.reg("dst").var: name
@@ -129,7 +130,7 @@ class Pipeliner:
                 inputs = [x for x in variables if not self._entering.isdisjoint(x.whole.cells)]
                 outputs = [x for x in variables if x in written and self._lasts(x)]
                 return Pipeline(
-                    self._prelude, [*scheduler.nodes], schedule, registers, inputs, outputs
+                    self._saved, [*scheduler.nodes], schedule, registers, inputs, outputs
                 )
         return short
 
@@ -161,12 +162,26 @@ class Pipeliner:
         if not candidates:
             return False
         var = min(candidates, key=uses.__getitem__)
-        slot = None
-        if var.size > 1 or not self._spiller.recipe(var):  # vector loads have slots to spare
-            slot = self._spiller.new_slot(var)
-            self._prelude += self._spiller.save(var.whole, slot)
-        self._ops = self._spiller.rewrite(self._ops, {var: slot})
+        origin = self._spiller.origin(var)
+        if origin and self._spiller.recipe(var) and var.whole.bits < VECTOR_BITS:
+            self._ops = self._spiller.rewrite(self._ops, {var: None})
+        elif origin and self._is_cheaper_than_loading(origin, var):
+            self._ops = self._spiller.rewrite(self._ops, {var: None}, deep=False)
+            self._entering |= {cell for reg in origin.uses() for cell in reg.cells}
+        else:
+            self._saved[var] = self._spiller.new_slot(var)
+            self._ops = self._spiller.rewrite(self._ops, {var: self._saved[var]})
         return True
+
+    def _is_cheaper_than_loading(self, origin: Op, var: Var) -> bool:
+        """Whether to repeat a broadcast in the loop. Only the lda slot reaches the stack."""
+        sources = [reg.var for reg in origin.uses()]
+        if any(_file(each) != "R" or not self._spiller.origin(each) for each in sources):
+            return False
+        shapes = [op.shape(self._target) for op in self._ops if op.mnemonics]
+        bound = Counter(each.options[0].form.slot for each in shapes if len(each.options) == 1)
+        slot = origin.shape(self._target).options[0].form.slot
+        return var.whole.bits >= VECTOR_BITS and bound[slot] <= bound["lda"]
 
     def _evict_local(self, file: str) -> bool:
         places: dict[Var, list[int]] = {}

@@ -16,19 +16,17 @@ class Spiller:
             for reg in op.definitions():
                 self._definitions.setdefault(reg.var, []).append(op)
 
+    def origin(self, var: Var) -> Op | None:
+        """Its only definition, if running that again would give the same value."""
+        match self._definitions.get(var):
+            case [Op(kind=Kind.PLAIN, memory=None, outputs=("dst",)) as op]:
+                return op if not op.modes and op.reg("dst") == var.whole else None
+        return None
+
     def recipe(self, var: Var, depth: int = _RECIPE_DEPTH) -> Op | None:
         """The instruction that can make it again from nothing."""
-        ops = self._definitions.get(var, [])
-        if len(ops) != 1 or not depth:
-            return None
-        [op] = ops
-        if op.kind != Kind.PLAIN or op.modes or op.memory or op.outputs != ("dst",):
-            return None
-        if op.reg("dst") != var.whole or any(
-            self.recipe(x.var, depth - 1) is None for x in op.uses()
-        ):
-            return None
-        return op
+        op = self.origin(var) if depth else None
+        return op if op and all(self.recipe(each.var, depth - 1) for each in op.uses()) else None
 
     def new_slot(self, var: Var) -> Slot:
         size = moves.cell_bytes(var.whole) * var.size
@@ -39,8 +37,10 @@ class Spiller:
         offset = reg.first * moves.cell_bytes(reg)
         return moves.transfers(self._function, into or reg, slot, offset, store)
 
-    def rewrite(self, ops: Sequence[Op], spilled: Mapping[Var, Slot | None]) -> list[Op]:
-        """`ops` without the spilled variables. Those that have no slot have recipes."""
+    def rewrite(
+        self, ops: Sequence[Op], spilled: Mapping[Var, Slot | None], deep: bool = True
+    ) -> list[Op]:
+        """`ops` without the spilled. One with no slot is remade, with its inputs if `deep`."""
         result: list[Op] = []
         for op in ops:
             regs = {
@@ -48,14 +48,14 @@ class Spiller:
                 for role, x in op.operands.items()
                 if isinstance(x, Reg) and x.var in spilled
             }
-            made = self._rewrite(op, regs, spilled) if regs else [op]
+            made = self._rewrite(op, regs, spilled, deep) if regs else [op]
             for each in made:
                 each.line = op.line
             result += made
         return result
 
     def _rewrite(
-        self, op: Op, regs: Mapping[str, Reg], spilled: Mapping[Var, Slot | None]
+        self, op: Op, regs: Mapping[str, Reg], spilled: Mapping[Var, Slot | None], deep: bool
     ) -> list[Op]:
         if "dst" in regs and (op.kind == Kind.UNDEFINED or spilled[regs["dst"].var] is None):
             return []
@@ -69,7 +69,7 @@ class Spiller:
             names = frozenset.intersection(*(op.classes[role] for role in roles))
             own, slot = self._function.new(names, spillable=False), spilled[reg.var]
             if slot is None:
-                remade, own = self._remake(reg, names)
+                remade, own = self._remake(reg, names, deep)
                 before += remade
             elif not set(roles).isdisjoint(op.inputs):
                 before += self.save(reg, slot, False, own)
@@ -78,13 +78,13 @@ class Spiller:
             renamed.update(dict.fromkeys(roles, own))
         return [*before, op.but(renamed), *after]
 
-    def _remake(self, reg: Reg, names: frozenset[str]) -> tuple[list[Op], Reg]:
+    def _remake(self, reg: Reg, names: frozenset[str], deep: bool) -> tuple[list[Op], Reg]:
         [op], target = self._definitions[reg.var], self._function.target
         allowed = target.narrow(op.classes["dst"], reg.first, reg.length, names)
         whole = self._function.new(allowed, spillable=False)
         ops, renamed = [], {"dst": whole}
         for role in op.inputs:
-            if isinstance(source := op.operands[role], Reg):
-                earlier, renamed[role] = self._remake(source, op.classes[role])
+            if deep and isinstance(source := op.operands[role], Reg):
+                earlier, renamed[role] = self._remake(source, op.classes[role], deep)
                 ops += earlier
         return [*ops, op.but(renamed)], Reg(whole.var, reg.first, reg.length)

@@ -63,6 +63,28 @@ class _Stream:
         self._pointer = selector.fresh(body, "P")
 
     def follow(self, group: list[Access], induction: Induction) -> None:
+        first = group[0]
+        start = first.address if self._lead(group) else self._trail(group)
+        motion = induction.motion(start)
+        assert motion
+        self._selector.line = first.op.line
+        self._selector.copy(self._pointer, motion.start, self._preheader)
+
+    def _lead(self, group: list[Access]) -> bool:
+        """If offsets reach, the first access moves the pointer, which then needs no adjusting."""
+        first, *later = group
+        step = first.motion.steps.get(1)
+        if len(first.motion.steps) > 1 or not isinstance(step, int):
+            return False
+        offsets = [(each.op, (each.address - first.address).plus(-step)) for each in later]
+        if any(at.terms or not self._fits(op, "offset", at.constant) for op, at in offsets):
+            return False
+        self._step(first.op, step)
+        for op, at in offsets:
+            self._address(op, "offset", at.constant)
+        return True
+
+    def _trail(self, group: list[Access]) -> Affine:
         """The last access moves the pointer, and so does any that an offset would not reach."""
         selector = self._selector
         *earlier, last = group
@@ -74,15 +96,13 @@ class _Stream:
                 position = access.address
             else:
                 self._address(access.op, "offset", distance.constant)
-        motion = induction.motion(position)
-        assert motion
-        selector.line = last.op.line
-        selector.copy(self._pointer, motion.start, self._preheader)
-        step = selector.add(motion.steps.get(1, 0), selector.sum(position - last.address))
-        if motion.steps.keys() == {1}:
-            self._step(last.op, step)
+        extras = dict(last.motion.steps)
+        step = selector.add(extras.pop(1, 0), selector.sum(position - last.address))
+        if extras:
+            self._walk(last.op, step, extras)
         else:
-            self._walk(last.op, step, {n: each for n, each in motion.steps.items() if n > 1})
+            self._step(last.op, step)
+        return position
 
     def _operands(self, op: Op, role: str, value: Operand) -> dict[str, Operand]:
         kept = {
