@@ -21,8 +21,11 @@ from aieplug.compiler.frontends import language
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32"]
 FLOATS = ["float32", "bfloat16"]
 FEATURES = ("branches", "loops", "strides", "gathers", "division", "floats", "wide", "reductions")
+# On request only: reads of outputs, scatters, tables, clamped indices and carried variables.
+TANGLES = "tangles"
 NAMES = {name: getattr(np, name) for name in [*INTEGERS, "int64", "uint64", "float32", "float64"]}
 NAMES |= {"np": np, "bfloat16": ml_dtypes.bfloat16}
+NAMES["TABLE"] = np.arange(256, dtype=np.int16) ** 3
 
 
 @dataclass
@@ -102,6 +105,8 @@ class Generator:
             each for each in FEATURES if self.random.random() < (0.1 if each == "wide" else 0.4)
         ]
         self.features = set(chosen if features is None else features)
+        if self.features == {TANGLES}:
+            self.features.update(chosen)
         pool = INTEGERS + FLOATS * 2 * ("floats" in self.features)
         self.types = self.random.sample(pool, self.random.randint(1, 3))
         if "wide" in self.features:
@@ -121,6 +126,10 @@ class Generator:
         return feature in self.features and self.random.random() < probability
 
     def store_index(self):
+        if self.chance(TANGLES, 0.25):
+            return "y, " * bool(self.rows) + self.pick(
+                "i // 2", "i * 7 % 16", "TABLE[i & 255] & 15"
+            )
         strided = self.pick("2 * i", "2 * i + 1", "i + 3", f"{self.count - 1} - i", "4 * i + 2")
         return "y, " * bool(self.rows) + (strided if self.chance("strides", 0.5) else "i")
 
@@ -133,6 +142,11 @@ class Generator:
             )
         if self.counters and self.random.random() < 0.5:
             index += f" + {self.pick(*self.counters)}"
+        if self.chance(TANGLES, 0.2):
+            last = self.count - 1
+            index = self.pick("max(i - 2, 0)", f"min(i + 1, {last})", "i % 5", "i ^ 1", "-1 - i")
+            if self.rows and self.random.random() < 0.3:
+                return f"{name}[i % {self.rows}, y]"
         if self.chance("gathers", 0.2):
             index = f"{self.expression('uint8', 1)} & 15"
         return f"{name}[{self.pick('y, ', 'y, ', 'y + 1, ') * bool(self.rows)}{index}]"
@@ -152,6 +166,11 @@ class Generator:
 
     def leaf(self, type):
         named = {**self.variables, **self.scalars}
+        if self.chance(TANGLES, 0.06):
+            return f"TABLE[{self.leaf('uint8')}].astype({type})"
+        # No floats, whose feedback would reach denormals.
+        if self.chance(TANGLES, 0.1) and "int" in self.outputs["out0"]:
+            return self.converted(self.load("out0"), self.outputs["out0"], type)
         if self.random.random() < 0.08:
             return f"int32(i).astype({type})"
         name = self.pick(*self.inputs, *self.inputs, *named)
@@ -261,6 +280,9 @@ class Generator:
     def case(self):
         has_ids, indent = self.random.random() < 0.75, 1
         extents = {"y": self.rows, "i": self.count} if self.rows else {"i": self.count}
+        if not has_ids and self.chance(TANGLES, 0.5):
+            self.lines.append("    carried = int32(1)")
+            self.variables["carried"] = "int32"
         for dimension, (name, extent) in enumerate(extents.items()):
             header = f"{name} = aieplug.global_id({dimension})"
             self.lines.append(
@@ -319,7 +341,7 @@ def on_device(device, vectorise=True, cores=1):
 def main(first, count, target="host", *options):
     cores = 3 if "pieces" in options else 1
     run = on_host if target == "host" else on_device(target, "scalar" not in options, cores)
-    features = [each for each in options if each in FEATURES] or None
+    features = [each for each in options if each in (*FEATURES, TANGLES)] or None
     faults = 0
     for seed in range(int(first), int(first) + int(count)):
         case = random_case(seed, features)
