@@ -75,9 +75,12 @@ _HOMES = {
     **dict.fromkeys(("cpp_kernel", "kernel", "load_ipython_extension"), "aieplug.kernels"),
     **dict.fromkeys(_LANGUAGE + _LANGUAGE_ON_A_TILE, "aieplug.compiler.frontends.language"),
 }
+_PACKAGES = "design", "single_kernel"
 
 
 def __getattr__(name: str) -> object:
+    if name in _PACKAGES:
+        return import_module(f"aieplug.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'aieplug' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -90,8 +90,7 @@ def _built(outline: Outline, program: Program) -> Built:
         sum(each.size for each in buffers if each.travel in travels)
         for travels in (ARRIVING, LEAVING, [Travel.RESIDENT])
     )
-    if traced:
-        tracing.start_traces(image, columns, _TRACE_ARRAY)
+    units = tracing.start_traces(image, columns, _TRACE_ARRAY) if traced else None
     start = 0
     for x, tiles in enumerate(columns):
         sharer = tiles[0] if traced and len(tiles) == tracing.LANES else None
@@ -116,16 +115,15 @@ def _built(outline: Outline, program: Program) -> Built:
         start += count
     for x in range(len(columns)):
         image.stream.wait(x, S2MM, 0)
-    if traced:
-        tracing.stop_traces(image, columns)
+    if units:
+        units.stop(image.stream, tracing.SIGNALLER)
     return Built(image.xclbin(), image.instructions())
 
 
 def _load_core(
     image: Image, tile: Tile, program: Program, buffers: Sequence[Buffer], as_packets: bool
 ) -> None:
-    image.program(tile, program.code)
-    image.data(tile, program.data_address - DATA_START, program.data)
+    image.program(tile, program.code, {program.data_address - DATA_START: program.data})
     for travel, lock in FREE.items():
         image.lock(tile, lock, 1 if travel is Travel.RESIDENT else len(buffers[0].addresses))
     first = 0

@@ -8,18 +8,14 @@ from collections.abc import Sequence
 
 from aieplug.arch import registers
 from aieplug.arch.devices import Tile
-from aieplug.arch.registers import COMPUTE
 from aieplug.design.image import S2MM, Image, registers_of
-from aieplug.formats.trace_events import Module, event_names
-from aieplug.formats.trace_setup import TRACE_EVENTS_OFFSET, TRACE_PACKET, TRACE_PACKET_OFFSET
+from aieplug.design.tracing import EVENTS, PACKET_ID, Tracing
 
 LANES = 4
-RECORD_PACKET, _TRACE_PACKET = 1, 2
+RECORD_PACKET = PACKET_ID + 1
+SIGNALLER = 0, 0  # the shim whose broadcasts start and stop all traces
 KEPT_BYTES, SPILL_BYTES = 1 << 20, 1 << 12  # of each column
 _SOUTH, _NORTH = f"south{LANES - 1}", f"north{LANES - 1}"
-_EVENTS = "INSTR_EVENT_0", "INSTR_EVENT_1", "MEMORY_STALL", "LOCK_STALL"
-_START, _STOP = COMPUTE.first_user_event, COMPUTE.first_user_event + 1
-_CORE_EVENTS = COMPUTE.event_blocks[0]
 _KEEP, _SPILL = 14, 15  # the shim's descriptors
 
 
@@ -28,11 +24,11 @@ def route_traces(image: Image, tiles: Sequence[Tile], shared_channel: int | None
     shim, relay = (tiles[0][0], 0), (tiles[0][0], 1)
     for tile in tiles:
         slaves = ["trace0", *([] if tile == tiles[-1] else [_NORTH])]
-        _switch(image, tile, slaves, _TRACE_PACKET, _SOUTH)
+        _switch(image, tile, slaves, PACKET_ID, _SOUTH)
     if shared_channel is not None:
         _switch(image, tiles[0], ["dma0"], RECORD_PACKET, _SOUTH)
         _switch(image, relay, [_NORTH], RECORD_PACKET, f"dma{shared_channel}")
-    _switch(image, relay, [_NORTH], _TRACE_PACKET, _SOUTH)
+    _switch(image, relay, [_NORTH], PACKET_ID, _SOUTH)
     image.route(shim, _NORTH, shim, "dma1")
 
 
@@ -48,35 +44,16 @@ def _switch(image: Image, tile: Tile, slaves: Sequence[str], packet: int, master
         image.write(tile, kind.slot(slave, packet), slot)
 
 
-def start_traces(image: Image, columns: Sequence[Sequence[Tile]], array: int) -> None:
+def start_traces(image: Image, columns: Sequence[Sequence[Tile]], array: int) -> Tracing:
     """The array has each column's kept part, and then a part that takes all the rest.
 
     So a trace is never held up, and never holds up the records that share its way.
     """
-    stream, names = image.stream, event_names(Module.CORE, image.device.isa)
-    numbers = {name: number for number, name in names.items()}
-    control = registers.TRACE_CONTROL.word(start_event=_START, stop_event=_STOP)
-    for x, tiles in enumerate(columns):
-        spill = len(columns) * KEPT_BYTES
+    stream, spill = image.stream, len(columns) * KEPT_BYTES
+    for x in range(len(columns)):
         stream.host_descriptor(x, _SPILL, array, spill, length=SPILL_BYTES // 4, next=_SPILL)
-        kept = {"offset": x * KEPT_BYTES, "length": KEPT_BYTES // 4, "next": _SPILL}
-        stream.transfer(x, S2MM, 1, descriptor=_KEEP, buffer=array, token=False, **kept)
-        for tile in tiles:
-            stream.write(tile, _CORE_EVENTS + registers.TRACE_CONTROL_OFFSET, control)
-            stream.write(
-                tile, _CORE_EVENTS + TRACE_PACKET_OFFSET, TRACE_PACKET.word(id=_TRACE_PACKET)
-            )
-            events = bytes(numbers[name] for name in _EVENTS)
-            stream.write(tile, _CORE_EVENTS + TRACE_EVENTS_OFFSET, int.from_bytes(events, "little"))
-    _signal(image, columns, _START)
-
-
-def stop_traces(image: Image, columns: Sequence[Sequence[Tile]]) -> None:
-    """Stopping sends each core's last, partly filled packet."""
-    _signal(image, columns, _STOP)
-
-
-def _signal(image: Image, columns: Sequence[Sequence[Tile]], event: int) -> None:
-    for tiles in columns:
-        for tile in tiles:
-            image.stream.write(tile, _CORE_EVENTS + registers.GENERATE_OFFSET, event)
+        stream.host_descriptor(x, _KEEP, array, x * KEPT_BYTES, length=KEPT_BYTES // 4, next=_SPILL)
+        stream.start((x, 0), S2MM, 1, _KEEP)
+    units = Tracing(image.device, KEPT_BYTES, None, EVENTS)
+    units.start(stream, [tile for tiles in columns for tile in tiles], SIGNALLER)
+    return units

@@ -102,6 +102,14 @@ def test_scalars_travel_as_peano_passes_them(device):
     assert out.tolist() == expected
 
 
+@both_devices
+def test_the_checks_find_nothing_in_the_flow_or_a_kernels_frame(device):
+    arrays = [integers(100, seed) for seed in range(8)]
+    kernel = Kernel(kernels.incrementing(8), "kernel")
+    options = {"piece": 30, "length": 8, "cores": 2, "device": device, "checks": True}
+    assert kernel.run(*arrays, 100, **options).warnings == []
+
+
 def test_a_new_value_needs_no_new_build(monkeypatch):
     source, out = integers(10), np.zeros(10, np.int32)
     SCALE.run(out, source, 1, 10)

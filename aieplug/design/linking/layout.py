@@ -99,7 +99,7 @@ class Layout:
         code = self._section(".text", self._code, 0, given)
         data = self._section(".data", self._data, self.stack.stop, given)
         absolute = [Symbol(name, value % (1 << 32)) for name, value in (symbols or {}).items()]
-        absolute.append(Symbol(STACK, self.stack.start, len(self.stack)))
+        absolute.append(Symbol(STACK, self.stack.start))
         elf = Elf(self.isa, (code, data) if data.data else (code,), tuple(absolute))
         values = {symbol.name: symbol.address for symbol in elf.symbols}
         written = write_elf(elf, list(self._lines()))
