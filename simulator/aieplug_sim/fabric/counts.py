@@ -1,4 +1,4 @@
-"""A timed run's raw counters, which become a profile's mappings and spans only when those are read."""
+"""A timed run's raw counters. They become a profile's mappings and spans when those are read."""
 
 from __future__ import annotations
 

@@ -202,14 +202,14 @@ class Tracer:
             self._taps[signal].remove(tap)
         unit.taps, held, missing = [], 0, list[str]()
         for slot, number in enumerate(unit.numbers):
-            for signal, is_held in self._wires(tile, module, number, missing):
-                held |= is_held << slot
-                if signal is not None:
+            for wire in self._wires(tile, module, number, missing):
+                held |= wire.held << slot
+                if wire.signal is not None:
                     tap = Tap(slots=1 << slot)
                     tap.recorder = unit.recorder
-                    unit.taps.append((signal, tap))
-                    self._taps[signal].append(tap)
-                    changed.append(signal)
+                    unit.taps.append((wire.signal, tap))
+                    self._taps[wire.signal].append(tap)
+                    changed.append(wire.signal)
         for signal in changed:
             signal.first = None
             for tap in self._taps[signal]:

@@ -4,6 +4,8 @@ A bank serves one access a cycle. A core waits until all of its bundle's are ser
 that meets a core gives way once, and then has its turn.
 """
 
+from typing import cast
+
 from ...core.meter import BUNDLE_SHIFT, ENTRY_BYTES, SLOT_SHIFT, SLOTS, Entry, Kind
 from ...core.state import PAGES
 from ...native.intrinsics import address_of, copy_bytes, load_word, size_of
@@ -30,6 +32,11 @@ _BUNDLE_MASK = (1 << 32 - BUNDLE_SHIFT) - 1
 
 def _bank(fabric: Fabric, address: int) -> int:
     return (address >> PAIR_SHIFT - 1 & 4 * BANKS - 2) + (address >> 4 + fabric.width_shift & 1)
+
+
+def _page_of(banks: int) -> int:
+    """That of the highest."""
+    return (banks >= 1 << BANKS) + (banks >= 1 << 2 * BANKS) + (banks >= 1 << 3 * BANKS)
 
 
 def _follow(rival: Rival, transfers: Transfers, time: int) -> int:
@@ -61,9 +68,8 @@ def _review(meter: Meter, time: int) -> None:
     for index in range(PAGES):
         page = meter.pages[index]
         banks = page.banks
-        if banks is not None and meter.touched >> BANKS * index & 1:
-            if banks.users > 1:
-                meter.shared |= _PAGE_BANKS << BANKS * index
+        if banks is not None and meter.touched >> BANKS * index & _PAGE_BANKS:
+            meter.shared |= banks.shared << BANKS * index
             for number in range(TILE_CHANNELS):
                 if banks.channels[number].count > 0:
                     rival = page.rivals[number]
@@ -73,13 +79,13 @@ def _review(meter: Meter, time: int) -> None:
 
 
 def _touch(meter: Meter, wanted: int) -> None:
+    fresh = wanted ^ wanted & meter.touched
+    meter.touched |= fresh
     for index in range(PAGES):
-        own = _PAGE_BANKS << BANKS * index
         banks = meter.pages[index].banks
-        if wanted & own & (meter.touched ^ -1):
-            meter.touched |= own
-            if banks is not None:
-                banks.users += 1
+        if banks is not None:
+            banks.shared |= banks.touched & fresh >> BANKS * index
+            banks.touched |= fresh >> BANKS * index & _PAGE_BANKS
 
 
 def _note_conflicts(fabric: Fabric, banks: Banks, conflicts: int, time: int) -> None:
@@ -108,30 +114,33 @@ def _contend(fabric: Fabric, rival: Rival, banks: Banks, wanted: int, time: int)
     return taken
 
 
-def _denied(fabric: Fabric, meter: Meter, wanted: int, time: int) -> int:
-    """Which of the banks that the core wants go to others."""
+def _lost_to_channels(fabric: Fabric, meter: Meter, wanted: int, time: int) -> int:
     lost = 0
-    index = 0
-    near = wanted & (meter.contested | meter.shared)
+    near = wanted & meter.contested
     while near:
+        index = _page_of(near)
+        near &= -1 ^ _PAGE_BANKS << BANKS * index
         page = meter.pages[index]
-        banks = page.banks
-        if near & _PAGE_BANKS and banks is not None:
-            own = wanted >> BANKS * index & _PAGE_BANKS
-            taken = 0
-            for number in range(TILE_CHANNELS):
-                if page.rivals[number].reach & wanted:
-                    taken |= _contend(fabric, page.rivals[number], banks, own, time)
-            if banks.users > 1:
-                claim = banks.claims[time % CLAIM_CYCLES]
-                claimed = claim & _PAGE_BANKS if claim >> BANKS == time else 0
-                banks.claims[time % CLAIM_CYCLES] = time << BANKS | claimed | own
-                taken |= claimed & own
-                if fabric.traces_conflicts:
-                    _note_conflicts(fabric, banks, claimed & own, time)
-            lost |= taken << BANKS * index
-        near >>= BANKS
-        index += 1
+        own = wanted >> BANKS * index & _PAGE_BANKS
+        for number in range(TILE_CHANNELS):
+            if page.rivals[number].reach & wanted:
+                taken = _contend(fabric, page.rivals[number], cast(Banks, page.banks), own, time)
+                lost |= taken << BANKS * index
+    return lost
+
+
+def _lost_to_cores(meter: Meter, wanted: int, time: int) -> int:
+    """Of two cores that want a bank in one cycle, the one that is settled later waits."""
+    lost = 0
+    while wanted:
+        index = _page_of(wanted)
+        claims = cast(Banks, meter.pages[index].banks).claims
+        own = wanted >> BANKS * index & _PAGE_BANKS
+        wanted ^= own << BANKS * index
+        claim = claims[time % CLAIM_CYCLES]
+        claimed = claim & _PAGE_BANKS if claim >> BANKS == time else 0
+        claims[time % CLAIM_CYCLES] = time << BANKS | claimed | own
+        lost |= (claimed & own) << BANKS * index
     return lost
 
 
@@ -191,12 +200,13 @@ def settle(fabric: Fabric, core: Processor) -> int:
             if time >= review:
                 _review(meter, time)
                 review = meter.review
-            lost = 0
-            if once & (meter.contested | meter.shared):
-                lost = _denied(fabric, meter, once, time)
+            rivalled = _lost_to_cores(meter, once & meter.shared, time)
+            lost = rivalled
+            if once & meter.contested:
+                lost |= _lost_to_channels(fabric, meter, once, time)
             once = lost | twice
             if once:
-                _stall(fabric, core, slot, twice, time)
+                _stall(fabric, core, slot, twice | rivalled, time)
                 twice = twice & lost | thrice
                 thrice &= lost
                 stalls += 1

@@ -167,7 +167,8 @@ class Watch(Record):
 class Banks(Record):
     """A compute tile's memory."""
 
-    users: int  # cores that have touched it
+    touched: int  # banks, by any core
+    shared: int  # by several
     conflicts: Annotated[Array[Signal], BANKS]
     channels: Annotated[Array[Transfers], TILE_CHANNELS]
     claims: Annotated[Array[int], CLAIM_CYCLES]  # a cycle above the banks that cores took in it
@@ -198,8 +199,8 @@ class Meter(Record):
     unsettled: bool  # the log has bundles whose stalls are not yet known
     origin: int  # the cycle of the first of them
     first_bundle: int
-    touched: int
-    shared: int  # with another core
+    touched: int  # by this core
+    shared: int  # with another
     contested: int  # by a transfer
     review: int  # the cycle at which that may change
     pc_recorder: Ref["Recorder | None"]
