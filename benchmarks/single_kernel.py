@@ -43,9 +43,9 @@ def measure(device: str, cores: int, count: int) -> str:
 
     times = []
     for _ in range(6):
-        start = time.perf_counter()
+        start = time.process_time()
         run()
-        times.append(1000 * (time.perf_counter() - start))
+        times.append(1000 * (time.process_time() - start))
     np.testing.assert_array_equal(out, source)
     rate = source.nbytes / run(profile=True).profile.cycles
     cells = device, cores, f"{source.nbytes >> 10} KB", f"{times[0]:.0f}", f"{min(times):.1f}"
