@@ -2,8 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
 
 from aieplug.compiler import ir
+
+Steps = tuple[tuple[int, int], ...]  # (n, bytes): a move after every nth iteration
+_FARTHEST = 64  # iterations: accesses are taken to meet by then
 
 
 @dataclass(frozen=True)
@@ -15,7 +20,7 @@ class Footprint:
     offset: int
     size: int
     writes: bool
-    step: int | None = None  # how far the address moves in an iteration of its block
+    steps: Steps | None = None  # of the address, if its block is a loop and they are known
     volatile: bool = False
 
     def anywhere(self) -> "Footprint":
@@ -54,15 +59,18 @@ def first_meeting(earlier: Footprint, later: Footprint, least: int = 0) -> int |
         return None
     if earlier.key is None or earlier.key != later.key:
         return least
-    # They overlap if low < distance * step < high.
+    # They overlap if the address has moved by more than low, and less than high.
     low = earlier.offset - later.offset - later.size
     high = earlier.offset - later.offset + earlier.size
-    step = earlier.step
-    if step is None or step != later.step:
+    if earlier.steps is None or earlier.steps != later.steps:
         return 0 if least == 0 and low < 0 < high else 1
-    if step == 0:
-        return least if low < 0 < high else None
-    if step < 0:
-        step, low, high = -step, -high, -low
-    distance = max(least, low // step + 1)
-    return distance if distance * step < high else None
+    return _first_within(earlier.steps, low, high, least)
+
+
+@lru_cache(1 << 12)
+def _first_within(steps: Steps, low: int, high: int, least: int) -> int:
+    for distance in range(least, _FARTHEST):
+        moves = [{distance // n * step, -(-distance // n) * step} for n, step in steps]
+        if any(low < sum(each) < high for each in product(*moves)):
+            return distance
+    return _FARTHEST

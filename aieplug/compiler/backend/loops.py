@@ -3,6 +3,7 @@
 from aieplug.compiler.backend import moves
 from aieplug.compiler.backend.allocator import assign
 from aieplug.compiler.backend.dependences import Node
+from aieplug.compiler.backend.loop_body import LoopBody
 from aieplug.compiler.backend.machine import (
     Block,
     Function,
@@ -14,7 +15,7 @@ from aieplug.compiler.backend.machine import (
     Var,
     Word,
 )
-from aieplug.compiler.backend.pipeliner import Pipeline, Pipeliner
+from aieplug.compiler.backend.pipeliner import Pipeline, Unsuitable, find_pipeline
 from aieplug.compiler.backend.spiller import Spiller
 from aieplug.compiler.backend.target import Target
 from aieplug.compiler.backend.timeline import Placed, Timeline, laps
@@ -25,14 +26,14 @@ _SETUP_BUNDLES = 4  # a loop that would save no more than its own set-up is writ
 def pipeline_loops(function: Function) -> None:
     for body in [block for block in function.blocks if block.counter]:
         assert body.counter
-        pipeliner = Pipeliner(function, body)
-        if found := pipeliner.run():
-            ii, stages, line = found.schedule.ii, found.schedule.stages, body.counter.line
-            report = LoopReport(function.name, line, ii, stages, found.unrolled, pipeliner.floor)
-            function.reports.append(report)
-            _install(function, body, found)
-        else:
-            body.obstacle = pipeliner.obstacle
+        try:
+            found = find_pipeline(LoopBody(function, body))
+        except Unsuitable as reason:
+            body.obstacle = str(reason)
+            continue
+        figures = found.schedule.ii, found.schedule.stages, found.unrolled, found.floor
+        function.reports.append(LoopReport(function.name, body.counter.line, *figures))
+        _install(function, body, found)
 
 
 def _install(function: Function, body: Block, pipeline: Pipeline) -> None:
@@ -40,7 +41,7 @@ def _install(function: Function, body: Block, pipeline: Pipeline) -> None:
     counter, preheader, after = body.counter, body.loop.preheader, body.successors[1]
     trips, ramp, unrolled = counter.operands["a"], pipeline.schedule.stages - 1, pipeline.unrolled
     preheader.ops.remove(counter)
-    for var, slot in pipeline.saved.items():
+    for var, slot in pipeline.body.saved.items():
         _save_early(function, var, slot, preheader)
     ops: list[Op] = []
 
@@ -122,7 +123,7 @@ def _timeline(target: Target, pipeline: Pipeline, extra: int, looped: bool) -> T
     bodies = []
     for copy in range(unrolled):
         names = {var: each[copy % len(each)] for var, each in pipeline.registers.items()}
-        ops = [assign(target, node.op, names) for node in pipeline.nodes]
+        ops = [assign(target, op, names) for op in pipeline.body.ops]
         for op in ops:
             op.memory = op.memory and op.memory.anywhere()
         bodies.append([Node(op, target) for op in ops])
@@ -143,18 +144,19 @@ def _as_one_op(function: Function, pipeline: Pipeline, timeline: Timeline) -> li
     """The loop as an instruction with fixed registers, between copies that mostly coalesce."""
     units = function.target.units
     loop, before, after = Op((), {}, kind=Kind.LOOP, timeline=timeline), [], []
-    for var in dict.fromkeys(pipeline.inputs + pipeline.outputs):
+    body = pipeline.body
+    kept = [var for var in body.variables if body.lasts(var)]
+    for var in kept:
         [name] = pipeline.registers[var]
         own = var.whole if var.pinned else function.pin(name)
         role = f"_{var.cell}"
         loop.operands[role], loop.classes = own, {**loop.classes, role: own.choices}
-        if var in pipeline.inputs:
+        if body.enters(var):
             loop.inputs += (role,)
             before += [] if var.pinned else moves.copies(own, var.whole)
-        if var in pipeline.outputs:
+        if var in body.written:
             loop.outputs += (role,)
             after += [] if var.pinned else moves.copies(var.whole, own)
-    kept = {*pipeline.inputs, *pipeline.outputs}
     local = (names for var, names in pipeline.registers.items() if var not in kept)
     loop.clobbers = frozenset(unit for names in local for name in names for unit in units[name])
     return [*before, loop, *after]

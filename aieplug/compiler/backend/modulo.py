@@ -83,8 +83,10 @@ class ModuloScheduler:
         paths = self._longest_paths(self.edges, ii, copies)
         return None if paths.diagonal().max() > 0 else paths
 
-    def attempts(self, ii: int, paths: Matrix, count: int) -> Iterator[Schedule]:
+    def attempts(self, ii: int, copies: int, count: int) -> Iterator[Schedule]:
         """Whatever finds no place in one attempt is placed sooner in the next of its kind."""
+        if (paths := self.distances(ii, copies)) is None:
+            return
         size, chance = len(self.nodes), random.Random(ii)
         orders = [[float(each) for each in range(size)], [float(each) for each in self._earliest]]
         for attempt in range(count):
@@ -133,7 +135,15 @@ class ModuloScheduler:
             for each in sooner[index]:
                 waiting[each] -= 1
                 ready += [each] * (not waiting[each])
-        return Schedule(ii, times, chosen)
+        return self._turned(Schedule(ii, times, chosen))
+
+    def _turned(self, schedule: Schedule) -> Schedule:
+        """Silicon can lose a byte or half-word store that is in a loop's last bundle."""
+        for node, time in zip(self.nodes, schedule.times, strict=True):
+            if len(node.shape.memory_stages) > 1 and (time + 1) % schedule.ii == 0:
+                schedule.times = [each + 1 for each in schedule.times]
+                break
+        return schedule
 
     def _cycles(self, index: int, low: int, high: int, needed: Matrix, ii: int) -> Iterator[int]:
         if self._feeds[index]:

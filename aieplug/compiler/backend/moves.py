@@ -99,5 +99,5 @@ def stack_access(reg: Reg | str, slot: Slot, offset: int, size: int, store: bool
         op = simple((mnemonic,), {"src": reg, **place})
     else:
         op = simple((mnemonic,), {"dst": reg, **place}, "dst")
-    op.memory = Footprint(frozenset([slot]), slot, offset, size, store, step=0)
+    op.memory = Footprint(frozenset([slot]), slot, offset, size, store, steps=())
     return op

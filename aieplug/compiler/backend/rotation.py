@@ -1,13 +1,14 @@
-"""Registers for a modulo schedule. A register is free until the very cycle that a write lands."""
+"""Registers for a pipelined loop. A register is free until the very cycle that a write lands."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 
+from aieplug.compiler.backend.loop_body import LoopBody
 from aieplug.compiler.backend.machine import Cell, Var
 from aieplug.compiler.backend.modulo import ModuloScheduler, Schedule
-from aieplug.compiler.backend.target import Target
 
 Assignment = dict[Var, list[str]]  # iteration `i` uses register `i` modulo their number
+_ALWAYS = -1
 
 
 class Shortage(Exception):
@@ -15,52 +16,77 @@ class Shortage(Exception):
         self.var = var
 
 
-def assign_registers(
-    target: Target,
-    scheduler: ModuloScheduler,
-    schedule: Schedule,
-    lasting: Sequence[Var],
-    local: Sequence[Var],
-    hints: Mapping[Var, str],
-    reserved: Set[str],
-) -> Assignment:
-    """A lasting variable has its register to itself. Pinned ones have the `reserved` units."""
+class _Registers:
+    """When each unit is taken, as bits. A lasting variable has its register to itself."""
+
+    def __init__(self, body: LoopBody) -> None:
+        self._body, self._units = body, body.target.units
+        self.busy: defaultdict[str, int] = defaultdict(int)
+        self.assigned = {var: [var.pinned] for var in body.variables if var.pinned}
+        for var in (*self.assigned, *body.passing):
+            self.busy.update(dict.fromkeys(self._units[min(var.allowed)], _ALWAYS))
+
+    def vacant(self, var: Var, masks: Sequence[int]) -> list[str]:
+        names = [
+            name
+            for name in self._body.target.in_order(var.allowed)
+            if not any(
+                self.busy[unit] & mask for unit, mask in zip(self._units[name], masks, strict=True)
+            )
+        ]
+        if not names:
+            raise Shortage(var)
+        return names
+
+    def take(self, var: Var, name: str, masks: Sequence[int]) -> None:
+        self.assigned.setdefault(var, []).append(name)
+        for unit, mask in zip(self._units[name], masks, strict=True):
+            self.busy[unit] |= mask
+
+    def pack(self, wanted: Sequence[tuple[Var, Sequence[int]]]) -> Assignment:
+        """The lasting variables, and these. Large and choosy ones go first."""
+        hints = self._body.hints
+        lasting = [(var, [_ALWAYS] * var.size) for var in self._body.lasting]
+        lasting.sort(key=lambda each: each[0] not in hints)
+        for var, masks in sorted(
+            [*lasting, *wanted], key=lambda x: (-x[0].size, len(x[0].allowed))
+        ):
+            names = self.vacant(var, masks)
+            self.take(var, hints[var] if hints.get(var) in names else names[0], masks)
+        return self.assigned
+
+
+def after_scheduling(body: LoopBody, scheduler: ModuloScheduler, schedule: Schedule) -> Assignment:
     ii, times = schedule.ii, schedule.times
-    owners = {cell: var for var in local for cell in var.whole.cells}
-    copies = dict.fromkeys(local, 1)
+    owners = {cell: var for var in body.local for cell in var.whole.cells}
+    copies = dict.fromkeys(body.local, 1)
     for edge in scheduler.edges:
         if edge.distance and isinstance(edge.cell, int) and (var := owners.get(edge.cell)):
             while times[edge.sink] + copies[var] * ii - times[edge.source] < edge.latency:
                 copies[var] *= 2
     period = ii * max(copies.values(), default=1)
     spans = _lifetimes(scheduler, times)
-    everything = (1 << period) - 1
 
     def cycles(cell: int, copy: int, count: int) -> int:
-        if cell not in spans:
-            return 0
-        first, last = spans[cell]
+        first, last = spans.get(cell, (0, -1))
         mask = 0
         for shift in range(copy * ii, period, count * ii):
             mask |= (1 << min(last + 1 - first, period)) - 1 << (first + shift) % period
-        return (mask | mask >> period) & everything
+        return (mask | mask >> period) & (1 << period) - 1
 
-    def start(var: Var) -> int:
-        return min((spans[cell][0] for cell in var.whole.cells if cell in spans), default=0)
-
-    fixed = [
-        (var, [everything] * var.size) for var in sorted(lasting, key=lambda x: x not in hints)
-    ]
     wanted = [
         (var, [cycles(cell, copy, copies[var]) for cell in var.whole.cells])
-        for var in sorted(local, key=lambda var: start(var) % ii)
+        for var in sorted(body.local, key=lambda var: _start(var, spans) % ii)
         for copy in range(copies[var])
     ]
     try:
-        return _pack(target, fixed + wanted, hints, dict.fromkeys(reserved, everything))
+        return _Registers(body).pack(wanted)
     except Shortage:
-        wanted.sort(key=lambda each: -max(mask.bit_count() for mask in each[1]))
-        return _pack(target, fixed + wanted, {}, dict.fromkeys(reserved, everything))
+        return _Registers(body).pack(sorted(wanted, key=lambda x: -max(map(int.bit_count, x[1]))))
+
+
+def _start(var: Var, spans: Mapping[Cell, tuple[int, int]]) -> int:
+    return min((spans[cell][0] for cell in var.whole.cells if cell in spans), default=0)
 
 
 def _lifetimes(scheduler: ModuloScheduler, times: Sequence[int]) -> dict[Cell, tuple[int, int]]:
@@ -76,23 +102,27 @@ def _lifetimes(scheduler: ModuloScheduler, times: Sequence[int]) -> dict[Cell, t
     return spans
 
 
-def _pack(
-    target: Target,
-    wanted: list[tuple[Var, list[int]]],
-    hints: Mapping[Var, str],
-    reserved: Mapping[str, int],
-) -> Assignment:
-    """Large and choosy variables go first, and small ones fill the gaps."""
-    busy, result = defaultdict(int, reserved), Assignment()
-    for var, masks in sorted(wanted, key=lambda each: (-each[0].size, len(each[0].allowed))):
-        hinted = [hints[var]] if hints.get(var) in var.allowed else []
-        for name in (*hinted, *target.in_order(var.allowed)):
-            pairs = list(zip(target.units[name], masks, strict=True))
-            if not any(busy[unit] & mask for unit, mask in pairs):
-                break
-        else:
-            raise Shortage(var)
-        result.setdefault(var, []).append(name)
-        for unit, mask in pairs:
-            busy[unit] |= mask
-    return result
+def in_turn(body: LoopBody) -> Assignment:
+    """Before scheduling: each variable takes the register that has been idle longest."""
+    spans: dict[Cell, tuple[int, int]] = {}
+    sums: dict[Var, Var] = {}
+    for index, op in enumerate(body.ops):
+        for cell in (cell for reg in op.uses() for cell in reg.cells if cell in spans):
+            spans[cell] = spans[cell][0], max(spans[cell][1], index - 1)
+        for cell in (cell for reg in op.definitions() for cell in reg.cells):
+            spans[cell] = spans.get(cell, (index, index))[0], index
+        if "acc" in op.inputs:
+            sums[op.reg("dst").var] = op.reg("acc").var
+    registers, target = _Registers(body), body.target
+    assigned = registers.pack(())
+    for var in sorted(body.local, key=lambda var: _start(var, spans)):
+        ends = [spans.get(cell, (0, -1)) for cell in var.whole.cells]
+        masks = [(1 << last + 1) - (1 << first) for first, last in ends]
+        names = registers.vacant(var, masks)
+        same = [name for name in assigned.get(sums.get(var, var), ()) if name in names]
+        cheap = same or [name for name in names if not target.is_preserved(name)] or names
+        idle_since = {
+            x: max(registers.busy[unit].bit_length() for unit in target.units[x]) for x in cheap
+        }
+        registers.take(var, min(cheap, key=idle_since.__getitem__), masks)
+    return assigned

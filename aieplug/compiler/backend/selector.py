@@ -210,12 +210,12 @@ class Selector(Arithmetic):
     def _footprint(
         self, pointer: ir.Value, address: Affine, size: int, writes: bool, volatile: bool
     ) -> Footprint:
-        step = None
+        steps = None
         if (induction := self.inductions.get(self.block)) and (motion := induction.motion(address)):
-            regular = motion.steps.get(1, 0)
-            step = regular if motion.steps.keys() <= {1} and isinstance(regular, int) else None
+            known = tuple((n, step) for n, step in motion.steps.items() if isinstance(step, int))
+            steps = known if len(known) == len(motion.steps) else None
         objects = self.affine.objects(pointer)
-        return Footprint(objects, address.key, address.constant, size, writes, step, volatile)
+        return Footprint(objects, address.key, address.constant, size, writes, steps, volatile)
 
     def _access(
         self,
