@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from aieplug.compiler.backend.machine import Reg
     from aieplug.compiler.backend.selector import Selector
 
-_FREE = {"phi", "br", "ptradd", "trunc", "bitcast", "freeze"}
+_COUNTING = {"add", "sub", "shl", "mul", "or", "icmp"}
+_FREE = {"br", "ptradd", "trunc", "bitcast", "freeze"}
 _LATENCIES = {"vmac": 2, "vmsc": 2, "vadd": 2, "vsub": 2}  # through the accumulator's bypass
 _FLOAT_LATENCY = 4
 _NARROW_STORE = 7  # cycles for which a store of less than a word keeps memory to itself
@@ -125,6 +126,9 @@ class _Estimator(VectorSelector):
     def is_invariant(self, value: Value, user: Value | None = None) -> bool:
         return value in self.outside or super().is_invariant(value, user)
 
+    def is_roomy(self) -> bool:
+        return False  # a tally has no preheader to keep anything in
+
     def form(self, value: Value) -> Form:
         self._stand_in(value)
         return super().form(value)
@@ -152,11 +156,16 @@ def loop_cycles(instructions: Sequence[Instruction], isa: str) -> float:
     busy: Counter[str] = Counter()
     phis = [each for each in instructions if each.op == "phi" and each.type.lanes]
     carried = {node for phi in phis for node in vectors.enter_phi(phi, varies=True)}
+    counting = set[Value](vectors.outside)  # what the loop and address hardware does for nothing
     for instruction in instructions:
-        if not is_vector(instruction):
+        op = instruction.op
+        if is_vector(instruction):
+            if op != "phi":
+                vectors.select(instruction)
+        elif op == "phi" or (op in _COUNTING and counting.issuperset(instruction.operands)):
+            counting.add(instruction)
+        else:
             busy.update(_scalar_units(instruction))
-        elif instruction.op != "phi":
-            vectors.select(instruction)
     for phi in phis:
         for value in filter(tally.homes.__contains__, phi.operands):
             tally.results += cast("list[_Node]", vectors.phi_value(phi, value))

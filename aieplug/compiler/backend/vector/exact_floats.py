@@ -7,7 +7,7 @@ of falling slope, so the least of them is the right one.
 
 from aieplug.compiler.backend.vector.expression import Lanes, builder
 from aieplug.compiler.backend.vector.spans import Span
-from aieplug.compiler.ir import BF16, F32, I1, I32, Constant, Type
+from aieplug.compiler.ir import BF16, F32, I1, I32, Constant, Instruction, Type, Value
 from aieplug.compiler.ir.intrinsics import Shift
 
 # Only what is built here carries these.
@@ -158,6 +158,18 @@ def extreme(name: str, a: Lanes, b: Lanes) -> Lanes:
     if _is_plain_constant(b) and a.bits == 16:
         return first_unless_beaten(b, a)
     return first_unless_beaten(a, b).where(_is_nan(a if drops else b), b)
+
+
+def as_extreme(condition: Value, yes: Value, no: Value) -> Lanes | None:
+    """A choice of the larger or smaller of two bfloats. Of two zeros, it may take either."""
+    if yes.type.element != BF16 or not isinstance(condition, Instruction):
+        return None
+    if condition.predicate not in ("olt", "ole", "ogt", "oge"):
+        return None
+    if condition.operands not in ([yes, no], [no, yes]):
+        return None
+    larger = (condition.predicate[1] == "g") == (condition.operands[0] == yes)
+    return _native("vmax_lt" if larger else "vmin_ge", Lanes(no), Lanes(yes))
 
 
 def from_integer(x: Lanes, signed: bool, span: Span, element: Type) -> Lanes:

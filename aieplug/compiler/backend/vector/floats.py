@@ -97,8 +97,7 @@ class Floats:
             exact = op == "fmul" and value.type.bits == 32
             if is_loose(value) or (exact and all(map(self._as_bfloat, value.operands))):
                 return self._terms(value, negate)
-        short = operation(value) == "fpext" and fuses
-        return [_Term(negate, operands(value)[0] if short else value)]
+        return [_Term(negate, operands(value)[0] if op == "fpext" else value)]
 
     def _pieces(self, value: Value) -> list[Value]:
         """Bfloats whose sum is the value, largest first."""
@@ -123,7 +122,8 @@ class Floats:
                 short.remove(lone[0])
                 wide.append(lone[0])
         addends = [Addend(self.widened(term.a), term.negate) for term in wide]
-        return Multiplier(self.sel, F32.vector(lanes)).sum([*map(self._product, short)], addends)
+        multiplier = Multiplier(self.sel, F32.vector(lanes), self.vectors.is_roomy())
+        return multiplier.sum([*map(self._product, short)], addends)
 
     def _product(self, term: _Term) -> Product:
         negate, a, b = term

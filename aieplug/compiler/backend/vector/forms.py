@@ -106,6 +106,7 @@ class Loaded(Form):
     step: int
     fresh: bool = False
     _plain: Held = field(init=False)
+    _in_accumulators: Held | None = None
 
     def __post_init__(self) -> None:
         self._plain = self._load(VECTORS[self.step])
@@ -125,7 +126,8 @@ class Loaded(Form):
     def cut(self, kind: str) -> list["Reg"]:
         loadable = self.step == WHOLE or self.sel.isa_name == "aie2"
         if self.fresh and loadable and is_accumulator(kind):
-            return self._load(ACCUMULATORS[self.step]).cut(kind)
+            self._in_accumulators = self._in_accumulators or self._load(ACCUMULATORS[self.step])
+            return self._in_accumulators.cut(kind)
         return self._plain.cut(kind)
 
     def widened(self, conversion: Conversion) -> Held:

@@ -71,6 +71,8 @@ class LaneOperations:
             return self._each("vsel.32", [no, yes], selectors)
         if type.bits == 64:
             return None
+        if extreme := exact_floats.as_extreme(condition, yes, no):
+            return self.vectors.form(extreme.value)
         condition, inverted = without_inversion(condition)
         if inverted:
             yes, no = no, yes

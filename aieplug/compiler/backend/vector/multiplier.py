@@ -57,9 +57,9 @@ def _elementwise(isa: str, bits: int, total: Type) -> tuple[Mode, int, int]:
 
 
 class Multiplier:
-    def __init__(self, sel: "Selector", type: Type) -> None:
+    def __init__(self, sel: "Selector", type: Type, roomy: bool = False) -> None:
         """`type` is that of the sum: a vector of i32, i64 or float."""
-        self.sel, self.type = sel, type
+        self.sel, self.type, self.roomy = sel, type, roomy
         self.kind = accumulator_kind(sel.isa_name, type.is_float)
         self.suffix = ".f" if type.is_float else ""
 
@@ -127,9 +127,18 @@ class Multiplier:
                 for i, half in enumerate(halves)
             ]
         rest = zero if self.type.is_float else None  # garbage times zero could be a NaN
-        return [sel.join("X", [half, rest]) for half in product.a.cut("W")], [
-            sel.join("X", [half, zero]) for half in halves
-        ]
+        a = [self._beside(half, rest) for half in product.a.cut("W")]
+        return a, [self._beside(half, zero) for half in halves]
+
+    def _beside(self, half: "Reg", rest: "Reg | None") -> "Reg":
+        """In a loop with registers to spare, the zeros are written once and stay in theirs."""
+        sel, block = self.sel, self.sel.block
+        if not (rest and self.roomy and block.loop and half.var.home is block):
+            return sel.join("X", [half, rest])
+        whole = sel.fresh(block, "X")
+        sel.copy(sel.part(whole, "W", 1), rest, block.loop.preheader)
+        sel.copy(sel.part(whole, "W", 0), half)
+        return whole
 
     def _multiply(self, total: Form | None, group: list[Product], flags: int) -> Form:
         first = group[0]
@@ -143,7 +152,8 @@ class Multiplier:
 
     def _add(self, total: Form | None, addend: Addend) -> Form:
         mode = _FLOAT_SUM[self.sel.isa_name] if self.type.is_float else (self.type.bits // 64, 0, 0)
-        conf, regs = configuration(mode), addend.form.cut(self.kind)
+        # Only one port loads accumulators, so that is left to the addend that starts the sum.
+        conf, regs = configuration(mode), addend.form.held().cut(self.kind)
         if total is None:
             return self._each("vneg", conf, acc=regs)
         name = "vsub" if addend.negate else "vadd"

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
 _LONGEST_SHIFT = 59  # vsrs takes the numbers above for shifts to the left
+_ALL = 65
 _CLAMPS = ("llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax")
 
 
@@ -77,11 +78,15 @@ class Scaling:
         (x,), signed = cast.operands, cast.op == "sext"
         if cast.type.bits > 16:
             return self.sums.exact(x, signed, cast.type.bits)
-        if self.sel.isa_name == "aie2":
+        stored = self._is_only_stored(cast)  # then the load and the store can do it all
+        if self.sel.isa_name == "aie2" and not stored:
             return self.vectors.form(x).widened(spelling.unpack(signed))
-        if signed:
+        if signed or stored:
             return self.wrapped(self.sums.exact(x, signed, 32), 32, 16)
         return self.vectors.form(Lanes(x).paired(Lanes(x).like(0)).value)
+
+    def _is_only_stored(self, value: Value) -> bool:
+        return [user.op for user in self.sel.users.get(value, [])] == ["store"]
 
     def truncation(self, cast: Instruction) -> Form:
         (x,), bits = cast.operands, cast.type.bits
@@ -97,8 +102,7 @@ class Scaling:
                 return form
         if self.sums.worthwhile(x) and self.vectors.absorbs(x):
             return self.sum(x, bits)
-        stored = [user.op for user in self.sel.users.get(cast, [])] == ["store"]
-        if stored and x.type.bits == 16 and self.sel.isa_name == "aie2":
+        if self._is_only_stored(cast) and x.type.bits == 16 and self.sel.isa_name == "aie2":
             return Narrowed(self.sel, cast.type.total_bits, self.vectors.form(x), spelling.PACK)
         return self.vectors.form(Lanes(x).part(bits, 0).value)
 
@@ -148,10 +152,17 @@ class Scaling:
         if bits == 64 or (places or 0) > _LONGEST_SHIFT:
             return None
         span = self.span(x, shift.from_signed)
-        modular = places is not None and not shift.saturate and shift.rounding == "floor"
-        needed = bits + (places or 0) if modular else 65
-        if needed > x.type.bits:
-            needed = 65
+        modular = places is not None and not shift.saturate and shift.rounding != "half_away"
+        needed = bits + (places or 0)  # of x's low bits, if only they matter
+        if not modular or needed > x.type.bits:
+            needed = _ALL
+        if places and shift.rounding == "floor" and self.vectors.absorbs(x):
+            half = 1 << places - 1  # adding it first would tie up an accumulator
+            lowered = span.plus(Span(-half, -half))
+            safe = needed < _ALL or lowered.fits(x.type.bits, shift.from_signed)
+            if safe and self.sums.constant(x) == half:
+                rounding = shift._replace(rounding="half_up")
+                return self.right(rounding, (Lanes(x) - half).value, amount)
         width = 32 if bits < 32 and (needed <= 32 or span.fits(32, True)) else 64
         if (places or 0) >= width:
             width = 64

@@ -19,12 +19,14 @@ from aieplug.compiler.backend.vector.spans import Spans
 from aieplug.compiler.backend.vector.sums import Sums
 from aieplug.compiler.backend.vector.support import is_any, selectable
 from aieplug.compiler.errors import CompileError
-from aieplug.compiler.ir import Block, ConstantVector, Instruction, Undefined, Value
+from aieplug.compiler.ir import CASTS, Block, ConstantVector, Instruction, Undefined, Value
 from aieplug.compiler.ir.intrinsics import SHIFT
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.machine import Reg
     from aieplug.compiler.backend.selector import Selector
+
+_ROOMY_LANES = 5 * 32
 
 
 class VectorSelector:
@@ -105,6 +107,12 @@ class VectorSelector:
         return all(self.is_invariant(each, user) for each in value.operands[:1]) and (
             len(value.operands) == 1 or value.op == "shufflevector"
         )
+
+    def is_roomy(self) -> bool:
+        """Whether this block is so small that each of its vectors could keep a register."""
+        instructions = self._block.instructions if self._block else []
+        lanes = sum(each.type.lanes for each in instructions if each.op not in CASTS)
+        return lanes <= _ROOMY_LANES
 
     def absorbs(self, value: Value) -> bool:
         """Whether a value's user may compute it as a part of itself, without doubling the work."""

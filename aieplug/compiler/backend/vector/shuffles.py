@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from aieplug.arch.shuffles import transposing_mode
+from aieplug.arch.shuffles import FLIP_8, FLIP_16, FLIP_32, mode_of
 from aieplug.compiler.backend.vector.expression import uniform
 from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held
 from aieplug.compiler.ir import Instruction, Undefined, Value
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
 Picks = Sequence[int]  # lanes of several registers laid end to end; -1 is any lane
+_REVERSALS = {8: (FLIP_32, FLIP_8), 16: (FLIP_32, FLIP_16), 32: (FLIP_32,)}  # on AIE2P
 
 
 def shuffle(vectors: "VectorSelector", instruction: Instruction) -> Form:
@@ -108,7 +109,7 @@ class _Router:
         )
 
     def _transpose(self, a: "Reg", b: "Reg", shape: tuple[int, int], half: int) -> "Reg":
-        mode = transposing_mode((self.bits, *shape)) + half
+        mode = mode_of((self.bits, *shape)) + half
         return self.sel.emit("vshuffle", "X", a=a, b=b, mode=mode)
 
     def _register(self, regs: list["Reg"], picks: Picks) -> "Reg":
@@ -119,6 +120,12 @@ class _Router:
         if len(used) == 1:
             number, lane = divmod(min(used), lanes)
             return self.sel.emit(f"vextbcst.{self.bits}", "X", a=regs[number], index=lane)
+        flips = _REVERSALS.get(self.bits, ()) if self.sel.isa_name == "aie2p" else ()
+        if flips and len(used) == lanes and _steps(picks) == {-1}:
+            result = self._register(regs, picks[::-1])
+            for flip in flips:
+                result = self.sel.emit("vshuffle", "X", a=result, b=result, mode=mode_of(flip))
+            return result
         stride = 1
         if len(self._rotations(picks, 1)) > 2:
             stride = min(

@@ -36,6 +36,10 @@ class Term(NamedTuple):
     b: Factor | None = None
     shift: int = 0
 
+    @property
+    def is_constant(self) -> bool:
+        return self.b is None and isinstance(self.a.value, Constant)
+
 
 def is_extension(value: Value) -> bool:
     return operation(value) in ("sext", "zext") and operands(value)[0].type.bits > 1
@@ -65,9 +69,9 @@ class Sums:
     def _arrives_in_accumulator(self, value: Value, user: Value | None = None) -> bool:
         if self.vectors.is_invariant(value, user):
             return False
-        if value.type.bits == 32 and is_extension(value):
+        if is_extension(value):
             return True
-        if _constant_shift(value) is not None and self.factor(operands(value)[0], True).bits > 16:
+        if self._is_wide_shift(value):
             return False
         return self.worthwhile(value) and (value.type.bits > 16 or self.vectors.absorbs(value))
 
@@ -99,25 +103,42 @@ class Sums:
             return [Term(negate, self.factor(inputs[0], signed), self.factor(inputs[1], signed))]
         if op == "shl":
             return [Term(negate, self.factor(inputs[0], signed), None, _constant_shift(value) or 0)]
-        return [
-            term
-            for each, minus in zip(inputs, (negate, negate != (op == "sub")), strict=True)
-            for term in (
-                self.terms(each, signed, minus)
-                if self.vectors.absorbs(each) and not self._is_wide_shift(each)
-                else [self._leaf(each, signed, minus)]
-            )
-        ]
+        minus = negate != (op == "sub")
+        return self._inner(inputs[0], signed, negate) + self._inner(inputs[1], signed, minus)
+
+    def _inner(self, value: Value, signed: bool, negate: bool) -> list[Term]:
+        if not self.vectors.absorbs(value):
+            return [self._leaf(value, signed, negate)]
+        if is_extension(value):
+            source = self.factor(value, signed)
+            terms = self._exact_terms(source) if self.vectors.absorbs(source.value) else None
+            return [
+                term._replace(negate=term.negate != negate)
+                for term in terms or [Term(False, source)]
+            ]
+        if value.type.bits == 32 and self._is_wide_shift(value):
+            return [self._leaf(value, signed, negate)]
+        return self.terms(value, signed, negate)
 
     def _is_wide_shift(self, value: Value) -> bool:
+        """Whether it shifts more than a digit, which vups and vsrs do better than a multiply."""
         return (
-            operation(value) == "shl"
-            and value.type.bits == 32
-            and not (self._arrives_in_accumulator(value))
+            _constant_shift(value) is not None and self.factor(operands(value)[0], True).bits > 16
         )
 
     def _leaf(self, value: Value, signed: bool, negate: bool) -> Term:
         return Term(negate, self.factor(value, signed or isinstance(value, Constant)))
+
+    def _exact_terms(self, source: Factor) -> list[Term]:
+        """Terms whose sum is the number itself."""
+        terms = self.terms(*source)
+        return (
+            terms if self._total(terms).fits(source.bits, source.signed) else [Term(False, source)]
+        )
+
+    def constant(self, value: Value) -> int:
+        """The sum of a value's constant terms."""
+        return self._total([term for term in self.terms(value, True) if term.is_constant]).low
 
     def _total(self, terms: list[Term]) -> Span:
         total = Span(0, 0)
@@ -134,36 +155,30 @@ class Sums:
         """Accumulator lanes that hold the value itself, which must fit them."""
         if width <= value.type.bits and not is_extension(value):
             return self.low_bits(value, width)
-        source = self._source(value, signed)
-        terms = self.terms(*source)
-        if not self._total(terms).fits(source.bits, source.signed):
-            terms = [Term(False, source)]
-        return self._evaluate(terms, value.type.lanes, width)
+        return self._evaluate(
+            self._exact_terms(self._source(value, signed)), value.type.lanes, width
+        )
 
     def _evaluate(self, terms: list[Term], lanes: int, width: int) -> Form:
-        constant, products = 0, []
+        constant, products = self._total([term for term in terms if term.is_constant]).low, []
         addends: list[Addend] = []
-        one = Constant(integer(64, lanes), 1)
         # The first addend starts the sum for nothing, so those that must be addends go first.
-        for term in sorted(terms, key=lambda each: not self._must_be_added(each)):
+        varying = [term for term in terms if not term.is_constant]
+        for term in sorted(varying, key=lambda each: not self._must_be_added(each)):
             negate, a, b, shift = term
-            if b is None and isinstance(a.value, Constant):
-                constant += self.span(*a).low * (-1 if negate else 1) << shift
-                continue
             starts = not (addends or negate or constant)
             liftable = a.bits < width or not shift
             if b is None and liftable and (starts or self._must_be_added(term)):
                 addends.append(Addend(self.lifted(a, width, shift), negate))
             else:
-                b = b or Factor(Constant(one.type, 1 << shift), False)
+                b = b or Factor(Constant(integer(64, lanes), 1 << shift), False)
                 products += self._products(negate, a, b, width)
         if constant or not (products or addends):
             addends.append(Addend(self.vectors.form(Constant(integer(width, lanes), constant))))
         return Multiplier(self.sel, integer(width, lanes)).sum(products, addends)
 
     def _must_be_added(self, term: Term) -> bool:
-        wide = term.a.bits > _DIGIT or term.shift >= _DIGIT
-        return term.b is None and (wide or isinstance(term.a.value, Constant))
+        return term.b is None and (term.a.bits > _DIGIT or term.shift >= _DIGIT)
 
     def lifted(self, factor: Factor, width: int, shift: "int | Reg" = 0) -> Form:
         """A value shifted left into accumulator lanes. One as wide as they are takes no shift."""
