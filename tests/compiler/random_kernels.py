@@ -314,7 +314,9 @@ class Generator:
 
 
 def random_case(seed, features=None):
-    return Generator(seed, features).case()
+    case = Generator(seed, features).case()
+    fits_a_tile = sum(each.nbytes for each in case.arguments) < 56_000
+    return case if fits_a_tile else random_case(seed + 1_000_003, features)
 
 
 def on_host(function, arguments, size):
