@@ -23,7 +23,7 @@ aieplug_log_start:
         lshl r0, r0, r1
         movxm r3, #MAGIC
         mov r4, CORE_ID
-        mova r5, #0
+        movx r5, #0
         st r3, [p0, #0]
         st r4, [p0, #4]
         st r2, [p0, #8]
@@ -57,7 +57,7 @@ aieplug_log_append:
         lshl r2, r0, r2
         movxm r3, #MARK
         or r2, r2, r3
-        mova r3, #2
+        movx r3, #2
         nop
         jz r1, #.Lreturn
         mov p1, r1
