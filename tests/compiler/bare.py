@@ -7,10 +7,15 @@ import numpy as np
 from aieplug.arch.isa import load_isa
 from aieplug.compiler import ir, runtime
 from aieplug.compiler.backend import compile_module
+from aieplug.compiler.ir.optimiser import verified
 from aieplug.design.linking import CONVENTIONS, assemble_object, link
 from tests.core.harness import BASE, Machine
 
 ARRAYS = BASE + 0x4000
+
+
+def read(text):
+    return ir.read_module(str(verified(text)))
 
 
 @cache
@@ -22,7 +27,7 @@ class Bare:
     """`Bare(text, isa)(*arrays_and_scalars)` updates the arrays. The function returns nothing."""
 
     def __init__(self, module, isa, name=None):
-        module = ir.read_module(module) if isinstance(module, str) else module
+        module = read(module) if isinstance(module, str) else module
         self.function = module.functions[name or next(iter(module.functions))]
         self.isa, self.compiled = isa, compile_module(module, isa)
         self.assembly, self.loops = self.compiled.assembly, self.compiled.loops
@@ -31,7 +36,9 @@ class Bare:
             for each in self.function.arguments
         ]
         self.places = CONVENTIONS[isa].call(kinds).arguments
-        self.program = link([self.compiled.object, self._caller()], "bare.main", library=library)
+        self.program = link(
+            [self.compiled.object, self._caller()], "bare.main", library=library, stack_size=8192
+        )
         self.machine = Machine(self.program.code, isa)
 
     def _caller(self):

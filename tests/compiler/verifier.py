@@ -48,8 +48,9 @@ class Listing:
                 if len(registers) == 2:
                     self.loops[registers["le"]] = registers["ls"]
                     registers = {}
+        self.following = cache(self._following)
 
-    def following(self, index):
+    def _following(self, index):
         jump = self.jumps.get(index - self.isa.branch_delay)
         found = {self.loops.get(index)}
         if jump and isinstance(target := jump.operands.get("target"), int):
@@ -146,21 +147,27 @@ class Listing:
     def closest_uses(self, closest=None):
         """The least distance at which each kind of read takes each kind of result."""
         closest = {} if closest is None else closest
+        readers = [{} for _ in self.work]
         for index, work in enumerate(self.work):
-            writes = [(x, write, set(_parts(write.register))) for x in work for write in x.writes]
+            for read in (read for each in work for read in each.reads):
+                for name in _parts(read.register):
+                    readers[index].setdefault(name, []).append(read)
+        for index, work in enumerate(self.work):
+            writes = [
+                (name, x) for each in work for x in each.writes for name in _parts(x.register)
+            ]
             for distance, other in self.later(index) if writes else ():
-                for read in (read for x in self.work[other] for read in x.reads):
-                    for _, write, names in writes:
+                for name, write in writes:
+                    for read in readers[other].get(name, ()):
                         bypass = write.bypass is not None and write.bypass == read.bypass
-                        sees = distance > max(0, write.stage - read.stage - bypass)
-                        if sees and not names.isdisjoint(_parts(read.register)):
-                            key = (_file(write.register), write.stage, read.stage, bypass)
+                        if distance > max(0, write.stage - read.stage - bypass):
+                            key = (_file(name), write.stage, read.stage, bypass)
                             closest[key] = min(distance, closest.get(key, distance))
         return closest
 
 
-def _file(register):
-    name = _parts(register)[0]
+@cache
+def _file(name):
     files = {"w": "vector", "[ab]m": "accumulator", r"r\d": "scalar", r"p\d|sp": "pointer"}
     files |= {r"m\d|d[jnc]\d": "modifier", r"s\d": "shift", "cr|.*Sign": "control"}
     return next((file for pattern, file in files.items() if re.match(pattern, name)), name)

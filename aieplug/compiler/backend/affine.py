@@ -126,7 +126,7 @@ class AffineAnalysis:
             return max(self._divisor(self(each)) for each in value.operands), 0
         if value.op not in ("phi", "select"):
             return 1, 0
-        modulus, rests = _EXACT, []
+        modulus, rests = _EXACT, list[int]()
         for each in map(self, value.operands[value.op == "select" :]):
             if each.terms.get(value) == 1:
                 modulus = min(modulus, self._divisor(each - Affine({value: 1})))

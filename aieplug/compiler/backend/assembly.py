@@ -41,9 +41,7 @@ class AssemblyWriter:
             if line and line != current:
                 current, number = line, self._files.setdefault(line.file, len(self._files) + 1)
                 lines.append(f"\t.loc {number} {line.number}")
-            texts = {
-                each.option.form.slot: self._instruction(each) for each in bundle.placed
-            } | idle
+            texts = {**idle, **{x.option.form.slot: self._instruction(x) for x in bundle.placed}}
             lines.append(
                 "\t" + "; ".join(texts[slot] for slot in (*SLOTS, "lng", "nop") if slot in texts)
             )

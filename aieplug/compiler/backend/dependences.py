@@ -38,7 +38,8 @@ class Edge(NamedTuple):
 
 
 def read_after_write(write: Touch, read: Touch) -> int:
-    """A late read could issue before its value's writer, but we keep to the usual order."""
+    if read.stage > write.stage:  # it could even issue first, but we keep the vendors' distances
+        return max(1, write.stage - 1)
     bypassed = write.sure_bypass is not None and write.sure_bypass == read.sure_bypass
     return max(1, write.stage - read.stage + 1 - bypassed)
 

@@ -64,7 +64,9 @@ def _collapse(function: ir.Function, outer: ir.Loop) -> bool:
     build = ir.Builder(outer.entries[0], body.terminator.line)
     entering = build.block.instructions.pop()
     count = _turns(build, outer, rows, homes)
-    total = count and build.binary("mul", count, turns)
+    total: ir.Value | None = count and build.binary("mul", count, turns)
+    if isinstance(count, ir.Constant):
+        total = ir.Constant(ir.I32, count.bits * turns)
     build.block.instructions.append(entering)
     if total is None:
         return False
