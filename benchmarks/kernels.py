@@ -159,8 +159,8 @@ BENCHMARKS = {
     ),
     "threshold": Benchmark(
         threshold,
-        1280,
-        (BYTES[:5120], 200, 200, 200, 0),
+        640,
+        (BYTES[:2560], 200, 200, 200, 0),
         thresholded,
         "riallto_color_threshold_v1_720p",
     ),
@@ -189,7 +189,7 @@ def floor(benchmark, device):
 
 
 def vendor_cycles(design):
-    """Of one call of the design's busiest function, and between its events if it has any."""
+    """Of one call of the design's busiest function, had it never been stalled."""
     try:
         case = Case(f"npu1/{design}", gather(f"npu1/{design}"))
     except Unavailable:
@@ -197,8 +197,7 @@ def vendor_cycles(design):
     with case.runner("sim") as runner:
         result = runner.run(*case.buffers(RANDOM), profile=True)
     kernel = hotspots(result.profile).routines[0]
-    call = kernel.busy // kernel.function.lines[0].executions
-    return f"{call} ({min(intervals(result))})" if intervals(result) else call
+    return kernel.bundles // kernel.function.lines[0].executions
 
 
 def main(names):

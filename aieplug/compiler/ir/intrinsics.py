@@ -1,7 +1,6 @@
 """The calls that are ours, and their meaning in plain instructions.
 
     i32 aieplug.global_id.D()    this work item's index along dimension D; the last is the fastest
-    i32 aieplug.global_size.D()  the number of work items along D
     TO  aieplug.shift.ROUNDING.{saturate,wrap}.TO.FROM(FROM x, FROM amount)
             x / 2**amount, exactly, then rounded, then narrowed. 0 <= amount < FROM's bits.
             TO and FROM are as s8 or u32. A vector form adds a last part, such as .v32
@@ -19,7 +18,6 @@ from aieplug.compiler.ir.types import I32, integer
 from aieplug.compiler.ir.values import Block, Constant, Function, Instruction, Value
 
 GLOBAL_ID = "aieplug.global_id"
-GLOBAL_SIZE = "aieplug.global_size"
 SHIFT = "aieplug.shift"
 EVENT = "aieplug.event"
 

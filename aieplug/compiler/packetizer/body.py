@@ -13,6 +13,8 @@ from aieplug.compiler.packetizer.plan import Plan
 from aieplug.compiler.packetizer.transfers import Transfers
 from aieplug.compiler.packetizer.uniformity import Edge, Region
 
+PRINTING_LOOP = "printing"
+
 
 class Body:
     """At an edge of the range, `mask` says which lanes are iterations. There is always one."""
@@ -103,9 +105,15 @@ class Body:
         elif self.plan.values.stride(it) is None:
             lanes.packetize(it, mask)
         else:
-            copy = partial(self.builder.copy, it, it.type, *map(lanes.scalar, it.operands))
+
+            def copy() -> list[ir.Value]:
+                twin = self.builder.copy(it, it.type, *map(lanes.scalar, it.operands))
+                if self.plan.values.stride(it) == 0:  # the back end counts loops by these
+                    twin.flags = it.flags
+                return [twin]
+
             wanted = TRUE if is_speculatable(it) else self.masks.any(mask)
-            [lanes.scalars[it]] = self.builder.when(wanted, lambda: [copy()])
+            [lanes.scalars[it]] = self.builder.when(wanted, copy)
 
     def _guarded(self, condition: ir.Value, work: Callable[[], list[ir.Value]]) -> list[ir.Value]:
         """Branch around some work. What it returns is zero where it is skipped."""
@@ -229,7 +237,7 @@ class Body:
             return lane
 
         def every_lane() -> list[ir.Value]:
-            lanes.each_lane(None, ir.VOID, work)
+            lanes.each_lane(None, ir.VOID, work, name=PRINTING_LOOP)
             return []
 
         if blocks:

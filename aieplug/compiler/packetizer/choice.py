@@ -7,6 +7,7 @@ from aieplug.compiler import ir
 from aieplug.compiler.errors import CompileError
 from aieplug.compiler.packetizer import cost, editing
 from aieplug.compiler.packetizer.accesses import Mode
+from aieplug.compiler.packetizer.body import PRINTING_LOOP
 from aieplug.compiler.packetizer.explanation import Outcome
 from aieplug.compiler.packetizer.facts import Facts, Memory
 from aieplug.compiler.packetizer.ids import WIDEST
@@ -65,7 +66,9 @@ class Chooser:
         outcome = Outcome(loop.header.name, loop.latches[0].terminator.line)
         try:
             outer = self._loop(start, outcome, has_rival)
-            if outer.cycles < inner.cycles or (self.lanes and not has_rival):
+            # An inner sum of unknown length may be short, and is folded anew for every result.
+            is_surer = outer.cycles < start.cycles and any(map(_is_open_sum, settled))
+            if outer.cycles < inner.cycles or is_surer or (self.lanes and not has_rival):
                 return outer
             raise Obstacle("vectors would be no quicker" + _blame(outcome.plan), _slowest(outcome))
         except Obstacle as obstacle:
@@ -95,7 +98,7 @@ class Chooser:
         narrowest = min((each.type.bits for each in regular), default=32)
         natural = self.lanes or max(_FEWEST_LANES, 512 // narrowest)
         narrower = [each for each in (32, _FEWEST_LANES) if each < natural]
-        wider = [2 * natural] * (natural < WIDEST)
+        wider = [each for each in (32, WIDEST) if each > natural]
         best, obstacles = None, []
         for widths in [[natural]] if self.lanes else [[natural, *narrower], wider]:
             for lanes in widths:
@@ -120,8 +123,10 @@ class Chooser:
         _check_size(function, outcome.line, lanes)
         vectors = cost.trips(plan.loop, plan.facts) / lanes
         trips = {f"{name}.main": vectors // 1}
-        if vector.limits or vector.alignment.skips:
+        if vector.has_edges_anywhere:
             trips = {f"{name}.edges": 2, f"{name}.main": max(0, vectors - 1) / 2}
+        if not any(plan.values.region.always_runs(plan.values.homes[it]) for it in plan.printing):
+            trips[PRINTING_LOOP] = 1  # taken to be rare
         if vector.fallback:
             trips[vector.fallback] = 0
         outcomes = [*start.outcomes, replace(outcome, vector=vector, has_edges=has_edges)]
@@ -148,6 +153,13 @@ def _check_size(function: ir.Function, line: ir.SourceLine | None, lanes: int) -
         size += 1 if moves_lane else -(-it.type.total_bits // 512)
     if size > _ROOM and any(map(cost.is_vector, function.instructions())):
         raise Obstacle("the vector code would not fit in program memory", line)
+
+
+def _is_open_sum(outcome: Outcome) -> bool:
+    plan = outcome.plan
+    return bool(
+        outcome.vector and plan and plan.carried and not plan.facts.constant_trips(plan.loop)
+    )
 
 
 def _irregular(plan: Plan | None) -> list[ir.Instruction]:

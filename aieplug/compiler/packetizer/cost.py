@@ -7,6 +7,7 @@ from aieplug.compiler import ir
 from aieplug.compiler.backend.vector import loop_cycles
 from aieplug.compiler.packetizer.editing import DIVISIONS
 from aieplug.compiler.packetizer.facts import Facts, accessed_type
+from aieplug.compiler.packetizer.linear import linear_parts
 
 _UNKNOWN_TRIPS = 1024
 _UNKNOWN_INNER_TRIPS = 8  # of a loop whose end depends on data
@@ -61,10 +62,30 @@ def _spills(body: Sequence[ir.Instruction]) -> int:
     return max(0, most - _VECTOR_REGISTERS)
 
 
-def _rotations(block: ir.Block) -> int:
-    """Vectors that pass from one phi to another, which takes a move."""
-    phis = block.phis
-    return sum(_registers(phi.type) for phi in phis if phi.incoming(block) in phis)
+def _without_counting(block: ir.Block) -> list[ir.Instruction]:
+    """A one-block loop, less what the address units and the loop counter do by themselves."""
+    needed: set[ir.Value] = set()
+    for it in reversed(block.instructions):
+        if it.op in ("load", "store"):
+            needed.update([it, *it.operands[:-1]])
+        elif it.op == "phi" or it in block.terminator.operands:
+            continue
+        elif it in needed or (it.op != "br" and not linear_parts(it)):
+            needed.update([it, *it.operands])
+    return [it for it in block.instructions if it in needed or it.op == "phi"]
+
+
+def _moves(block: ir.Block) -> int:
+    """Copies of loaded vectors that are kept while the next is loaded."""
+    body = block.instructions
+    count = 0
+    for phi in block.phis:
+        source = phi.incoming(block)
+        if isinstance(source, ir.Instruction) and source in body and source.op in ("load", "phi"):
+            count += _registers(phi.type) * any(
+                phi in it.operands for it in body[body.index(source) :]
+            )
+    return count
 
 
 def _bank_cycles(body: Sequence[ir.Instruction], facts: Facts, isa: str) -> float:
@@ -85,17 +106,19 @@ def estimate(facts: Facts, known_trips: Mapping[str, float], isa: str) -> float:
         return sum(map(_plain_cycles, own)) + sum(map(repeated, loops))
 
     def repeated(loop: ir.Loop) -> float:
-        body = loop.header.instructions
+        body = _without_counting(loop.header)
         if len(loop.blocks) > 1:
             each = run(loop.blocks, loop.children)
         elif any(map(is_vector, body)):
-            busiest = loop_cycles(body, isa) + _rotations(loop.header)
+            busiest, moves = loop_cycles(body, isa), _moves(loop.header)
+            if moves > 1 or busiest == 1:  # otherwise there is likely a free slot
+                busiest += moves
             each = max(busiest, _bank_cycles(body, facts, isa)) + 2 * _spills(body)
         else:  # pipelined, with memory and arithmetic in slots of their own
-            costs = [(it.op, _plain_cycles(it)) for it in body if it.op not in ("br", "icmp")]
+            costs = [(it.op, _plain_cycles(it)) for it in body if it.op != "br"]
             slots = [[n for op, n in costs if op == slot] for slot in ("load", "store")]
             memory = list(map(sum, slots))
-            each = max(1, *memory, sum(n for _, n in costs) - sum(memory) - 1)
+            each = max(1, *memory, sum(n for _, n in costs) - sum(memory))
         return _LOOP_START + each * known_trips.get(loop.header.name, trips(loop, facts))
 
     return run(facts.function.blocks, [loop for loop in facts.loops if not loop.parent])

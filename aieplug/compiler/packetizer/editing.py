@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.folding import fold
+from aieplug.compiler.packetizer.folding import TRUE, fold
 
 DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 
@@ -95,6 +95,13 @@ def fold_constants(function: ir.Function, keep: Iterable[ir.Instruction] = ()) -
                 case ir.Instruction(op="br", operands=[ir.Constant(bits=taken)]) as branch:
                     branch.operands, branch.blocks = [], [branch.blocks[1 - taken]]
                     changed = True
+                case (
+                    ir.Instruction(
+                        op="br", operands=[ir.Instruction(op="xor") as negation]
+                    ) as branch
+                ):
+                    if negation.operands[1] == TRUE:
+                        branch.operands, branch.blocks = negation.operands[:1], branch.blocks[::-1]
         function.replace(replacements)
         function.blocks = ir.reverse_postorder(function)
         for block, before in function.predecessors().items():

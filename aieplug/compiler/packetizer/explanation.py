@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -61,7 +62,8 @@ def _summary(outcome: Outcome, quote: Quote) -> Iterator[str]:
         subject += f" at line {outcome.line.number}"
     if outcome.obstacle:
         yield f"{subject} stays scalar: {outcome.obstacle.reason}."
-        if outcome.obstacle.line:
+        listed = [it.line for it in outcome.plan.accesses] if outcome.plan else []
+        if outcome.obstacle.line not in (None, *listed[:1]):
             yield f"  {_place(outcome.obstacle.line, quote)}"
     if vector := outcome.vector:
         edges = ", with a masked vector at the edges of its range" * outcome.has_edges
@@ -78,11 +80,13 @@ def _summary(outcome: Outcome, quote: Quote) -> Iterator[str]:
         if vector.main.printing:
             yield "  printf runs for one lane at a time, in order."
     if plan := outcome.vector.main if outcome.vector else outcome.plan:
-        accesses = plan.accesses.values()
-        for line, group in itertools.groupby(accesses, lambda each: each.instruction.line):
+        for line, group in itertools.groupby(plan.accesses.items(), lambda pair: pair[0].line):
             yield f"  {_place(line, quote)}"
-            for each in group:
-                yield f"    {each.instruction.op:<5} {each.name}: {_mode(each, outcome.vector)}"
+            rows = Counter(
+                f"{it.op:<5} {each.name}: {_mode(each, outcome.vector)}" for it, each in group
+            )
+            for row, count in rows.items():
+                yield f"    {row}" + f" ({count} times)" * (count > 1)
 
 
 def _values(plan: Plan, quote: Quote) -> Iterator[str]:

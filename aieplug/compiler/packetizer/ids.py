@@ -19,12 +19,10 @@ def granule(is_innermost: bool) -> int:
 
 
 def expose_ids(function: ir.Function, size: tuple[int, ...]) -> list[ir.Instruction]:
-    """Replace each id by a phi, which is in no block yet, and each size by its value."""
+    """Replace each id by a phi, which is in no block yet."""
     ids = [ir.Instruction("phi", ir.I32, name=f"id.{each}") for each in range(len(size))]
 
     def known(builder: ir.Builder, call: ir.Instruction) -> ir.Value | None:
-        if call.intrinsic == intrinsics.GLOBAL_SIZE:
-            return ir.Constant(ir.I32, size[intrinsics.number(call)])
         if call.intrinsic != intrinsics.GLOBAL_ID:
             return None
         id = ids[intrinsics.number(call)]

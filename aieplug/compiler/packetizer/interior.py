@@ -7,10 +7,12 @@ guess at which side is the interior costs only speed.
 from typing import NamedTuple
 
 from aieplug.compiler import ir
+from aieplug.compiler.packetizer.accesses import Access
 from aieplug.compiler.packetizer.editing import fold_constants, instructions_of
 from aieplug.compiler.packetizer.facts import Counter, Facts, Memory
 from aieplug.compiler.packetizer.folding import EXTREMES, SWAPPED, FoldingBuilder
-from aieplug.compiler.packetizer.linear import Linear
+from aieplug.compiler.packetizer.linear import Linear, atom
+from aieplug.compiler.packetizer.plan import Plan
 from aieplug.compiler.packetizer.ranges import Range
 
 _SMALL = 1 << 28  # sums of a few numbers within this cannot overflow
@@ -38,6 +40,23 @@ class Limit(NamedTuple):
         if self.below == (self.step > 0):
             return low, builder.apply("smin", end, crossing)
         return builder.apply("smax", low, builder.apply("add", crossing, 1)), end
+
+
+def within_array(
+    access: Access, plan: Plan, builder: FoldingBuilder, low: ir.Value, end: ir.Value
+) -> tuple[ir.Value, ir.Value]:
+    """Narrow a range of iterations to those in which a stream is inside its array."""
+    array, stride = access.arrays[0], plan.counter.stride(access.address)
+    last = (plan.facts.size(array) or 0) - access.type.size
+    offset = plan.counter.first(access.address).plus(atom(array), -1)
+    first = (offset if stride > 0 else offset.times(-1).plus(last)).build(builder)
+    first = builder.apply("smax", builder.apply("smin", first, _SMALL), -_SMALL)
+
+    def reaching(place: int) -> ir.Value:
+        distance = builder.apply("sub", ir.Constant(ir.I32, place + abs(stride) - 1), first)
+        return builder.apply("udiv", builder.apply("smax", distance, 0), abs(stride))
+
+    return builder.apply("smax", low, reaching(0)), builder.apply("smin", end, reaching(last + 1))
 
 
 def index_tests(

@@ -72,7 +72,12 @@ class Lanes:
         return builder.resize(builder.extract(vector, lane), value.type, signed)
 
     def each_lane(
-        self, mask: Mask, type: ir.Type, work: Callable[[ir.Value], ir.Value], unroll: bool = False
+        self,
+        mask: Mask,
+        type: ir.Type,
+        work: Callable[[ir.Value], ir.Value],
+        unroll: bool = False,
+        name: str = "lanes",
     ) -> ir.Value:
         """Do scalar work for the active lanes in order, and collect what it gives."""
         builder = self.builder
@@ -95,7 +100,7 @@ class Lanes:
             for lane in range(self.count):
                 collected = step(ir.Constant(ir.I32, lane), collected)
         else:
-            collected = builder.repeat("lanes", [ir.Constant(ir.I32, 0), *collected], body)[1:]
+            collected = builder.repeat(name, [ir.Constant(ir.I32, 0), *collected], body)[1:]
         return collected[0] if collected else result
 
     def kept_bits(self, value: ir.Value) -> int:

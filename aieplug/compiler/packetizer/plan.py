@@ -1,7 +1,9 @@
 """Everything that is known of one loop before it is packetized."""
 
+from functools import cached_property
+
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.accesses import Access, Dependences, find_access
+from aieplug.compiler.packetizer.accesses import Access, Dependences, Mode, find_access
 from aieplug.compiler.packetizer.facts import Facts
 from aieplug.compiler.packetizer.uniformity import Obstacle, Uniformity
 from aieplug.log.layout import APPEND_FUNCTION
@@ -72,6 +74,19 @@ class Plan:
                             (operand, min(operand.type.bits, _needs(value, index, bits)))
                         )
         return demand
+
+    @cached_property
+    def confined(self) -> list[Access]:
+        """Masked streams that may leave their arrays. The main loop stops before they would."""
+        return [
+            access
+            for it, access in self.accesses.items()
+            if access.mode in (Mode.SEQUENTIAL, Mode.INTERLEAVED)
+            and access.is_affine
+            and len(access.arrays) == 1
+            and self.values.homes[it] in self.values.masked
+            and not self.is_safe(access)
+        ]
 
     def is_safe(self, access: Access) -> bool:
         """Whether its address is valid in every iteration, even those that do not reach it."""

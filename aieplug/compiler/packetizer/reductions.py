@@ -10,6 +10,7 @@ from aieplug.compiler.packetizer.uniformity import Obstacle
 _BY_COMPARISON = {"greatest": "ogt", "least": "olt"}  # `if x > best: best = x`, on floats
 _IDEMPOTENT = {"and", "or", "smin", "smax", "umin", "umax", *_BY_COMPARISON}
 _IDEMPOTENT |= {"minimum", "maximum", "minnum", "maxnum"}
+_FLAG = "setting it to "  # a constant, which follows
 _SPELLED_AS = {"sub": "add", "fsub": "fadd"}
 _OPERATIONS = _IDEMPOTENT | {"add", "mul", "xor", "fadd"}
 
@@ -19,14 +20,22 @@ class Reduction:
     phi: ir.Instruction
     operation: str
 
+    @property
+    def is_idempotent(self) -> bool:
+        return self.operation in _IDEMPOTENT or self.operation.startswith(_FLAG)
+
     def start(self, builder: FoldingBuilder, initial: ir.Value, lanes: int) -> ir.Value:
-        if self.operation in _IDEMPOTENT:
+        if self.is_idempotent:
             return builder.splat(initial, lanes)
         identity = {"mul": 1, "fadd": 1 << initial.type.bits - 1}.get(self.operation, 0)
         return ir.Constant(initial.type.vector(lanes), identity)
 
     def finish(self, builder: FoldingBuilder, initial: ir.Value, partial: ir.Value) -> ir.Value:
         lanes = partial.type.lanes
+        if self.operation.startswith(_FLAG):
+            raised = ir.Constant(initial.type, int(self.operation.removeprefix(_FLAG)))
+            found = builder.any(builder.compare("eq", partial, raised.bits))
+            return builder.select(found, raised, initial)
         if partial.type.bits == 1:
             partial = builder.cast("zext", partial, ir.integer(max(8, 512 // lanes), lanes))
         while lanes > 1:
@@ -35,15 +44,18 @@ class Reduction:
                 halves = [builder.window(partial, None, start, lanes) for start in (0, lanes)]
             else:
                 halves = [partial, builder.window(partial, partial, lanes, partial.type.lanes)]
-            if self.operation in _BY_COMPARISON:
-                wins = builder.compare(_BY_COMPARISON[self.operation], halves[1], halves[0])
-                partial = builder.select(wins, halves[1], halves[0])
-            else:
-                partial = builder.apply(self.operation, *halves)
+            partial = self._combine(builder, *halves)
         total = builder.cast("trunc", builder.extract(partial, 0), initial.type)
-        if self.operation in _IDEMPOTENT:
+        if self.is_idempotent:
             return total
         return builder.apply(self.operation, total, initial)
+
+    def _combine(self, builder: FoldingBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+        if self.operation in _BY_COMPARISON:
+            return builder.select(builder.compare(_BY_COMPARISON[self.operation], b, a), b, a)
+        if self.operation == "fadd":
+            return builder.binary("fadd", a, b, ["reassoc"])
+        return builder.apply(self.operation, a, b)
 
 
 def _operation_of(it: ir.Instruction, chain: set[ir.Value]) -> str | None:
@@ -51,6 +63,9 @@ def _operation_of(it: ir.Instruction, chain: set[ir.Value]) -> str | None:
     name = it.intrinsic.removeprefix("llvm.") or it.op
     if sum(each in chain for each in it.operands) != 1:
         return None
+    if it.op == "select" and it.type.is_int and it.type.bits > 1 and it.operands[0] not in chain:
+        constants = [each for each in it.operands[1:] if isinstance(each, ir.Constant)]
+        return f"{_FLAG}{constants[0].signed}" if constants else None
     if name in _SPELLED_AS and it.operands[0] in chain:
         name = _SPELLED_AS[name]
     if name == "fadd" and it.flags.isdisjoint({"reassoc", "fast"}):

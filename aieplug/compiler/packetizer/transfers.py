@@ -167,7 +167,7 @@ class Transfers:
     def _needs_guard(self, access: Access, mask: ir.Value, span: _Span) -> bool:
         if self.masks.has_lanes(mask) and span.type.size <= VECTOR_BYTES:
             return False
-        return self.at_edge or not self.plan.is_safe(access)
+        return self.at_edge or not (self.plan.is_safe(access) or access in self.plan.confined)
 
     def _align(self, span: _Span) -> int:
         return max(

@@ -76,6 +76,7 @@ class Uniformity:
             phi: counter.steps.get(phi) for phi in loop.header.phis
         }
         self.divergent: list[ir.Loop] = []
+        self.masked: set[ir.Block] = set()
         self.homes = {each: block for block in loop.blocks for each in block.instructions}
         # Names for sets of lanes: two edges with the same name have the same mask.
         self._lanes: dict[Edge, object] = {}
@@ -106,6 +107,8 @@ class Uniformity:
             if node in region.inner:
                 self._visit(region.inner[node], lanes)
                 continue
+            if lanes is not None:
+                self.masked.add(node)
             for each in node.instructions:
                 if each.op == "phi" and len(arrivals) > 1:
                     self._mark(each, None)

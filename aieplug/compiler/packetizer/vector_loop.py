@@ -10,7 +10,7 @@ from aieplug.compiler.packetizer.alignment import Alignment
 from aieplug.compiler.packetizer.body import Body
 from aieplug.compiler.packetizer.facts import Facts, Memory
 from aieplug.compiler.packetizer.folding import TRUE, FoldingBuilder
-from aieplug.compiler.packetizer.interior import Limit, index_tests, specialise
+from aieplug.compiler.packetizer.interior import Limit, index_tests, specialise, within_array
 from aieplug.compiler.packetizer.linear import Linear
 from aieplug.compiler.packetizer.plan import Plan
 from aieplug.compiler.packetizer.reductions import Reduction, find_reduction
@@ -68,6 +68,11 @@ class VectorLoop:
                 )
         return cls(edge, main, limits, reductions, Alignment(main, lanes), fallback)
 
+    @property
+    def has_edges_anywhere(self) -> bool:
+        """Rather than at most a tail."""
+        return bool(self.limits or self.main.confined) or self.alignment.skips
+
     def build(self) -> bool:
         """Returns whether the range has edges. The scalar loop is left unreachable."""
         loop, lanes = self.edge.loop, self.alignment.lanes
@@ -85,7 +90,7 @@ class VectorLoop:
         trips = self.edge.counter.trips
         is_whole = trips and not math.gcd(trips.constant, self.edge.facts.modulus(trips)) % lanes
         has_edges = True
-        if self.limits or self.alignment.skips:
+        if self.has_edges_anywhere:
             state = self._with_edges_anywhere(builder, state, count)
         elif is_whole:
             state, has_edges = self._main_loop(builder, state, count), False
@@ -161,6 +166,8 @@ class VectorLoop:
         end = count
         for limit in self.limits:
             low, end = limit.narrow(builder, low, end)
+        for access in self.main.confined:
+            low, end = within_array(access, self.main, builder, low, end)
 
         def body(state: State) -> tuple[State, ir.Value]:
             first = state[0]
