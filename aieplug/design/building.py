@@ -27,6 +27,8 @@ from aieplug.formats.parameters import Parameter
 from aieplug.formats.transaction import write_fields
 
 MOST_BUFFERS = 16
+# How mlir-aie has a shim use the host's bus: bursts of 256 or 512 bytes, which may be merged.
+_LONGEST_BURSTS, _MODIFIABLE = {"npu1": 2, "npu2": 3}, 2
 _PACKET_IDS = range(3, 15)  # the trace, the log and the firmware's tokens have the others
 
 
@@ -87,6 +89,7 @@ class _Builder:
         narrowest = 1 + max(column for column, _ in tiles.values())
         self._routes, columns = route(list(self._flows()), narrowest, graph.columns)
         self._image = Image(columns, graph.device)
+        self._bus = {"burst": _LONGEST_BURSTS[graph.device.name], "cache": _MODIFIABLE}
         self._programs: dict[Tile, Program] = {}
         self._parameter_writes: defaultdict[Variable, list[int]] = defaultdict(list)
         self._trace_start: int | None = None
@@ -199,6 +202,7 @@ class _Builder:
                 buffer=len(graph.arguments),
                 length=self._logged // WORD_BYTES,
                 token=True,
+                **self._bus,
             )
         for core in self._cores.values():
             if core.gate is not None:
@@ -239,6 +243,7 @@ class _Builder:
                 repeats=step.piece.repeats,
                 token=Wait(step.end, step.number) in waited,
                 **step.piece.fields,
+                **self._bus,
                 **self._packet(channel),
             )
 
@@ -257,6 +262,7 @@ class _Builder:
                 next=halves[1 - half],
                 acquire_lock=0,
                 acquire_value=-1,
+                **self._bus,
             )
         stream.lock(shim, 0, 1)
         self._trace_start = len(stream.commands)

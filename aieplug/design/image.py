@@ -175,6 +175,7 @@ class Image(Script):
         super().__init__(columns)
         self.device = device
         self.stream = Script(columns)
+        self._multiplexers = Script(columns)
         self._programs: dict[Tile, Mapping[int, bytes]] = {}  # by offset
         self._slaves: dict[tuple[Tile, str], str] = {}  # of each master port in use
 
@@ -210,6 +211,7 @@ class Image(Script):
         arbiter: int,
         select: int = 0,
         dropping: Sequence[str] = (),
+        slot: int = 0,
     ) -> None:
         """Lead one ID's packets through a switch. The masters in `dropping` remove the header."""
         kind = registers_of(tile)
@@ -217,17 +219,17 @@ class Image(Script):
             fields = {"arbiter": arbiter, "selects": 1 << select, "drop_header": master in dropping}
             word = registers.PACKET_MASTER.word(packets=1, enable=1, **fields)
             self.write(tile, kind.master(master), word)
-        slot = registers.SLOT.word(arbiter=arbiter, select=select, enable=1, mask=31, id=packet_id)
+        rule = registers.SLOT.word(arbiter=arbiter, select=select, enable=1, mask=31, id=packet_id)
         for slave in slaves:
             self.write(tile, kind.slave(slave), registers.SLAVE.word(packets=1, enable=1))
-            self.write(tile, kind.slot(slave, 0), slot)
+            self.write(tile, kind.slot(slave, slot), rule)
 
     def select_dma(self, tile: Tile, port: str, to_stream: bool) -> str:
         """Turn a shim's multiplexer to the port, if it is a DMA's. Gives the switch's port."""
         if (name := switch_port(tile, port, to_stream)) != port:
             offset = registers.SHIM_MUX_OFFSET if to_stream else registers.SHIM_DEMUX_OFFSET
             layout = registers.SHIM_MUX if to_stream else registers.SHIM_DEMUX
-            self.update(tile, offset, layout, **{name: registers.SHIM_SELECT_DMA})
+            self._multiplexers.update(tile, offset, layout, **{name: registers.SHIM_SELECT_DMA})
         return name
 
     def route(self, source: Tile, source_port: str, target: Tile, target_port: str) -> None:
@@ -252,6 +254,7 @@ class Image(Script):
         for column in range(self.columns):
             way = ["control0"], ["south0"], _CONTROLLER, TOKEN_ARBITER, _TOKEN_SELECT
             after.connect_packets((column, 0), *way)
+        after.commands += self._multiplexers.commands
         for tile in self._programs:
             after.update(tile, registers.CORE_CONTROL_OFFSET, registers.CORE_CONTROL, enable=1)
         return before.commands + self.commands + after.commands

@@ -14,8 +14,9 @@ MAGIC = b"xclbin2\0"
 # Magic, signature, unique ID, length, time, version (patch, major, minor), UUID, sections.
 _HEADER = Struct("<8s288s8sQQ8xHBB84x16s16xI4x")
 _SECTION = Struct("<I16s4xQQ")  # kind, name, offset, size
-# Name, operations a cycle, two fingerprints, width; count and offset of start columns and of PDIs.
-_PARTITION = Struct("<4xII4xQQH6xII72xII56x")
+# Name, operations a cycle, two fingerprints, width; count and offset of start columns and of PDIs;
+# the kernel's commit.
+_PARTITION = Struct("<4xII4xQQH6xII72xIII52x")
 _PDI = Struct("<16sIIII64x")  # UUID; size and offset of the image; count and offset of groups
 _CDO_GROUP = Struct("<IB3xQIIII64x")  # name, type, PDI ID; kernel IDs; groups to load before it
 _COLUMN, _ID = Struct("<H"), Struct("<Q")
@@ -101,7 +102,7 @@ def read_xclbin(data: bytes) -> Xclbin:
 
     partition = section(SectionKind.AIE_PARTITION)
     header = unpack(_PARTITION, partition, 0, "the partition's header")
-    *_, columns, starts, starts_at, pdis, pdis_at = header
+    *_, columns, starts, starts_at, pdis, pdis_at, _ = header
     listed = _array(_COLUMN, partition, starts, starts_at, "the list of start columns")
     start_columns = tuple(column for (column,) in listed)
     images = _read_images(partition, pdis, pdis_at)
@@ -216,14 +217,15 @@ def _partition(
         heap.extend(padded(data, 8))
         return offset
 
-    name = place(b"\0")
+    name, commit = place(b"\0"), place(b"\0")
     starts = place(b"".join(map(_COLUMN.pack, start_columns)))
     image, group_name = place(pdi), place(b"DPU\0")
     kernels, groups_before = place(_ID.pack(kernel_id)), place(_ID.pack(0xC1))
     group = place(_CDO_GROUP.pack(group_name, 1, 1, 1, kernels, 1, groups_before))
     table = place(_PDI.pack(uuid, len(pdi), image, 1, group))
     fixed = (2048, 23423, 12345)  # mlir-aie gives every design this rate and these fingerprints
-    return _PARTITION.pack(name, *fixed, columns, len(start_columns), starts, 1, table) + heap
+    places = len(start_columns), starts, 1, table, commit
+    return _PARTITION.pack(name, *fixed, columns, *places) + heap
 
 
 def _metadata(name: str, instance: str, kernel_id: int, buffers: int) -> bytes:

@@ -6,9 +6,8 @@ the lowest one's records share that way as far as the memory tile.
 
 from collections.abc import Sequence
 
-from aieplug.arch import registers
 from aieplug.arch.devices import Tile
-from aieplug.design.image import S2MM, Image, registers_of
+from aieplug.design.image import S2MM, Image
 from aieplug.design.tracing import EVENTS, PACKET_ID, Tracing
 
 LANES = 4
@@ -34,14 +33,8 @@ def route_traces(image: Image, tiles: Sequence[Tile], shared_channel: int | None
 
 def _switch(image: Image, tile: Tile, slaves: Sequence[str], packet: int, master: str) -> None:
     """A packet's header ends at a DMA channel."""
-    kind, ends = registers_of(tile), master.startswith("dma")
-    arbiter = int(ends)
-    merged = {"arbiter": arbiter, "selects": 1, "drop_header": ends, "packets": 1, "enable": 1}
-    image.write(tile, kind.master(master), registers.PACKET_MASTER.word(**merged))
-    for slave in slaves:
-        image.write(tile, kind.slave(slave), registers.SLAVE.word(packets=1, enable=1))
-        slot = registers.SLOT.word(arbiter=arbiter, enable=1, mask=31, id=packet)
-        image.write(tile, kind.slot(slave, packet), slot)
+    ends = [master] if master.startswith("dma") else []
+    image.connect_packets(tile, slaves, [master], packet, len(ends), dropping=ends, slot=packet)
 
 
 def start_traces(image: Image, columns: Sequence[Sequence[Tile]], array: int) -> Tracing:
