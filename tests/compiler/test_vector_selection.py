@@ -5,7 +5,7 @@ import pytest
 
 from aieplug.arch import shapes
 from aieplug.compiler import ir
-from aieplug.compiler.backend.vector import loop_cycles, selectable
+from aieplug.compiler.backend.vector import code_size, loop_cycles, selectable
 from aieplug.compiler.backend.vector.matrices import multiply_accumulate
 from aieplug.compiler.errors import CompileError
 from tests.compiler.bare import Bare
@@ -25,6 +25,13 @@ def test_operations(isa, family):
         assert not faults_in_batches(cases, lanes, isa)
 
 
+def normals(rng, dtype, count):
+    """Near the top of the range, or near 1: no result is a denormal, but some overflow."""
+    exponents = rng.choice([70, 126, 127, 128, 253, 254], count) << 23
+    fractions = rng.choice([0, 1, 0x400000, 0x7FFFFE, 0x7FFFFF], count)
+    return (rng.integers(0, 2, count) << 31 | exponents | fractions).astype(np.uint32).view(dtype)
+
+
 @isas
 def test_float32_rounds_as_ieee_754_although_the_adder_does_not(isa):
     operations = {"fadd": np.add, "fsub": np.subtract, "fmul": np.multiply}
@@ -32,6 +39,7 @@ def test_float32_rounds_as_ieee_754_although_the_adder_does_not(isa):
         Case("float float", "float", f"%r = {op} <float> %a, %b", f) for op, f in operations.items()
     ]
     assert not faults(exact, 32, isa, rounds=300)
+    assert not faults([each._replace(values=normals) for each in exact], 32, isa, rounds=100)
     assert faults([exact[0]._replace(text="%r = fadd contract <float> %a, %b")], 32, isa)
 
 
@@ -98,6 +106,7 @@ def test_a_stream_of_products_converts_in_its_store(isa):
     function = ir.read_module(f"{HEAD}\nentry:\n{body}\nret void\n}}").functions["kernel"]
     stores = 2 if isa == "aie2" else 1
     assert loop_cycles(function.blocks[1].instructions, isa) == stores
+    assert code_size(function.blocks[1].instructions, isa) == 2 * stores + 1
     assert kernel(body, isa).loops[0].ii == stores
 
 

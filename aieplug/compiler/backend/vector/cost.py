@@ -1,13 +1,14 @@
 """Estimates a loop's cycles by selecting it against a tally, with no machine code made."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 from typing import TYPE_CHECKING, Any, cast
 
 from aieplug.arch.isa import load_isa
 from aieplug.compiler.backend.lowering import is_vector
-from aieplug.compiler.backend.vector.forms import Form, is_accumulator
+from aieplug.compiler.backend.vector.forms import BITS, Form, is_accumulator
 from aieplug.compiler.backend.vector.selector import VectorSelector
 from aieplug.compiler.ir import Block, Constant, Instruction, Symbol, Value
 
@@ -20,6 +21,8 @@ _FREE = {"br", "ptradd", "trunc", "bitcast", "freeze"}
 _LATENCIES = {"vmac": 2, "vmsc": 2, "vadd": 2, "vsub": 2}  # through the accumulator's bypass
 _FLOAT_LATENCY = 4
 _NARROW_STORE = 7  # cycles for which a store of less than a word keeps memory to itself
+_VECTOR_BITS = 9 * 512  # of twelve registers, some of which hold constants
+_ACCUMULATOR_BITS = {"aie2": 9 * 1024, "aie2p": 5 * 2048}
 _CALL = 60  # of a routine such as a float division
 
 
@@ -31,6 +34,7 @@ class _Node:
     varies: bool = False
     latency: int = 0  # on a chain of accumulators
     is_part: bool = False
+    number: int = field(default_factory=count().__next__)
 
 
 class _Tally:
@@ -101,6 +105,9 @@ class _Tally:
     def select(self, *inputs: Any) -> _Node:
         return self._node(inputs, "R", inputs, "alu")
 
+    def within(self, reg: _Node, low: int, high: int) -> _Node:
+        return reg
+
     def misalignment(self, pointer: Value, boundary: int) -> None:
         return None
 
@@ -148,48 +155,78 @@ class _Estimator(VectorSelector):
         return nodes
 
 
-def loop_cycles(instructions: Sequence[Instruction], isa: str) -> float:
-    """The cycles that the busiest slot or the longest chain of sums needs for one pass."""
+def _tallied(instructions: Sequence[Instruction], isa: str) -> tuple[list[_Node], list[_Node]]:
+    """The vector work that the instructions need, in order, and the registers of their phis."""
     tally = _Tally(instructions, isa)
     vectors = _Estimator(cast("Selector", tally))
     vectors.outside = frozenset(each for each in tally.users if each not in tally.homes)
-    busy: Counter[str] = Counter()
     phis = [each for each in instructions if each.op == "phi" and each.type.lanes]
-    carried = {node for phi in phis for node in vectors.enter_phi(phi, varies=True)}
-    counting = set[Value](vectors.outside)  # what the loop and address hardware does for nothing
+    carried = [node for phi in phis for node in vectors.enter_phi(phi, varies=True)]
     for instruction in instructions:
-        op = instruction.op
-        if is_vector(instruction):
-            if op != "phi":
-                vectors.select(instruction)
-        elif op == "phi" or (op in _COUNTING and counting.issuperset(instruction.operands)):
-            counting.add(instruction)
-        else:
-            busy.update(_scalar_units(instruction))
+        if is_vector(instruction) and instruction.op != "phi":
+            vectors.select(instruction)
     for phi in phis:
         for value in filter(tally.homes.__contains__, phi.operands):
             tally.results += cast("list[_Node]", vectors.phi_value(phi, value))
+    return _in_order(tally.results), carried
+
+
+def code_size(instructions: Sequence[Instruction], isa: str) -> int:
+    """About how many machine instructions one copy of the vector code among these takes."""
+    nodes, _ = _tallied(instructions, isa)
+    return round(sum(bool(node.units) for node in nodes) * _crowding(nodes, isa))
+
+
+def loop_cycles(instructions: Sequence[Instruction], isa: str) -> float:
+    """The cycles that the busiest slot or the longest chain of sums needs for one pass."""
+    nodes, carried = _tallied(instructions, isa)
+    busy = Counter(_scalar_work(instructions))
     chains: dict[_Node, int] = dict.fromkeys(carried, 0)
-    for node in _in_order(tally.results):
+    for node in nodes:
         busy.update(node.units)
         if before := [chains[each] for each in node.inputs if each in chains]:
             chains[node] = max(before) + node.latency
     busy["lda"] = max(busy["lda"], -(-busy.pop("load", 0) // 2))
-    return max(1, *busy.values(), *chains.values())
+    return max(1, *busy.values(), *chains.values()) * _crowding(nodes, isa)
+
+
+def _scalar_work(instructions: Sequence[Instruction]) -> Iterator[str]:
+    """Less the counting, which the loop and address hardware does."""
+    computed: set[Value] = set()
+    for instruction in instructions:
+        counts = (
+            instruction.op in _COUNTING
+            and not instruction.type.lanes
+            and computed.isdisjoint(instruction.operands)
+        )
+        if instruction.op != "phi" and not counts:
+            computed.add(instruction)
+            yield from () if is_vector(instruction) else _scalar_units(instruction)
 
 
 def _in_order(results: list[_Node]) -> list[_Node]:
-    """What the results need of the loop, each node after its inputs."""
-    order: dict[_Node, None] = {}
-    seen, pending = set(), [(node, False) for node in results]
+    """What the results need of the loop, in the order of its making."""
+    needed, pending = set(), list(results)
     while pending:
-        node, ready = pending.pop()
-        if ready:
-            order[node] = None
-        elif node.varies and node not in seen:
-            seen.add(node)
-            pending += [(node, True), *((each, False) for each in node.inputs)]
-    return list(order)
+        if (node := pending.pop()).varies and node not in needed:
+            needed.add(node)
+            pending += node.inputs
+    return sorted(needed, key=lambda node: node.number)
+
+
+def _crowding(nodes: list[_Node], isa: str) -> float:
+    """How many times over the code fills a file of registers. Spills slow it about as much."""
+    capacity = {False: _VECTOR_BITS, True: _ACCUMULATOR_BITS[isa]}
+    live: set[_Node] = set()
+    most = 1.0
+    for node in reversed(nodes):
+        live.discard(node)
+        wholes = (each.inputs[0] if each.is_part else each for each in node.inputs)
+        live.update(each for each in wholes if each.varies and each.kind in BITS)
+        for file, bits in capacity.items():
+            held = sum(BITS[each.kind] for each in live if is_accumulator(each.kind) == file)
+            most = max(most, held / bits)
+    return most
 
 
 def _scalar_units(instruction: Instruction) -> list[str]:

@@ -6,6 +6,7 @@ from aieplug.compiler.backend.vector import exact_floats, spelling
 from aieplug.compiler.backend.vector.expression import Lanes, operands, operation
 from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held, Loaded, Pushed, count
 from aieplug.compiler.backend.vector.masks import without_inversion
+from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.ir import Constant, ConstantVector, Instruction, Type, Undefined, Value
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class LaneOperations:
         for index, row in enumerate(
             zip(*(self.vectors.form(x).cut("X") for x in inputs), strict=True)
         ):
-            given = (
+            given: dict[str, Any] = (
                 extra | dict(zip("ab", row, strict=False)) | ({"sel": sel[index]} if sel else {})
             )
             regs.append(self.sel.emit(mnemonic, "X", **given))
@@ -109,8 +110,10 @@ class LaneOperations:
     def undefined(self, type: Type) -> Form:
         return self._held(type, [self.sel.undefined("X")] * count(type.total_bits, "X"))
 
-    def extract(self, vector: Value, index: Value) -> list["Reg"]:
-        """A lane, as one word or two."""
+    def extract(self, extraction: Instruction) -> list["Reg"]:
+        """A lane, as one word or two, extended as its users would."""
+        vector, index = extraction.operands
+        signed = all(user.op != "zext" for user in self.sel.users.get(extraction, ()))
         sel, bits = self.sel, vector.type.bits
         regs, each = self.vectors.form(vector).cut("X"), WHOLE // bits
         lane: Reg | int
@@ -123,9 +126,11 @@ class LaneOperations:
                 beyond = sel.emit("sub", "R", a=0, b=sel.emit("geu", "R", a=whole, b=number * each))
                 source = sel.emit("vsel.32", "X", a=source, b=reg, sel=beyond)
             lane = sel.emit("and", "R", a=whole, b=each - 1)
-        mnemonic, extra = spelling.adder(sel.isa_name, "vextract", bits, True)
+        mnemonic, extra = spelling.adder(sel.isa_name, "vextract", bits, signed)
         result = sel.emit(mnemonic, "L" if bits == 64 else "R", a=source, index=lane, **extra)
-        return [sel.part(result, "R", i) for i in (0, 1)] if bits == 64 else [result]
+        if bits == 64:
+            return [sel.part(result, "R", i) for i in (0, 1)]
+        return [sel.within(result, *Span.of_type(bits, signed or bits == 32))]
 
     def insert(self, vector: Value, scalar: Value, index: Value) -> Form:
         """`vector` has bytes where `scalar` is a bit."""

@@ -59,7 +59,7 @@ class VectorSelector:
         elif instruction.op == "extractelement" and instruction.type.bits == 1:
             self.sel.define(instruction, self.masks.lane(*inputs))
         elif instruction.op == "extractelement":
-            self.sel.define(instruction, *self.lanes.extract(*inputs))
+            self.sel.define(instruction, *self.lanes.extract(instruction))
         elif is_any(instruction):
             self.sel.define(instruction, self.masks.any(inputs[0]))
         elif instruction.type.bits == 1:
