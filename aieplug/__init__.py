@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from aieplug.kernels import cpp_kernel, kernel, load_ipython_extension
     from aieplug.result import Result
     from aieplug.runner import Runner
+    from aieplug.sweeping import sweep
 
 __version__ = "0.1.0"
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "row",
     "saturate",
     "shift_right",
+    "sweep",
 ]
 
 # Imported on first use, so that the command line starts without NumPy.
@@ -72,6 +74,7 @@ _LANGUAGE_ON_A_TILE = ("column", "cycles", "event", "printf", "row")
 _HOMES = {
     "Result": "aieplug.result",
     "Runner": "aieplug.runner",
+    "sweep": "aieplug.sweeping",
     **dict.fromkeys(("cpp_kernel", "kernel", "load_ipython_extension"), "aieplug.kernels"),
     **dict.fromkeys(_LANGUAGE + _LANGUAGE_ON_A_TILE, "aieplug.compiler.frontends.language"),
 }

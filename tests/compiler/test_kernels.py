@@ -1,12 +1,14 @@
 """`aieplug.kernel` and `aieplug.cpp_kernel`, from source to a result on the simulator."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 import aieplug
 from aieplug import In, InOut, Out
-from aieplug.compiler import backend
+from aieplug.compiler import backend, runtime
 from aieplug.compiler.frontends.clang import driver
 from aieplug.single_kernel import Kernel
 from tests.compiler.random_kernels import on_device, random_case
@@ -220,3 +222,24 @@ def test_the_cell_magic(monkeypatch, tmp_path):
     ):
         shell.run_cell(cell).raise_error()
     assert shell.user_ns["x"].tolist() == [1, 3, 2, 1]
+
+
+def test_fast_math_lets_a_plain_sum_be_vectorised():
+    def total(out: Out[np.float32], src: In[np.float32]):
+        result = 0.0
+        for x in src:
+            result += x
+        out[0] = result
+
+    out, src = np.zeros(1, np.float32), np.arange(512, dtype=np.float32)
+    fast = aieplug.kernel(fast_math=True)(total)
+    fast.run(out, src)
+    assert out[0] == src.sum()
+    assert fast.build().lanes > aieplug.kernel(total).build(out, src).lanes == 1
+
+
+def test_every_runtime_function_compiles_and_none_calls_itself():
+    module = runtime.library(runtime.NAMES)
+    compiled = backend.compile_module(module, "aie2p")
+    assert set(compiled.object.exports) >= runtime.NAMES
+    assert set(re.findall(r"jl +#(\w+)", compiled.assembly)) <= {"memmove"}

@@ -30,4 +30,5 @@ def multiply_64(a: Any, b: Any) -> Any:
 
 
 def shift_64(leftwards: bool, a: Any, places: Any) -> Any:
-    return a << (places & 63) if leftwards else a >> (places & 63)
+    places = int(places) & 63
+    return a << places if leftwards else a >> places

@@ -18,7 +18,8 @@ _KINDS = {"signed": "i", "unsigned": "u", "float": "f", "boolean": "b", "UTF": "
 def bfloat16() -> np.dtype[Any]:
     import ml_dtypes  # which is slow to import
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def parameters_of(function: ir.Function, program: str, metadata: Metadata) -> list[ir.Parameter]:

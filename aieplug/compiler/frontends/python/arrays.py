@@ -50,8 +50,8 @@ class Array:
             stride = prod(self.shape[axis + 1 :]) * self.dtype.itemsize
             step = builder.binary("mul", value, stride, ["nsw"])
             offset = builder.binary("add", offset, step, ["nsw"])
-            is_sampled = offsets is not None and index.samples is not None
-            offsets = offsets + stride * index.samples if is_sampled else None
+            samples = index.samples
+            offsets = None if offsets is None or samples is None else offsets + stride * samples
         pointer = builder.ptradd(self.pointer, offset, ["inbounds"])
         return replace(self, pointer=pointer, shape=self.shape[len(indices) :], offsets=offsets)
 

@@ -99,7 +99,7 @@ def _global_id(context: Context, dimension: Any = 0) -> Number:
 
 
 def _event(context: Context, number: Any) -> None:
-    if number not in (0, 1):
+    if not isinstance(number, int) or number not in (0, 1):
         raise Refusal("a core has two events: write event(0) or event(1)")
     context.builder.call(f"{intrinsics.EVENT}.{int(number)}", ir.VOID)
 
@@ -308,7 +308,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.invert: partial(_unary, "invert"),
     np.minimum: partial(_numpy_extreme, "min"),
     np.maximum: partial(_numpy_extreme, "max"),
-    np.round: lambda context, x: _float_function("rint", context, x) if x.is_float else x,
+    np.round: lambda context, x: _float_function("rint", context, x) if number(x).is_float else x,
     np.where: _where,
     math.sqrt: lambda c, x: replace(_float_function("sqrt", c, _python_float(c, x)), weak=True),
     min: partial(_extreme, "min"),

@@ -35,6 +35,7 @@ _INSTEAD: dict[type[ast.AST], str] = {
     ast.Lambda: "define the helper outside the kernel, and call it here",
     ast.Starred: "write the values out one by one",
 }
+_GROWING = (operator.pow, pow, operator.lshift)
 _LIBRARIES = ("builtins", "math", "numpy", "ml_dtypes", "_operator", "itertools")
 
 
@@ -59,13 +60,20 @@ def _is_helper(function: Any) -> bool:
 
 def evaluated(function: Any, *arguments: Any, **keywords: Any) -> Any:
     """Let Python work something out now."""
-    is_huge = function in (operator.pow, pow, operator.lshift) and isinstance(arguments[-1], int)
-    if is_huge and arguments[-1] > 4096:
+    exponent = arguments[1] if function in _GROWING and len(arguments) == 2 else 0
+    if isinstance(exponent, int) and exponent > 4096:
         raise Refusal("this number is too large for a tile")
     try:
         with np.errstate(all="ignore"):
             return function(*arguments, **keywords)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        MemoryError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise Refusal(f"{type(error).__name__}: {error}") from None
 
 
@@ -89,6 +97,8 @@ class Expressions:
             yield
         except Refusal as refusal:
             raise refusal if self.ours else self.source.error(node, refusal) from None
+        except RecursionError:
+            raise Refusal("this nests too deeply: split it into several statements") from None
         finally:
             self.builder.line = before
 

@@ -31,7 +31,7 @@ def binary(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
         x, y = numbers.convert(builder, a, dtype), numbers.convert(builder, b, dtype)
         return Number(builder.binary(_FLOAT[name], x, y), dtype, weak)
     if dtype == BOOL and name in (("and_", "or_", "xor") if weak else _BOOLEAN):
-        value = builder.binary(_BOOLEAN[name], a.value, b.value)
+        value: ir.Value = builder.binary(_BOOLEAN[name], a.value, b.value)
         samples = _sampled(getattr(operator, name), a, b)
         return Number(value, BOOL, weak, bounds=(0, 1), samples=samples)
     if weak:

@@ -215,7 +215,8 @@ class Translator(Expressions):
             context.variables[counter] = Number(turn, INT32, True)
             return context.fork(self.call(operator.lt, context.variables[counter], count))
 
-        before, context.variables[counter] = context.reached, 0
+        before = context.reached
+        context.variables[counter] = Number(ir.Constant(ir.I32, 0), INT32, True)
         starts, skipped = context.fork(self.call(operator.gt, count, 0))
         context.depth += 1
         finished, breaks = (
