@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from .engine.timed_records import Activity, Banks, Meter, State
 
 if TYPE_CHECKING:
     from .partition import Partition
+
+
+def _numbers(array: Any, count: int) -> Numbers:
+    return np.frombuffer(array, np.int64, count)
 
 
 class Meters:
@@ -97,8 +101,7 @@ class Meters:
 
     def _counters(self, processor: Processor, core: Core) -> tuple[Numbers, Numbers]:
         meter, slots = self._meters[processor], core.reach // 2
-        steps, stalls = np.ctypeslib.as_array(meter.steps), np.ctypeslib.as_array(meter.stalls)
-        return steps[: slots + 1], stalls[: slots * STALL_STATES]
+        return _numbers(meter.steps, slots + 1), _numbers(meter.stalls, slots * STALL_STATES)
 
     def take_programs(self, processor: Processor, core: Core) -> list[ProgramCounts]:
         self._gathered.pop(processor, None)

@@ -28,6 +28,9 @@ class Copies:
     role: str = ""  # in the last run
     mapped: bool = False
     awaits_first_fetch: bool | None = None  # None until a run has used it
+    overwritten: bool = (
+        False  # the last run's results, by a sync of a copy that the host left alone
+    )
 
     @property
     def name(self) -> str:
@@ -43,6 +46,12 @@ class Copies:
                 "whatever the host read from it was stale",
                 self.made_at,
             )
+        elif self.mapped and self.awaits_first_fetch:
+            self.report_overwritten(self.made_at)
+
+    def report_overwritten(self, place: tuple[str, int] | None = None) -> None:
+        if self.overwritten:
+            warn(f"{self.name} was synced to the device instead of from it, so it is stale", place)
 
 
 class Memory:
@@ -102,6 +111,9 @@ class Region:
     def sync(self, to_device: bool) -> None:
         copies, span = self.memory.copies, self.span
         if to_device:
+            unfetched = not np.array_equal(copies.device[span], copies.synced[span])
+            untouched = np.array_equal(copies.host[span], copies.synced[span])
+            copies.overwritten = untouched and (unfetched or copies.overwritten)
             copies.device[span] = copies.synced[span] = copies.host[span]
         else:
             copies.host[span] = copies.synced[span] = copies.device[span]
@@ -110,7 +122,7 @@ class Region:
     def lend(self, role: str) -> None:
         """A run is about to use it."""
         copies = self.memory.copies
-        copies.role = role
+        copies.role, copies.overwritten = role, False
         if copies.awaits_first_fetch is None:
             copies.awaits_first_fetch = True
         if not np.array_equal(copies.host[self.span], copies.synced[self.span]):
@@ -120,4 +132,5 @@ class Region:
         copies = self.memory.copies
         if not np.array_equal(copies.device[self.span], copies.synced[self.span]):
             warn(f"{copies.name} is read without a sync from the device, so the data is stale")
+        copies.report_overwritten()
         return copies.host[self.span].copy()

@@ -5,11 +5,13 @@ Time is the simulated device's, so a program's time-outs hold however slow the h
 
 import atexit
 import math
+import os
 from dataclasses import dataclass, field
 from threading import Condition, Event, Thread
 from weakref import WeakSet
 
 from aieplug.backend import Launch, Options, Session
+from aieplug.drivers.stand_in import CHECKS_VARIABLE
 from aieplug.errors import Error, Hang, NotModelled
 
 from ..backend import Simulator
@@ -90,7 +92,8 @@ class Scheduler:
         image = design.device, design.pdi or work.instructions.elf
         session, self._session = self._session, None  # a driver rebuilds it after a failure
         if session is None or image != self._loaded:
-            session, self._loaded = Simulator().open(design, Options()), image
+            options = Options(checks=bool(os.environ.get(CHECKS_VARIABLE)))
+            session, self._loaded = Simulator().open(design, options), image
 
         def progress(cycles: int) -> None:
             seconds = cycles / design.device.clock_hz

@@ -23,6 +23,7 @@ from .timed_records import (
     State,
     Transfers,
 )
+from .traffic import WORDS_PER_ACCESS_SHIFT
 
 PAIR_SHIFT = 14  # two banks interleave in each 16 KB
 STALL_STATES = State.MEMORY + 1
@@ -30,8 +31,13 @@ _PAGE_BANKS = (1 << BANKS) - 1
 _BUNDLE_MASK = (1 << 32 - BUNDLE_SHIFT) - 1
 
 
-def _bank(fabric: Fabric, address: int) -> int:
-    return (address >> PAIR_SHIFT - 1 & 4 * BANKS - 2) + (address >> 4 + fabric.width_shift & 1)
+def _line_shift(fabric: Fabric) -> int:
+    """Log2 of a bank's width in bytes."""
+    return 2 + WORDS_PER_ACCESS_SHIFT + fabric.width_shift
+
+
+def _bank(address: int, line_shift: int) -> int:
+    return (address >> PAIR_SHIFT - 1 & PAGES * BANKS - 2) + (address >> line_shift & 1)
 
 
 def _page_of(banks: int) -> int:
@@ -48,6 +54,7 @@ def _follow(rival: Rival, transfers: Transfers, time: int) -> int:
     if found.start != rival.transfer.start:
         rival.served = 0
         rival.seen = found.start
+        rival.due = found.start
     rival.number = number
     copy_bytes(address_of(rival.transfer), address_of(found), size_of(found))
     rival.reach = 0
@@ -65,6 +72,7 @@ def _review(meter: Meter, time: int) -> None:
     meter.review = UNBOUNDED << 16
     meter.contested = 0
     meter.shared = 0
+    meter.rivals = None
     for index in range(PAGES):
         page = meter.pages[index]
         banks = page.banks
@@ -75,7 +83,12 @@ def _review(meter: Meter, time: int) -> None:
                     rival = page.rivals[number]
                     meter.review = min(meter.review, _follow(rival, banks.channels[number], time))
                     rival.reach <<= BANKS * index
-                    meter.contested |= rival.reach
+                    if rival.reach:
+                        meter.contested |= rival.reach
+                        rival.banks = banks
+                        rival.shift = BANKS * index
+                        rival.next = meter.rivals
+                        meter.rivals = rival
 
 
 def _touch(meter: Meter, wanted: int) -> None:
@@ -94,7 +107,7 @@ def _note_conflicts(fabric: Fabric, banks: Banks, conflicts: int, time: int) -> 
             pulse(fabric, banks.conflicts[bank], time)
 
 
-def _contend(fabric: Fabric, rival: Rival, banks: Banks, wanted: int, time: int) -> int:
+def _contend(fabric: Fabric, rival: Rival, wanted: int, time: int) -> int:
     """Which of a memory's `wanted` banks the channel takes in this cycle."""
     transfer = rival.transfer
     elapsed = time - transfer.start
@@ -103,29 +116,27 @@ def _contend(fabric: Fabric, rival: Rival, banks: Banks, wanted: int, time: int)
     rival.seen = time + 1
     rival.served = served
     waited = elapsed - (served << transfer.pace)
+    rival.due = time - waited
     if waited < 0:
         return 0
-    taken = wanted & 1 << _bank(fabric, transfer.address + served * transfer.stride) % BANKS
+    address = transfer.address + served * transfer.stride
+    taken = wanted & 1 << _bank(address, _line_shift(fabric)) % BANKS
     if taken and fabric.traces_conflicts:
-        _note_conflicts(fabric, banks, taken, time)
+        _note_conflicts(fabric, rival.banks, taken, time)
     if taken and waited < timing.DMA_LOSSES:
         return 0
     rival.served += 1
+    rival.due += 1 << transfer.pace
     return taken
 
 
 def _lost_to_channels(fabric: Fabric, meter: Meter, wanted: int, time: int) -> int:
     lost = 0
-    near = wanted & meter.contested
-    while near:
-        index = _page_of(near)
-        near &= -1 ^ _PAGE_BANKS << BANKS * index
-        page = meter.pages[index]
-        own = wanted >> BANKS * index & _PAGE_BANKS
-        for number in range(TILE_CHANNELS):
-            if page.rivals[number].reach & wanted:
-                taken = _contend(fabric, page.rivals[number], cast(Banks, page.banks), own, time)
-                lost |= taken << BANKS * index
+    rival = meter.rivals
+    while rival is not None:
+        if time >= rival.due and rival.reach & wanted:
+            lost |= _contend(fabric, rival, wanted >> rival.shift, time) << rival.shift
+        rival = rival.next
     return lost
 
 
@@ -163,54 +174,69 @@ def _issue(fabric: Fabric, core: Processor, slot: int, kinds: int, time: int) ->
             pulse(fabric, core.activity.pulses[kind], time)
 
 
+def _serve_bundle(
+    fabric: Fabric, core: Processor, slot: int, once: int, twice: int, thrice: int, time: int
+) -> int:
+    """Its stalls. It wants some banks at least once, some at least twice, and some thrice."""
+    meter = core.meter
+    if once & meter.touched != once:
+        _touch(meter, once)
+        meter.review = 0
+    stalls = 0
+    while True:
+        if time + stalls >= meter.review:
+            _review(meter, time + stalls)
+        rivalled = _lost_to_cores(meter, once & meter.shared, time + stalls)
+        lost = rivalled | _lost_to_channels(fabric, meter, once, time + stalls)
+        once = lost | twice
+        if once == 0:
+            return stalls
+        _stall(fabric, core, slot, twice | rivalled, time + stalls)
+        twice = twice & lost | thrice
+        thrice &= lost
+        stalls += 1
+
+
 def settle(fabric: Fabric, core: Processor) -> int:
     """Add the stalls of the logged bundles to the core's clock, and return them."""
     meter = core.meter
     if not meter.unsettled:
         return 0
     meter.unsettled = False
+    meter.review = 0
     entry = address_of(meter.log)
     end = core.state.meter.cursor
     first = meter.first_bundle
     origin = meter.origin
+    line_shift = _line_shift(fabric)
+    # Before `review`, a bundle cannot stall if it wants only `free` banks, each once.
     review = 0
-    stalls = 0
+    free = 0
     while entry < end:
-        bundle = load_word(entry) >> BUNDLE_SHIFT
-        slot = load_word(entry) >> SLOT_SHIFT & SLOTS - 1
-        time = origin + (bundle - first & _BUNDLE_MASK) + stalls
-        once = 0  # the banks that are wanted at least so often
+        tag = load_word(entry)
+        time = origin + ((tag >> BUNDLE_SHIFT) - first & _BUNDLE_MASK)
+        once = 0
         twice = 0
         thrice = 0
-        while entry < end and load_word(entry) >> BUNDLE_SHIFT == bundle:
-            kind = load_word(entry) & (1 << SLOT_SHIFT) - 1
+        following = tag
+        while following ^ tag < 1 << BUNDLE_SHIFT:
+            kind = following & (1 << SLOT_SHIFT) - 1
             address = load_word(entry + 4)
-            entry += ENTRY_BYTES
             if kind == Entry.ISSUE:
-                _issue(fabric, core, slot, address, time)
+                _issue(fabric, core, tag >> SLOT_SHIFT & SLOTS - 1, address, time)
             else:
-                wanted = 1 + 2 * kind << (_bank(fabric, address) & -1 - kind)
+                wanted = 1 + 2 * kind << (_bank(address, line_shift) & -1 - kind)
                 thrice |= twice & wanted
                 twice |= once & wanted
                 once |= wanted
-        if once & meter.touched != once:
-            _touch(meter, once)
-            review = 0
-        while once:
-            if time >= review:
-                _review(meter, time)
-                review = meter.review
-            rivalled = _lost_to_cores(meter, once & meter.shared, time)
-            lost = rivalled
-            if once & meter.contested:
-                lost |= _lost_to_channels(fabric, meter, once, time)
-            once = lost | twice
-            if once:
-                _stall(fabric, core, slot, twice | rivalled, time)
-                twice = twice & lost | thrice
-                thrice &= lost
-                stalls += 1
-                time += 1
+            entry += ENTRY_BYTES
+            following = load_word(entry) if entry < end else UNBOUNDED
+        if twice | once ^ once & free or time >= review:
+            slot = tag >> SLOT_SHIFT & SLOTS - 1
+            origin += _serve_bundle(fabric, core, slot, once, twice, thrice, time)
+            review = meter.review
+            free = meter.touched ^ meter.touched & (meter.shared | meter.contested)
+    stalls = origin - meter.origin
     core.clock += stalls
     core.activity.totals[State.MEMORY] += stalls
     return stalls

@@ -181,7 +181,11 @@ class Rival(Record):
     number: int  # of the transfer that is under way or next
     transfer: Transfer
     reach: int  # the banks that it touches while it is under way, as in `Meter.contested`
+    banks: Ref[Banks]
+    shift: int  # of those banks, in such a set
+    next: Ref["Rival | None"]
     served: int  # accesses
+    due: int  # the cycle before which it wants no other
     seen: int  # the first cycle that `served` does not cover
 
 
@@ -202,6 +206,7 @@ class Meter(Record):
     touched: int  # by this core
     shared: int  # with another
     contested: int  # by a transfer
+    rivals: Ref["Rival | None"]  # whose transfers those are
     review: int  # the cycle at which that may change
     pc_recorder: Ref["Recorder | None"]
     pages: Annotated[Array[Page], 4]
