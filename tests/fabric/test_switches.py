@@ -68,7 +68,7 @@ def test_a_sender_waits_for_a_route_made_later():
     image, out = Image(), zeros(100)
     feed(image, 100)
     late = loopback()
-    image.stream.commands += late.commands
+    image.stream.commands += late.configuration()
     collect(image, 100)
     run(image, words(100), out)
     assert np.array_equal(out, words(100))
@@ -76,7 +76,7 @@ def test_a_sender_waits_for_a_route_made_later():
 
 def test_the_shim_multiplexer_must_select_the_dma():
     image = loopback()
-    image.write(SHIM, registers.SHIM_MUX_OFFSET, 0)
+    image.stream.write(SHIM, registers.SHIM_MUX_OFFSET, 0)
     feed(image, 4)
     collect(image, 4)
     with pytest.raises(aieplug.Hang, match="sends on a stream that leads nowhere"):
