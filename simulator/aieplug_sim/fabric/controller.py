@@ -41,6 +41,7 @@ class Controller:
         self._awaited: Channel | None = None
         self._waiting_for = ""
         self._loaded_pdi: int | None = None
+        self._skipped_load = ""
         self._embedded: dict[Embedded, tuple[int, NDArray[np.uint32]]] = {}  # buffer number, copy
 
     def configure(self, commands: Iterable[Command]) -> None:
@@ -49,6 +50,7 @@ class Controller:
 
     def run(self, commands: Iterable[Command]) -> int:
         """Returns the cycles that the commands took."""
+        self._skipped_load = ""
         return self._execute(commands, timed=True)
 
     def _execute(self, commands: Iterable[Command], timed: bool) -> int:
@@ -94,6 +96,13 @@ class Controller:
             self._tiles.reset()
             for each in command.configuration:
                 self._apply(each)
+        else:
+            self._skipped_load = (
+                f"the firmware skips the load of PDI {command.number}, which it loaded last, so the"
+                " array is not reset; load another PDI in between, or call runner.reset()"
+            )
+            if not command.configuration:  # an empty PDI has no purpose but the reset
+                self._machine.partition.warn(self._skipped_load)
 
     def _access(self, command: Access) -> None:
         tile, offset = self._tiles.locate(command.address)
@@ -204,6 +213,8 @@ class Controller:
         return Hang(self._explained(headline))
 
     def _explained(self, headline: str) -> str:
+        if self._skipped_load:
+            self._machine.partition.warn(self._skipped_load)
         return self._machine.explain(headline, self._awaited)
 
     # Host buffers
