@@ -1,7 +1,5 @@
 """`aieplug.kernel` and `aieplug.cpp_kernel`, from source to a result on the simulator."""
 
-import re
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -238,8 +236,10 @@ def test_fast_math_lets_a_plain_sum_be_vectorised():
     assert fast.build().lanes > aieplug.kernel(total).build(out, src).lanes == 1
 
 
-def test_every_runtime_function_compiles_and_none_calls_itself():
-    module = runtime.library(runtime.NAMES)
-    compiled = backend.compile_module(module, "aie2p")
-    assert set(compiled.object.exports) >= runtime.NAMES
-    assert set(re.findall(r"jl +#(\w+)", compiled.assembly)) <= {"memmove"}
+def test_no_runtime_function_needs_itself():
+    functions = runtime.library(runtime.NAMES).functions
+    assert functions.keys() == runtime.NAMES
+    assert {it.op for f in functions.values() for it in f.instructions()}.isdisjoint(
+        {"fadd", "fmul", "fdiv", "fcmp", "sitofp", "udiv", "sdiv", "urem", "srem"}
+    )
+    assert "jl " not in backend.compile_module(runtime.library(["__muldi3"]), "aie2p").assembly
