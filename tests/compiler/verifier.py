@@ -152,15 +152,27 @@ class Listing:
             for read in (read for each in work for read in each.reads):
                 for name in _parts(read.register):
                     readers[index].setdefault(name, []).append(read)
-        for index, work in enumerate(self.work):
-            writes = [
-                (name, x) for each in work for x in each.writes for name in _parts(x.register)
+        writers = [
+            [
+                (name, write)
+                for each in work
+                for write in each.writes
+                for name in _parts(write.register)
             ]
-            for distance, other in self.later(index) if writes else ():
-                for name, write in writes:
+            for work in self.work
+        ]
+        for index, writes in enumerate(writers):
+            later = list(self.later(index)) if writes else []
+            near = [(at - index, at) for at in range(max(0, index - REACH), index)] + later
+            for name, write in writes:
+                landings = (
+                    at + x.stage for at, other in near for own, x in writers[other] if own == name
+                )
+                replaced = min((each for each in landings if each > write.stage), default=99)
+                for distance, other in later:
                     for read in readers[other].get(name, ()):
                         bypass = write.bypass is not None and write.bypass == read.bypass
-                        if distance > max(0, write.stage - read.stage - bypass):
+                        if distance and write.stage - bypass < distance + read.stage <= replaced:
                             key = (_file(name), write.stage, read.stage, bypass)
                             closest[key] = min(distance, closest.get(key, distance))
         return closest

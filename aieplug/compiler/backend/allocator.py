@@ -1,7 +1,7 @@
 """Gives every variable a register, spilling until they fit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import or_
 
@@ -11,18 +11,20 @@ from aieplug.compiler.backend.spiller import Spiller
 from aieplug.compiler.backend.target import Target
 from aieplug.compiler.errors import CompileError
 
-# Lifetimes that share a register should be this many points apart, so that they can be reordered.
-_MARGINS = (63, 15, 3)
+_FAR = 128  # points: lifetimes this far apart seldom hinder each other's scheduling
 
 
 def allocate(function: Function) -> None:
     while True:
-        problem = _Problem(function)
-        names, homeless = problem.colour(problem.by_worth, _MARGINS)
-        if homeless:
-            names, homeless = problem.colour(problem.by_start, ())
-        if homeless:
-            names, homeless = problem.colour(problem.by_worth, ())
+        problem, names, homeless = _Problem(function), dict[Var, str](), list[Var]()
+        plans = [(problem.by_start, True), (problem.by_start, False), (problem.by_worth, False)]
+        for variables in problem.files.values():
+            for rank, spread in plans:
+                found, left = problem.colour(variables, rank, spread)
+                if not left:
+                    break
+            names |= found
+            homeless += left
         if not homeless:
             break
         problem.spill(homeless)
@@ -49,6 +51,9 @@ class _Problem:
         self._life, self._spiller = Liveness(function), Spiller(function)
         self._masks = {var: self._life.masks(var) for var in self._life.weights}
         self._whole = {var: reduce(or_, masks) for var, masks in self._masks.items()}
+        self.files: defaultdict[str, list[Var]] = defaultdict(list)
+        for var in self._masks:
+            self.files[var.file].append(var)
         self._partners: defaultdict[Var, list[Var]] = defaultdict(list)
         for op in function.ops():
             if op.is_copy:
@@ -64,35 +69,33 @@ class _Problem:
         return (self._whole[var] & -self._whole[var]).bit_length()
 
     def colour(
-        self, rank: Callable[[Var], float], margins: Iterable[int]
+        self, variables: list[Var], rank: Callable[[Var], float], spread: bool
     ) -> tuple[dict[Var, str], list[Var]]:
-        """The registers, and the variables that found none."""
+        """The registers, and the variables that found none. `spread` delays each one's reuse."""
         target, names, homeless = self._target, dict[Var, str](), []
         busy: defaultdict[str, int] = defaultdict(int)
         used: set[str] = set()
         for var in sorted(
-            self._masks, key=lambda x: (not x.pinned, x.spillable, len(x.allowed) > 4, rank(x))
+            variables, key=lambda x: (not x.pinned, x.spillable and not spread, rank(x))
         ):
-            masks = self._masks[var]
             free = [name for name in target.in_order(var.allowed) if self._is_free(var, name, busy)]
             if not free:
                 homeless.append(var)
                 continue
-            cheap = [
-                name for name in free if name in used or not target.is_preserved(name)
-            ] or free[:1]
-            hinted = (names.get(each) for each in self._partners[var])
-            roomy = (
-                name
-                for margin in margins
-                for wide in [_widen(self._whole[var], margin)]
-                for name in cheap
-                if not any(busy[unit] & wide for unit in target.units[name])
+            hinted = [
+                name for each in self._partners[var] if (name := names.get(each)) and name in free
+            ]
+            cheap = (
+                hinted
+                or [name for name in free if name in used or not target.is_preserved(name)]
+                or free[:1]
             )
-            name = next((each for each in hinted if each in free), None) or next(roomy, cheap[0])
+            start = int(self.by_start(var))
+            window = (1 << start) - (1 << max(0, start - _FAR)) if spread else 0
+            name = min(cheap, key=lambda x: max(busy[unit] & window for unit in target.units[x]))
             names[var] = name
             used.add(name)
-            for unit, mask in zip(target.units[name], masks, strict=True):
+            for unit, mask in zip(target.units[name], self._masks[var], strict=True):
                 busy[unit] |= mask
         return names, homeless
 
@@ -134,9 +137,3 @@ class _Problem:
         raise CompileError(
             f"{self._function.name} needs more {needy.whole.kind} registers than exist"
         )
-
-
-def _widen(mask: int, margin: int) -> int:
-    for power in range(margin.bit_length()):
-        mask |= mask << (1 << power) | mask >> (1 << power)
-    return mask

@@ -8,13 +8,6 @@ from aieplug.compiler.backend.machine import Block, Function, Kind, Op, Slot, Va
 from aieplug.compiler.backend.moves import VECTOR_BITS
 from aieplug.compiler.backend.spiller import Spiller
 
-_FILES = {"L": "R", "W": "X", "Y": "X", "AM": "CM", "BM": "CM", "DM": "CM"}
-
-
-def file_of(var: Var) -> str:
-    """The same for all kinds of register that overlap."""
-    return _FILES.get(kind := var.whole.kind, kind)
-
 
 class LoopBody:
     """The block itself is left as it was, for the plain loop."""
@@ -22,7 +15,8 @@ class LoopBody:
     def __init__(self, function: Function, block: Block) -> None:
         self.target, life = function.target, Liveness(function)
         self._entering = life.on_entry[block]
-        self._leaving = life.on_entry[block.successors[1]]
+        outside = self._entering | life.on_entry[block.successors[1]]
+        self._outside = {var for var in life.weights if not outside.isdisjoint(var.whole.cells)}
         self._spiller = Spiller(function)
         self.passing = [var for var in life.weights if var.pinned and self.lasts(var)]
         self.saved: dict[Var, Slot] = {}  # invariants that it loads
@@ -46,7 +40,7 @@ class LoopBody:
 
     def lasts(self, var: Var) -> bool:
         """Whether it matters outside one iteration."""
-        return self.enters(var) or not self._leaving.isdisjoint(var.whole.cells)
+        return var in self._outside
 
     def _with_late_loads(self, ops: list[Op]) -> list[Op]:
         """Moves what needs no value of this iteration down to where its result is wanted."""
@@ -63,7 +57,7 @@ class LoopBody:
     def crowded_file(self) -> str | None:
         """One that is too small even for one iteration at a time."""
         kinds, units = self.target.kinds, self.target.units
-        files = {var: file_of(var) for var in self.variables}
+        files = {var: var.file for var in self.variables}
         room = {file: sum(len(units[name]) for name in kinds[file]) for file in set(files.values())}
         for var in filter(self.lasts, self.variables):
             room[files[var]] -= var.size
@@ -85,7 +79,7 @@ class LoopBody:
 
     def evict_invariant(self, file: str) -> bool:
         uses = Counter(reg.var for op in self.ops for reg in op.uses())
-        candidates = [x for x in self.lasting if x not in self.written and file_of(x) == file]
+        candidates = [x for x in self.lasting if x not in self.written and x.file == file]
         if not candidates:
             return False
         var, spiller = min(candidates, key=uses.__getitem__), self._spiller
@@ -94,6 +88,7 @@ class LoopBody:
             self._set(spiller.rewrite(self.ops, {var: None}))
         elif var.whole.bits >= VECTOR_BITS and origin and self._beats_loading(origin):
             self._entering |= {cell for reg in origin.uses() for cell in reg.cells}
+            self._outside |= {reg.var for reg in origin.uses()}
             self._set(spiller.rewrite(self.ops, {var: None}, deep=False))
         else:
             self.saved[var] = spiller.new_slot(var)
@@ -109,9 +104,7 @@ class LoopBody:
         return bound[origin.shape(self.target).options[0].form.slot] <= bound["lda"]
 
     def evict_local(self, file: str) -> bool:
-        places: dict[Var, list[int]] = {
-            x: [] for x in self.local if x.spillable and file_of(x) == file
-        }
+        places: dict[Var, list[int]] = {x: [] for x in self.local if x.spillable and x.file == file}
         for index, op in enumerate(self.ops):
             for reg in (*op.uses(), *op.definitions()):
                 places.get(reg.var, []).append(index)

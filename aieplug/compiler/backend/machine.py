@@ -14,6 +14,8 @@ from aieplug.compiler.errors import CompileError
 if TYPE_CHECKING:
     from aieplug.compiler.backend.timeline import Timeline
 
+_FILES = {"L": "R", "W": "X", "Y": "X"} | dict.fromkeys(("AM", "BM", "DM"), "CM")
+_FILES |= dict.fromkeys(("M", "DN", "DJ", "DC", "D3"), "D2")
 _cell_numbers = count(0, 8)  # no register has more parts
 
 Cell = int | str  # an indivisible part of a variable, or of a register
@@ -37,6 +39,11 @@ class Var:
     @property
     def whole(self) -> "Reg":
         return Reg(self, 0, self.size)
+
+    @property
+    def file(self) -> str:
+        """The same for all kinds of register that overlap."""
+        return _FILES.get(kind := self.target.kind(self.allowed), kind)
 
     @property
     def pinned(self) -> str | None:

@@ -48,21 +48,7 @@ class ModuloScheduler:
             self._feeds[edge.source] = True
         self._flow = self._longest_paths(flow, 0, 1)
         self._demand = Counter(bit for each in self._options for bit in _certain_claims(each))
-        self.floor = self._resource_floor()
-        self.critical_path = int(max(self._earliest[i] + x.shape.span for i, x in enumerate(nodes)))
-
-    def _resource_floor(self) -> int:
-        choices = Counter(_union(each) for each in self._options)
-        crowding = (
-            -(
-                -sum(count for own, count in choices.items() if not own & ~group)
-                // group.bit_count()
-            )
-            for group in range(1, _SLOT_BITS + 1)
-        )
-        shared = Counter(bit for each in self._options for bit in _weak_claims(each[0]))
-        beside = (self._demand[bit] + 1 for bit in shared if self._demand[bit])
-        return max(*crowding, *self._demand.values(), *beside)
+        self.floor = resource_floor(nodes)
 
     def _longest_paths(self, edges: Sequence[Edge], ii: int, copies: int) -> Matrix:
         count = len(self.nodes)
@@ -154,6 +140,19 @@ class ModuloScheduler:
             return chain(range(best, max(low - 1, best - ii), -1), range(best + 1, high + 1))
         best = max(low, min(high, int((needed + self._flow[:, index])[known].max())))
         return chain(range(best, min(high + 1, best + ii)), range(best - 1, low - 1, -1))
+
+
+def resource_floor(nodes: Sequence[Node]) -> int:
+    """The II below which some slot, set of slots, port or bank has too much to do."""
+    options = _with_banks(nodes)
+    demand = Counter(bit for each in options for bit in _certain_claims(each))
+    choices = Counter(map(_union, options))
+    crowding = (
+        -(-sum(count for own, count in choices.items() if not own & ~group) // group.bit_count())
+        for group in range(1, _SLOT_BITS + 1)
+    )
+    shared = {bit for each in options for bit in _weak_claims(each[0])}
+    return max(*crowding, *demand.values(), *(demand[bit] + 1 for bit in shared))
 
 
 def _slots(option: Option) -> int:

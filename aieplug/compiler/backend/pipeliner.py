@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from aieplug.compiler.backend.allocator import assign
 from aieplug.compiler.backend.dependences import Node
-from aieplug.compiler.backend.loop_body import LoopBody, file_of
+from aieplug.compiler.backend.loop_body import LoopBody
 from aieplug.compiler.backend.machine import Cell, Op
-from aieplug.compiler.backend.modulo import ModuloScheduler, Schedule
+from aieplug.compiler.backend.modulo import ModuloScheduler, Schedule, resource_floor
 from aieplug.compiler.backend.rotation import Assignment, Shortage, after_scheduling, in_turn
 
-_MOST_OPS = 600
+# Beyond these, a prologue and an epilogue cost more program memory and time than they are worth.
+_MOST_OPS = 360
+_MOST_II = 160
+_TOO_LONG = "its body is too long"
 _MOST_BUNDLES = 96  # of a body that is unrolled for its lifetimes' sake
 _MOST_COPIES = 4
 _EFFORT = 400  # instructions placed for each II, over all attempts
@@ -36,17 +39,18 @@ class Unsuitable(Exception):
 
 def find_pipeline(body: LoopBody) -> Pipeline:
     if not 0 < len(body.ops) <= _MOST_OPS:
-        raise Unsuitable("its body is too long" if body.ops else "its body is empty")
-    floor, search = _scheduler(body, body.ops).floor, _Search(body)
+        raise Unsuitable(_TOO_LONG if body.ops else "its body is empty")
+    floor, search = resource_floor([Node(op, body.target) for op in body.ops]), _Search(body)
     ii = first = search.least_ii()
-    while ii <= first + 2 * search.free.critical_path + len(body.ops):
+    while ii <= _MOST_II:
         if found := search.schedule(ii):
             return Pipeline(body, *found, floor)
         ii += 1 + (ii - first) // 4 + ii // 32
-        if search.short and body.evict_invariant(search.short):
+        evictions = range(1 + len(body.ops) // 64 if search.short else 0)
+        if sum(body.evict_invariant(search.short) for _ in evictions):
             search = _Search(body)
             ii = max(ii, search.free.floor)
-    raise Unsuitable("no schedule was found")
+    raise Unsuitable(_TOO_LONG)
 
 
 def _scheduler(body: LoopBody, ops: list[Op]) -> ModuloScheduler:
@@ -71,7 +75,7 @@ class _Search:
                 self._dealt = in_turn(body)
                 break
             except Shortage as shortage:
-                self._relieve(file_of(shortage.var))
+                self._relieve(shortage.var.file)
         self.free = _scheduler(body, body.ops)
         self._bound: ModuloScheduler | None = None
         self._attempts = min(12, max(2, _EFFORT // len(body.ops)))
@@ -79,6 +83,8 @@ class _Search:
     def _relieve(self, file: str) -> None:
         if not (self._body.evict_invariant(file) or self._body.evict_local(file)):
             raise Unsuitable(f"it carries more values than there are {file} registers")
+        if len(self._body.ops) > _MOST_OPS:
+            raise Unsuitable(_TOO_LONG)
 
     def least_ii(self) -> int:
         def allows(ii: int) -> bool:
@@ -100,7 +106,7 @@ class _Search:
                 try:
                     return schedule, after_scheduling(self._body, self.free, schedule)
                 except Shortage as shortage:
-                    self.short = file_of(shortage.var)
+                    self.short = shortage.var.file
             if self.short:  # longer lifetimes would not help
                 break
         if not self._bound:
