@@ -1,18 +1,22 @@
 """`aieplug exec`."""
 
+import os
 import runpy
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from aieplug.drivers.stand_in import install
+from aieplug.drivers.stand_in import CHECKS_VARIABLE, install
 from aieplug.errors import UsageError
 
 
-def run_program(script: str, arguments: Sequence[str], is_module: bool, device: str | None) -> None:
+def run_program(
+    script: str, arguments: Sequence[str], is_module: bool, device: str | None, checks: bool
+) -> None:
     sys.argv = [script, *arguments]
     sys.path[0] = str(Path.cwd() if is_module else Path(script).resolve().parent)
     install(device)
+    os.environ[CHECKS_VARIABLE] = "1" if checks else ""
     if not (is_module or Path(script).exists()):
         raise UsageError(f"there is no file {script!r}")
     try:

@@ -13,6 +13,7 @@ from aieplug.errors import UsageError
 
 ENTRY_POINT_GROUP = "aieplug.stand_ins"
 DEVICE_VARIABLE = "AIEPLUG_DEVICE"
+CHECKS_VARIABLE = "AIEPLUG_STAND_IN_CHECKS"  # set, so that child processes see it
 
 T = TypeVar("T")
 

@@ -14,6 +14,7 @@ from aieplug.arch.devices import NPU2
 from aieplug.design.image import Image
 from aieplug_sim.pyxrt import StandInWarning, scheduler
 from tests import samples
+from tests.debugging.programs import Example
 from tests.samples import WORDS
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -86,6 +87,20 @@ def test_a_mapped_output_that_is_never_synced_is_reported_at_its_end(host):
     with pytest.warns(StandInWarning, match=r"bo1.*never synced from the device"):
         del h
         gc.collect()
+
+
+def test_a_sync_in_the_wrong_direction_is_reported(host):
+    h = host()
+    h.kernel(*h.arguments).wait()
+    h.target.sync(TO)  # as a loop does before each run, which is no mistake
+    h.kernel(*h.arguments).wait()
+    assert fetched(h.target) == list(DATA)
+    h.source.write(-DATA, 0)
+    h.source.sync(TO)
+    h.kernel(*h.arguments).wait()
+    h.target.sync(TO)
+    with pytest.warns(StandInWarning, match=r"bo1.*to the device instead of from it"):
+        assert list(h.target.read(SIZE, 0).view(np.int32)) == list(DATA)
 
 
 def test_the_stream_is_read_from_its_buffer_at_each_run(host):
@@ -252,6 +267,14 @@ def test_exec_serves_a_program_its_packages_and_its_children(tmp_path):
         "RyzenAI-npu4",
         "1\n",
     ]
+
+
+def test_exec_checks_kernels_unless_told_not_to(tmp_path):
+    samples.save(Example("padda [p1], #16", "vst wl0, [p1, #0]").image, tmp_path)
+    run = "-m", "aieplug", "run", "design.xclbin", "--insts=insts.bin", "zeros", "--backend=xrt"
+    assert "misaligned vector store" in aieplug_exec(tmp_path, *run).stderr
+    unchecked = aieplug_exec(tmp_path, "--no-checks", *run)
+    assert (unchecked.returncode, unchecked.stderr) == (0, "")
 
 
 def test_exec_shows_a_programs_failure_as_python_does(tmp_path):

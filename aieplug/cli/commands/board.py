@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from aieplug.cli.group import json_option, main
+from aieplug.cli.group import checks_option, json_option, main
 
 
 @main.command("exec", context_settings={"allow_interspersed_args": False})
@@ -13,6 +13,7 @@ from aieplug.cli.group import json_option, main
     type=click.Choice(["npu1", "npu2"], case_sensitive=False),
     help="The NPU to present.  [default: the one that the program's design needs]",
 )
+@checks_option
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module's name, as in python -m.")
 @click.argument("script")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
