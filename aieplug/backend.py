@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from aieplug.profile import Profile
 
 ENTRY_POINT_GROUP = "aieplug.backends"
+BACKEND_VARIABLE = "AIEPLUG_BACKEND"
 SIMULATOR = "sim"
 _NUMBERS = (float, int, Real)  # the first two are quick to test
 
@@ -117,7 +118,7 @@ def checked_timeout(timeout: float | None) -> float | None:
 
 def default_backend(settings: Settings | None = None) -> str:
     """AIEPLUG_BACKEND, else the project's setting, else an attached board, else the simulator."""
-    named = os.environ.get("AIEPLUG_BACKEND") or (settings or load_settings()).backend
+    named = os.environ.get(BACKEND_VARIABLE) or (settings or load_settings()).backend
     return named or next(attached_boards(), SIMULATOR)
 
 

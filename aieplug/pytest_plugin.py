@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 import aieplug
-from aieplug.backend import SIMULATOR, Options, backend_names, default_backend, load_backend
+from aieplug.backend import (
+    BACKEND_VARIABLE,
+    SIMULATOR,
+    Options,
+    backend_names,
+    default_backend,
+    load_backend,
+)
 from aieplug.errors import Error
 from aieplug.result import Result, observers
 from aieplug.settings import cache_folder, load_settings
@@ -59,6 +66,11 @@ def pytest_configure(config: pytest.Config) -> None:
     except Error as error:
         raise pytest.UsageError(str(error)) from None
     config.stash[_BACKENDS] = list(dict.fromkeys(names))
+    if config.getoption("backend") and len(names) == 1:
+        # Otherwise a Runner or a kernel that names no backend would pass on another one.
+        environment = pytest.MonkeyPatch()
+        environment.setenv(BACKEND_VARIABLE, names[0])
+        config.add_cleanup(environment.undo)
     config.stash[_OPTIONS] = Options(settings.device_index)
     config.stash[_RESULTS] = deque(maxlen=_RUNS_SHOWN)
 
@@ -79,10 +91,14 @@ def _argument_names(argnames: str | list[str], *_: object, **__: object) -> list
     return argnames.replace(",", " ").split() if isinstance(argnames, str) else argnames
 
 
-def _backends_of(item: pytest.Item) -> list[str]:
+def _own_backend(item: pytest.Item) -> str | None:
     callspec = getattr(item, "callspec", None)
     named = callspec and callspec.params.get("backend")
-    return [named] if named in backend_names() else item.config.stash[_BACKENDS]
+    return named if named in backend_names() else None
+
+
+def _backends_of(item: pytest.Item) -> list[str]:
+    return [name] if (name := _own_backend(item)) else item.config.stash[_BACKENDS]
 
 
 def _devices(name: str, config: pytest.Config) -> tuple[str, ...]:
@@ -130,7 +146,9 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     results.clear()
     observers.append(results.append)
     try:
-        with _turn_on_board(item):
+        with _turn_on_board(item), pytest.MonkeyPatch.context() as environment:
+            if name := _own_backend(item):
+                environment.setenv(BACKEND_VARIABLE, name)
             return (yield)
     finally:
         observers.remove(results.append)

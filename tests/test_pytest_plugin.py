@@ -85,6 +85,16 @@ def test_all_runs_on_every_backend_and_a_missing_board_fails(project):
     )
 
 
+def test_a_runner_that_names_no_backend_follows_the_option(project):
+    tests = """
+import aieplug
+def test_plain(): assert aieplug.Runner(*FILES).backend == "bench"
+def test_each(backend): assert aieplug.Runner(*FILES).backend == backend
+"""
+    project(tests, "--backend=bench").assert_outcomes(passed=2)
+    project(tests, "--backend=sim,bench", "-k", "each").assert_outcomes(passed=2)
+
+
 def test_the_marker_says_what_is_missing(project):
     tests = """
 @pytest.mark.aie(board=True)
