@@ -56,7 +56,7 @@ def clear_part(
 class HostBuffers:
     """Views of the arrays where their memory is in order, and copies where it is not."""
 
-    __slots__ = ("_copies", "buffers")
+    __slots__ = ("_copies", "buffers", "warnings")
 
     def __init__(self, arrays: Sequence[object], uses: Sequence[BufferUse]) -> None:
         self._copies: dict[int, tuple[NDArray[Any], NDArray[Any], bytes]] = {}
@@ -65,6 +65,7 @@ class HostBuffers:
             raise UsageError(
                 f"too few buffers: the design uses {len(uses)}, and {len(arrays)} were given"
             )
+        self.warnings: list[str] = []
         for index, (buffer, use) in enumerate(zip(self.buffers, uses, strict=False)):
             if len(buffer) < use.size:
                 raise UsageError(
@@ -73,6 +74,16 @@ class HostBuffers:
                 )
             if use.written and not buffer.flags.writeable:
                 raise UsageError(f"buffer {index} is read-only, but the design writes to it")
+            if 0 < 2 * use.capacity <= len(buffer):
+                self._doubt_type(index, arrays[index], use)
+
+    def _doubt_type(self, index: int, array: Any, use: BufferUse) -> None:
+        """NumPy's default types are wider than a design's, and give nonsense without an error."""
+        if array.dtype.type in (np.int64, np.float64):
+            self.warnings.append(
+                f"buffer {index} is {array.dtype.name}, and the design moves only {use.capacity} "
+                f"of its {array.nbytes} bytes; it probably needs a narrower type"
+            )
 
     def _flatten(self, index: int, given: object) -> NDArray[np.uint8]:
         if not isinstance(given, np.ndarray):

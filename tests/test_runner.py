@@ -266,3 +266,11 @@ def test_a_starved_design_hangs_and_a_spinning_one_times_out():
 def test_imports_stay_light(statement, absent):
     command = [sys.executable, "-c", f"{statement}; import sys; print(*sys.modules)"]
     assert not absent & set(subprocess.check_output(command, text=True).split())
+
+
+def test_numpys_default_type_gets_a_warning_where_it_cannot_be_meant():
+    with open_runner(samples.loopback(), "sim") as runner:
+        out = np.zeros(2 * WORDS, np.int32)
+        assert not runner.run(np.arange(WORDS // 2, dtype=np.int64), out).warnings
+        (warning,) = runner.run(np.arange(WORDS, dtype=np.int64), out).warnings
+    assert "buffer 0 is int64" in warning
