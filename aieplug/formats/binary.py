@@ -28,6 +28,8 @@ def reading(source: Source) -> Iterator[bytes]:
             data = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    except ValueError:
+        raise UsageError(f"{name!r} cannot be a file's name") from None
     if not data:
         raise FormatError(f"{name}: the file is empty")
     if len(data) > _LARGEST_FILE:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from aieplug.errors import FormatError, NotModelled, UsageError
 from aieplug.formats.binary import checksum, part, read_words, to_bytes, to_words
-from aieplug.formats.commands import BlockWrite, Command, MaskPoll, MaskWrite, Write
+from aieplug.formats.commands import BlockWrite, Command, MaskPoll, MaskWrite, Unmodelled, Write
 
 _HEADER_WORDS = 5
 _MAGIC, _OLD_MAGIC = 0x004F4443, 0x584C4E58
@@ -85,8 +85,10 @@ def _commands(words: Sequence[int]) -> Iterator[Command]:
         if opcode == _BLOCK_WRITE:
             high, low = _take(payload, 0, 2)
             yield BlockWrite(high << 32 | low, to_bytes(payload[2:]))
-        elif opcode not in (_NOP, _MARKER):
+        elif opcode in _REGISTER_OPERATIONS:
             yield _register_command(opcode, payload)
+        elif opcode not in (_NOP, _MARKER):
+            yield Unmodelled(f"CDO command {opcode:#x}")
 
 
 def _register_operation(opcode: int) -> tuple[type[Write | MaskWrite | MaskPoll], int, int]:

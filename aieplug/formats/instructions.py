@@ -40,7 +40,9 @@ def read_instructions(data: bytes) -> Instructions:
         return Instructions(data, format, transaction.transaction_device(words), commands)
     if sequence.is_sequence(words):
         return Instructions(data, SEQUENCE, NPU1, sequence.read_sequence(to_words(data)))
-    raise FormatError(f"{_NOT_A_STREAM}: no known format begins with {words[0]:#010x}")
+    raise FormatError(
+        f"{_NOT_A_STREAM}, in binary or UTF-8 text: no known format begins with {words[0]:#010x}"
+    )
 
 
 def _parse_text(data: bytes) -> list[int]:
@@ -55,10 +57,13 @@ def _parse_text(data: bytes) -> list[int]:
                 raise FormatError(
                     f"{_NOT_A_STREAM}: line {number} has {word[:20]!r}, not a 32-bit hex word"
                 )
-            words.append(int(word, 16))
+            words.append(word)
     if not words:
         raise FormatError(f"{_NOT_A_STREAM}: it has no words")
-    return words
+    widths = {len(word) for word in words[:-1]}
+    if len(widths) == 1 and len(words[-1]) < min(widths) and data.endswith(words[-1].encode()):
+        raise FormatError(f"truncated: the text ends inside its last word, at {words[-1]!r}")
+    return [int(word, 16) for word in words]
 
 
 def write_instructions(

@@ -86,8 +86,25 @@ def test_each_load_gives_the_core_its_program():
 def test_the_pdi_loaded_last_is_not_loaded_again():
     with open_streams(loaded(storing(20), 1)) as runner:
         runner.run(zeros(2))
-        with pytest.raises(aieplug.Hang):
+        with pytest.raises(aieplug.Hang, match="skips the load of PDI 1"):
             runner.run(zeros(2))
+
+
+def test_a_reset_by_an_empty_pdi_that_is_skipped_gets_a_warning():
+    with open_streams([LoadPdi(1, ())]) as runner:
+        assert not runner.run().warnings
+        (warning,) = runner.run().warnings
+    assert "skips the load of PDI 1" in warning
+
+
+def test_a_stream_that_has_lost_its_wait_gets_a_warning():
+    image = loopback()
+    feed(image, 10**6)
+    collect(image, 10**6)
+    assert not run(image, words(10**6), zeros(10**6)).warnings
+    image.stream.commands.pop()
+    (warning,) = run(image, words(10**6), zeros(10**6)).warnings
+    assert "outputs may be incomplete" in warning
 
 
 def test_memory_outlasts_a_load_but_locks_routes_and_stale_words_do_not():

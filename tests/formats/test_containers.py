@@ -7,10 +7,10 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aieplug import Error, FormatError, NotModelled, UsageError
+from aieplug import Error, FormatError, UsageError
 from aieplug.formats.buffers import buffer_uses
 from aieplug.formats.cdo import read_cdo, read_grouped_cdo, write_cdo
-from aieplug.formats.commands import BlockWrite, MaskPoll, MaskWrite, Write
+from aieplug.formats.commands import BlockWrite, MaskPoll, MaskWrite, Unmodelled, Write
 from aieplug.formats.design import load_design
 from aieplug.formats.elf import Elf, Section, Symbol, read_elf, write_elf
 from aieplug.formats.pdi import read_pdi, write_pdi
@@ -58,8 +58,7 @@ def test_cdo_commands():
         MaskPoll(0x232004, 2, 2),
         BlockWrite(0x220000, b"abcd"),
     )
-    with pytest.raises(NotModelled, match="0x20d"):
-        read_cdo(cdo(0x020D))
+    assert read_cdo(cdo(0x020D)) == (Unmodelled("CDO command 0x20d"),)
 
 
 def test_grouped_cdo():

@@ -120,3 +120,9 @@ def test_bad_parameters(tmp_path, given, complaint):
     design = load_design(samples.save_application(tmp_path))
     with pytest.raises(UsageError, match=complaint):
         resolve_parameters(design.parameters, given)
+
+
+@pytest.mark.parametrize("name", ["a\0b", "\ud800"])
+def test_a_name_that_no_file_can_have(name):
+    with pytest.raises(UsageError):
+        load_design(name)

@@ -164,6 +164,7 @@ def test_text_as_people_save_it(text):
         (b"", "no words"),
         (b"1\n2\nthree", "line 3 has 'three'"),
         (b"1\n123456789", "not a 32-bit hex word"),
+        (b"00000001\n03000000\n00010", "ends inside its last word"),
         (b"\x89PNG\r\n", "not an instruction stream"),
         ("1\n2".encode("utf-16"), "not an instruction stream"),
         (pack(0x48000000), "no known format"),

@@ -1,6 +1,6 @@
 """Carries out configurations and instruction streams, as the NPU's firmware does."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ from .tile import Register, Tile
 
 _ADDRESS = regs.SHIM.descriptor.fields["address"]
 _ADDRESS_HIGH = regs.SHIM.descriptor.fields["address_high"]
+_WAITS = WaitTokens, WaitAnyTokens, MaskPoll
 
 
 class Controller:
@@ -48,10 +49,17 @@ class Controller:
         """Load a design. Nothing runs until all of it is in place, unless it polls."""
         self._execute(commands, timed=False)
 
-    def run(self, commands: Iterable[Command]) -> int:
+    def run(self, commands: Sequence[Command]) -> int:
         """Returns the cycles that the commands took."""
         self._skipped_load = ""
-        return self._execute(commands, timed=True)
+        cycles = self._execute(commands, timed=True)
+        busy = [channel for channel in self._last_task if channel.wait != Wait.IDLE]
+        if busy and not any(isinstance(each, _WAITS) for each in commands):
+            self._machine.partition.warn(
+                f"the instruction stream waits for nothing, and ended while {actor_name(busy[0])}"
+                " was still at work, so outputs may be incomplete; is the stream cut short?"
+            )
+        return cycles
 
     def _execute(self, commands: Iterable[Command], timed: bool) -> int:
         start = self._fabric.now
@@ -80,7 +88,7 @@ class Controller:
             case LoadPdi():
                 self._load(command)
             case Unmodelled(what):
-                raise NotModelled(f"the instruction stream uses {what}, which is not modelled")
+                raise NotModelled(f"the design uses {what}, which is not modelled")
             case _:
                 self._access(command)
 
