@@ -6,7 +6,7 @@ The file is a zip archive: `run.json`, and each buffer's bytes under their SHA-2
 import io
 import json
 import zipfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -66,6 +66,7 @@ def record(
     arrays: Sequence[NDArray[Any]],
     parameters: Mapping[str, int] | None = None,
     runs: int = 1,
+    progress: Callable[[int], None] | None = None,
 ) -> Recording:
     """Run a runner that has just loaded `design`, on copies of the arrays."""
     before = [array.astype(array.dtype.newbyteorder("="), order="C") for array in arrays]
@@ -77,7 +78,7 @@ def record(
     while len(done) < runs and not (done and done[-1].unfinished):
         unfinished = None
         try:
-            runner.run(*buffers, **named)
+            runner.run(*buffers, progress=progress, **named)
         except Unfinished as error:
             unfinished = error.reason or type(error).__name__
         earlier = done[-1].after if done else before
@@ -96,7 +97,12 @@ def _snapshot(array: NDArray[Any], earlier: NDArray[Any]) -> NDArray[Any]:
     return earlier if np.array_equal(_bytes_of(array), _bytes_of(earlier)) else array.copy()
 
 
-def repeat(recording: Recording, design: Source, runner: Runner) -> Recording:
+def repeat(
+    recording: Recording,
+    design: Source,
+    runner: Runner,
+    progress: Callable[[int], None] | None = None,
+) -> Recording:
     """Make the same runs on another runner."""
     for name, digest in design_hashes(design, runner).items():
         if recording.hashes.get(name) != digest:
@@ -104,7 +110,8 @@ def repeat(recording: Recording, design: Source, runner: Runner) -> Recording:
                 f"the run was saved with other {name} bytes: "
                 f"SHA-256 {recording.hashes.get(name)}, and these have {digest}"
             )
-    return record(design, runner, recording.before, recording.parameters, len(recording.runs))
+    runs = len(recording.runs)
+    return record(design, runner, recording.before, recording.parameters, runs, progress)
 
 
 def first_difference(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from aieplug.backend import SIMULATOR
 from aieplug.cli.files import Buffer, check_targets, open_buffers, replace_files
 from aieplug.cli.run_command import parse_parameters
-from aieplug.cli.terminal import plain, plain_lines, print_json
+from aieplug.cli.terminal import cycle_progress, plain, plain_lines, print_json
 from aieplug.errors import FormatError, UsageError
 from aieplug.formats.buffers import BufferUse
 from aieplug.recording import (
@@ -57,12 +57,13 @@ def compare_backends(
         leading, *others = backends or ("xrt", SIMULATOR)
         if len(others) > 1 or not (others or save):
             raise click.UsageError("give --backend twice; or once, with --save or --against")
-        with open_runner(leading) as runner:
+        with open_runner(leading) as runner, cycle_progress() as progress:
             opened = open_buffers(buffers, runner.buffer_uses)
             if save:
                 _check_save(save, opened, runner.design.files)
             arrays = [each.array for each in opened] or _random_buffers(runner.buffer_uses)
-            first = record(design, runner, arrays, parse_parameters(parameters, runner), runs)
+            values = parse_parameters(parameters, runner)
+            first = record(design, runner, arrays, values, runs, progress)
         if save:
             replace_files({save: write_recording(first)})
     if max(ignore, default=-1) >= len(first.before):
@@ -70,8 +71,8 @@ def compare_backends(
 
     recordings, difference = [first], None
     if others:
-        with open_runner(others[0]) as runner:
-            recordings.append(repeat(first, design, runner))
+        with open_runner(others[0]) as runner, cycle_progress() as progress:
+            recordings.append(repeat(first, design, runner, progress))
         difference = first_difference(first, recordings[1], ignore)
 
     if as_json:

@@ -45,7 +45,7 @@ def _open_buffer(index: int, argument: str, use: BufferUse) -> Buffer:
         return Buffer(_zeros(index, type_name, shape, use.capacity or 4))
     if not name or role == "zeros" or (role != "out" and type_name is not None):
         raise UsageError(f"{argument!r} is not a buffer; see aieplug run --help")
-    path = Path(name)
+    path = Path(os.path.expanduser(name))  # shells leave a ~ after `out:int16=` as it is
     if path.suffix.lower() in _NOT_RAW:
         raise UsageError(f"{path}: buffers are .npy files or raw bytes, not {path.suffix} files")
     if role == "out":
@@ -84,7 +84,8 @@ def _is_npy(path: Path) -> bool:
 
 def _load(path: Path) -> NDArray[Any]:
     if not path.is_file():
-        raise UsageError(f"cannot read {path}: there is no such file")
+        why = "it is not an ordinary file" if path.exists() else "there is no such file"
+        raise UsageError(f"cannot read {path}: {why}")
     with path.open("rb") as file:
         has_magic = file.read(6) == np.lib.format.MAGIC_PREFIX
     if not has_magic:

@@ -1,11 +1,14 @@
 import json
 import zipfile
+from contextlib import nullcontext
 from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from aieplug import Runner
+from aieplug.cli import compare_command
 from aieplug.drivers.stand_in import installed
 from tests import samples
 
@@ -120,3 +123,16 @@ def test_saving_destroys_no_other_file(aieplug, name):
 @pytest.mark.parametrize("options", ["--backend sim", "a.npy --against x", "--against x --save y"])
 def test_options_that_do_not_go_together(aieplug, options):
     aieplug(f"{COMPARE} {options}", status=2)
+
+
+def test_both_runs_report_their_progress(aieplug, monkeypatch):
+    given, run = [], Runner.run
+
+    def noting(self, *arrays, progress=None):
+        given.append(progress)
+        return run(self, *arrays)
+
+    monkeypatch.setattr(Runner, "run", noting)
+    monkeypatch.setattr(compare_command, "cycle_progress", lambda: nullcontext(print))
+    aieplug(f"{COMPARE} --backend sim --backend sim")
+    assert given == [print, print]

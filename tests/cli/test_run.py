@@ -33,6 +33,15 @@ def test_npy_and_raw_files_go_in_and_out(aieplug):
     assert np.load("d.npy").shape == (32,)
 
 
+def test_a_tilde_after_the_role_is_the_home_folder(aieplug, monkeypatch, tmp_path):
+    (tmp_path / "home").mkdir()
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    aieplug(f"{RUN} a.npy out:int32=~/b.raw")
+    assert Path("home/b.raw").read_bytes() == SOURCE.tobytes()
+    assert "not an ordinary file" in aieplug(f"{RUN} home zeros", 1)
+
+
 def test_inout_keeps_what_the_design_leaves_alone(aieplug):
     np.save("b.npy", np.full(20, -1, np.int32))
     aieplug(f"{RUN} a.npy inout=b.npy")
