@@ -46,12 +46,6 @@ def compile_object(ir: str, *, thorough: bool = False) -> bytes:
         return bytes(_machine(2).emit_object(_prepare(ir, thorough)))
 
 
-def host_assembly(ir: str, *, thorough: bool = False) -> str:
-    """What `compile_object` would make, for reading."""
-    with _lock:
-        return str(_machine(2).emit_assembly(_prepare(ir, thorough)))
-
-
 class Library:
     """Loaded code. Its addresses are good for as long as it lives."""
 
