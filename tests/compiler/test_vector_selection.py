@@ -9,7 +9,7 @@ from aieplug.compiler.backend.vector import code_size, loop_cycles, selectable
 from aieplug.compiler.backend.vector.matrices import multiply_accumulate
 from aieplug.compiler.errors import CompileError
 from tests.compiler.bare import Bare
-from tests.compiler.vector_cases import TYPES, Case, families
+from tests.compiler.vector_cases import TYPES, Case, families, random_tree
 from tests.compiler.vector_rig import HEAD, faults, faults_in_batches, kernel, spelled
 
 isas = pytest.mark.parametrize("isa", ["aie2", "aie2p"])
@@ -23,6 +23,12 @@ def test_operations(isa, family):
     for turn, lanes in enumerate(WIDTHS):
         cases = families(lanes)[family][2 * turn + (isa == "aie2") :: 6]
         assert not faults_in_batches(cases, lanes, isa)
+
+
+@isas
+def test_random_trees(isa):
+    rng = np.random.default_rng(len(isa))
+    assert not faults_in_batches([random_tree(rng) for _ in range(30)], 32, isa)
 
 
 def normals(rng, dtype, count):

@@ -374,3 +374,69 @@ def families(lanes):
         "bfloat": [*floats("bfloat"), *mixed_floats()],
         "float": [*floats("float")],
     }
+
+
+def random_tree(rng):
+    """A tree of the integer operations that are fused with one another."""
+    inputs, steps = [str(each) for each in rng.choice(INTEGERS, 3)], []
+
+    def step(text, bits, function):
+        steps.append(f"%v{len(steps)} = {text}")
+        return f"%v{len(steps) - 1}", lambda *given: wide(wrap(function(*given), f"u{bits}"))
+
+    def signed(x, bits):
+        return wide(wrap(x, f"i{bits}"))
+
+    def resized(name, f, source, bits):
+        if source == bits:
+            return name, f
+        op = "trunc" if bits < source else str(rng.choice(["sext", "zext"]))
+        read = (lambda *x: signed(f(*x), source)) if op == "sext" else f
+        return step(f"{op} <i{source}> {name} to <i{bits}>", bits, read)
+
+    def constant(bits, choices):
+        number = int(rng.choice(choices)) % (1 << bits)
+        return f"{{{number}}}", lambda a, *_: np.full(len(a), number, object)
+
+    def tree(bits, depth):
+        t = f"<i{bits}>"
+        if not depth:
+            index = int(rng.integers(3))
+            source = 8 * TYPES[inputs[index]].itemsize
+            return resized(
+                f"%{'abc'[index]}", lambda *x: wide(x[index]) % (1 << source), source, bits
+            )
+        kinds = ["add", "add", "sub", "mul", "mul", "shl", "lshr", "ashr", "and", "cast", "cast"]
+        op = str(rng.choice([*kinds, "smin", "smax", "umin", "umax"]))
+        if op == "cast":
+            source = int(rng.choice([8, 16, 32, 32, 64]))
+            return resized(*tree(source, depth - 1), source, bits)
+        a, f = tree(bits, depth - 1)
+        if op in ("shl", "lshr", "ashr"):
+            b, g = constant(bits, [1, 1, 3, 7, bits // 2, bits - 1])
+        elif rng.random() < (0.8 if op[1] == "m" else 0.4):
+            b, g = constant(
+                bits, [0, 1, 4, 64, 127, 255, 256, -1, -128, 32767, -32768, 65535, 65536]
+            )
+        else:
+            b, g = tree(bits, int(rng.integers(depth)))
+
+        def function(*given):
+            x, y = f(*given), g(*given)
+            if op in ("ashr", "smin", "smax"):
+                x, y = signed(x, bits), signed(y, bits)
+            return _OPERATIONS[op.removeprefix("u").replace("sm", "m")](x, y)
+
+        text = f"call {t} @llvm.{op}.v({t} {a}, {t} {b})" if op[1] == "m" else f"{op} {t} {a}, {b}"
+        return step(text, bits, function)
+
+    bits, inner = int(rng.choice([8, 16, 32])), int(rng.choice([16, 32, 32, 64]))
+    name, function = resized(*tree(inner, int(rng.integers(2, 6))), inner, bits)
+    return Case(
+        " ".join(inputs), f"i{bits}", "; ".join([*steps, f"%r = freeze <i{bits}> {name}"]), function
+    )
+
+
+_OPERATIONS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "and": np.bitwise_and}
+_OPERATIONS |= {"shl": np.left_shift, "lshr": np.right_shift, "ashr": np.right_shift}
+_OPERATIONS |= {"min": np.minimum, "max": np.maximum}

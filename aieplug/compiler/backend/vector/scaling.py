@@ -139,12 +139,14 @@ class Scaling:
         return result.call("smin" if to_signed else "umin", high) if reach.high > high else result
 
     def _is_plain(self, shift: Shift, x: Value, amount: Value) -> bool:
-        """Whether a shift's result, read as signed, is the quotient itself."""
+        """Whether one vsrs can do a shift, whose result, read as signed, is the quotient itself."""
         places = _places(amount) or 0
         low, high = self.span(x, shift.from_signed)
         rounds = shift.rounding != "floor" and places > 0
         quotient = Span(low >> places, (high >> places) + rounds)
-        return not shift.saturate and quotient.fits(shift.to_bits, True)
+        return (
+            not shift.saturate and places <= _LONGEST_SHIFT and quotient.fits(shift.to_bits, True)
+        )
 
     def right(self, shift: Shift, x: Value, amount: Value) -> Form | None:
         """One vsrs, if there is one that does it."""
