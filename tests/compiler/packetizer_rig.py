@@ -1,5 +1,7 @@
 """Runs packetized IR on the host, holding it to its promises about alignment, bounds and pieces."""
 
+import itertools
+
 import numpy as np
 
 from aieplug.compiler import ir
@@ -69,9 +71,10 @@ def run_piece(packed, split, arguments, first, end):
         if not reach.fills:
             own[part] = whole[part]
         seen[position] = own.view(arguments[position].dtype)
-        if reach.reduction in ("add", "xor"):
+        reduction = reach.reduction if first else None
+        if reduction in ("add", "xor"):
             own[:] = 0
-        returning.append((whole, own, part, reach.reduction, arguments[position].dtype))
+        returning.append((whole, own, part, reduction, arguments[position].dtype))
     call(packed, [*seen, np.int32(first), np.int32(end)])
     for whole, own, part, reduction, dtype in returning:
         if reduction:
@@ -86,7 +89,7 @@ def run_kernel(kernel, arguments, in_pieces=False, **options):
     watch_accesses(packed.function, arrays_among(arguments))
     if split:
         middle = split.size // 2 // split.granule * split.granule
-        for first, end in [(middle, split.size), (0, middle)][: 1 + bool(middle)]:
+        for first, end in itertools.pairwise(sorted({0, middle, split.size})):
             run_piece(packed, split, arguments, first, end)
     else:
         call(packed, arguments)

@@ -1,17 +1,21 @@
 """Packetized IR, run on the host against NumPy or against Python running the kernel itself."""
 
 import linecache
+import random
 from textwrap import dedent, indent
 
 import numpy as np
 import pytest
 
+import aieplug
 from aieplug.compiler.frontends.python import lower
 from aieplug.compiler.packetizer import Reach, packetize
 from aieplug.compiler.packetizer.ranges import Range
 from aieplug.compiler.packetizer.reshaping import _reciprocal
 from tests.compiler.packetizer_rig import on_host, run_kernel, split_of
 from tests.compiler.random_kernels import Case, random_case
+
+SUM = "x = int32({})\nfor i in range(n):\n    x += src[i]\ndst[0] = x"
 
 
 def case(body, size=(150,), dtype="int32", shape=(620,), n=140):
@@ -45,10 +49,71 @@ def test_random_kernels(seed):
     assert random_case(seed).fault(run) is None
 
 
+def tangled_case(seed):
+    """Items that read and write one array at assorted distances, under tests of their index."""
+    pick = random.Random(seed).choice
+    dtype = pick(["int32", "int16", "uint8", "int8"])
+    stride, count = pick([1, 1, 1, 2, 3, -1, -2]), pick([17, 64, 100, 130])
+
+    def index(*others):
+        offset = pick([0, 0, 0, 1, 2, -1, 15, 16, -16, 33, -64, 70, "n", "n - 3", *others])
+        base = pick(
+            ["i"] * 9 + ["max(i - 2, 0)", "min(i + 1, n)", "(i // 2)", "int(src[i] & 3)", "0"]
+        )
+        return f"600 + {stride} * {base} + {offset}"
+
+    def statement(*others):
+        a, b = (f"{pick(['dst', 'src', 'src'])}[{index(*others)}]" for _ in "ab")
+        wide = f"int32({a}) {pick('+-*&')} {b}"
+        value = pick([a, f"{a} + {b}", f"({wide}) >> 3", f"({wide}) // 7", f"min({wide}, 99)", "i"])
+        return f"dst[{index(*others)}] {pick(['=', '=', '+='])} int32({value}).astype({dtype})"
+
+    lines = ["pass"]
+    for _ in range(pick([1, 1, 2, 3])):
+        left = pick(["i", "i", "i - 3", "n - i", "src[i]", "n"])
+        relation = pick(["<", ">", "<=", ">=", "==", "!="])
+        test = f"{left} {relation} {pick([0, 1, 5, 'n', count - 1, 50])}"
+        guarded = f"if {test}:\n    {statement()}"
+        turns = pick(["n & 3", "40", "int(src[i] & 3)"])
+        inner = f"for k in range({turns}):\n    {statement('k', '3 * k')}"
+        lines.append(
+            pick([statement(), guarded, guarded, f"{guarded}\nelse:\n    {statement()}", inner])
+        )
+    body, size = "\n".join(lines), (count,)
+    if pick([False, False, True]):
+        body, size = f"for i in range({pick([0, 1])}, n + {count}):\n{indent(body, '    ')}", ()
+    return case(body, size, dtype, (1600,), pick([0, 1, 15, 16, 40, 70]))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_items_that_share_an_array_give_the_sequential_answer(seed):
+    checked(tangled_case(seed), lanes=(16, 32, 64)[seed % 3], in_pieces=seed % 2)
+
+
+def test_items_print_in_order():
+    body = """
+        dst[i] = src[i] * 3
+        if src[i] > 90:
+            aieplug.printf("high %d", i)
+        if src[i] & 15 == 15:
+            aieplug.printf("ones %d %d", i, src[i])
+    """
+    kernel = case(body, (500,))
+    dst, src, n = kernel.fresh_arguments()
+    compiled = aieplug.kernel(kernel.function(aieplug))
+    result = compiled.run(dst, src, n, size=500, backend="sim")
+    expected = []
+    for i, x in enumerate(src[:500]):
+        expected += [f"high {i}"] * int(x > 90) + [f"ones {i} {x}"] * int(x & 15 == 15)
+    assert [record.text for record in result.log] == expected
+    assert compiled.build().lanes > 1
+    np.testing.assert_array_equal(dst[:500], 3 * src[:500])
+
+
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        ("dst[i] = src[3 + (n & 1) + (i > 999)]", "sequential, aligned"),
+        ("dst[i] = src[3 + (n & 1)]", "dst: sequential, aligned"),
         ("dst[i] = src[i + 2]", "src: sequential, misaligned by 8"),
         ("dst[i] = src[i + n]", "src: sequential, unaligned"),
         ("dst[i + n] = src[i + n]", "src: sequential, aligned"),
@@ -59,6 +124,7 @@ def test_random_kernels(seed):
         ("if src[i] > 0:\n    dst[0] = i", "dst: scalar"),
         ("dst[i] = dst[i + 1]", "16 lanes"),
         ("dst[i + 16] = dst[i]", "16 lanes"),
+        ("if i == 0:\n    dst[5] = 1\ndst[i] += src[i]", "scalar code at the edges"),
         ("dst[i + n] = dst[i] + 1", "turn out to be within a vector"),
         ("dst[i + n - 125] = dst[i] + 1", "turn out to be within a vector"),
         ("dst[i + n - 124] = dst[i] + 1", "turn out to be within a vector"),
@@ -109,6 +175,9 @@ def test_dependent_items_run_in_order_and_say_why(body, size, reason):
     "body",
     [
         "for i in range(n):\n    dst[i] = src[i]",
+        "for i in range(n):\n    if src[i] > 0:\n        dst[i + 523] = src[600 - 3 * i]",
+        "x = 0\nfor i in range(n):\n    if src[i] == src[32]:\n        x = 5\ndst[0] = x",
+        "for i in range(n):\n    if i != 5:\n        dst[i] = src[min(i + 1, n)]",
         "for i in range(n, 0, -2):\n    dst[i] = src[i] + 1",
         "x = src[9]\nfor i in range(3, n):\n    dst[i] = src[i] - x\n    x = src[i]",
     ],
@@ -138,6 +207,12 @@ def test_no_block_is_loaded_or_shuffled_needlessly(body, loads, shuffles):
     packed = checked(case(body, (256,)), lanes=16)
     operations = [each.op for each in main_loop(packed).instructions if each.type.lanes]
     assert (operations.count("load"), operations.count("shufflevector")) == (loads, shuffles)
+
+
+def test_a_masked_stream_may_run_past_its_array():
+    kernel = case("if src[i] > 0:\n    dst[i + n] = dst[i + n] + 1", (600,), n=500)
+    kernel.arguments[1][120:] = 0
+    assert checked(kernel).lanes > 1
 
 
 def test_lanes_are_as_narrow_as_the_values_allow():
@@ -189,6 +264,8 @@ def test_rows_that_are_not_aligned(body):
         ),
         ("dst[i + 1] = dst[i]", (150,), None, None),
         ("dst[0] = src[i]", (150,), None, None),
+        (SUM.format(0), (), Reach(reduction="add"), Reach((4, 0, 4))),
+        (SUM.format(1), (), None, None),
         ("dst[0] = 2 * dst[0] + src[i]", (150,), None, None),
     ],
 )

@@ -124,7 +124,11 @@ class Chooser:
         vectors = cost.trips(plan.loop, plan.facts) / lanes
         trips = {f"{name}.main": vectors // 1}
         if vector.has_edges_anywhere:
-            trips = {f"{name}.edges": 2, f"{name}.main": max(0, vectors - 1) / 2}
+            trips = {
+                f"{name}.edges": 2,
+                f"{name}.edge": lanes,
+                f"{name}.main": max(0, vectors - 1) / 2,
+            }
         if not any(plan.values.region.always_runs(plan.values.homes[it]) for it in plan.printing):
             trips[PRINTING_LOOP] = 1  # taken to be rare
         if vector.fallback:

@@ -81,7 +81,7 @@ def _moves(block: ir.Block) -> int:
     count = 0
     for phi in block.phis:
         source = phi.incoming(block)
-        if isinstance(source, ir.Instruction) and source in body and source.op in ("load", "phi"):
+        if isinstance(source, ir.Instruction) and source in body and source.op == "load":
             count += _registers(phi.type) * any(
                 phi in it.operands for it in body[body.index(source) :]
             )

@@ -66,7 +66,8 @@ def _summary(outcome: Outcome, quote: Quote) -> Iterator[str]:
         if outcome.obstacle.line not in (None, *listed[:1]):
             yield f"  {_place(outcome.obstacle.line, quote)}"
     if vector := outcome.vector:
-        edges = ", with a masked vector at the edges of its range" * outcome.has_edges
+        kind = "scalar code" if vector.scalar_edges else "a masked vector"
+        edges = f", with {kind} at the edges of its range" * outcome.has_edges
         yield f"{subject} runs {outcome.lanes} lanes at a time{edges}."
         if vector.fallback:
             yield "  It runs as scalar code if two of its accesses turn out to be within a vector."

@@ -16,6 +16,7 @@ from aieplug.compiler.packetizer.editing import (
 )
 from aieplug.compiler.packetizer.facts import Facts, Memory, accessed_type
 from aieplug.compiler.packetizer.folding import EXTREMES, FALSE, TRUE
+from aieplug.compiler.packetizer.rejoining import rejoin
 
 _HINTS = ("llvm.lifetime", "llvm.assume", "llvm.experimental")
 
@@ -30,6 +31,7 @@ def working_copy(kernel: ir.ScalarKernel) -> tuple[ir.Function, Memory]:
             if each.op == "or" and "disjoint" in each.flags:
                 each.op, each.flags = "add", frozenset()
     intrinsics.rewrite(function, _as_clamp)
+    rejoin(function)
     sizes: dict[ir.Value, int] = {
         argument: math.prod(parameter.shape) * parameter.dtype.itemsize
         for argument, parameter in zip(function.arguments, kernel.parameters, strict=True)
@@ -49,6 +51,11 @@ def _as_clamp(builder: ir.Builder, it: ir.Instruction) -> ir.Value | None:
 def improve(function: ir.Function, memory: Memory) -> None:
     tidy(function)
     facts = Facts(function, memory)
+    for it in function.instructions():
+        if it.op in ("load", "store"):  # a struct of bytes is copied as an unaligned word
+            it.align = max(
+                it.align, math.gcd(accessed_type(it).size, facts.divisor(it.operands[-1]))
+            )
     decided = {each: _decided(each, facts) for each in function.instructions()}
     function.replace({each: value for each, value in decided.items() if value})
     tidy(function)

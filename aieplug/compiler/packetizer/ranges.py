@@ -52,6 +52,15 @@ def result_range(it: ir.Instruction, range_of: Callable[[ir.Value], Range]) -> R
     return exact if exact and exact.within(whole) else whole
 
 
+def _without_sign(it: ir.Instruction) -> int | None:
+    """Which operand is x, in the `x ^ (x >> 31)` with which a signed division starts."""
+    for index, (x, other) in enumerate((it.operands, it.operands[::-1])):
+        sign = [x, ir.Constant(it.type, it.type.bits - 1)]
+        if isinstance(other, ir.Instruction) and (other.op, other.operands) == ("ashr", sign):
+            return index
+    return None
+
+
 def _exact_range(it: ir.Instruction, operands: list[Range]) -> Range | None:
     bits = it.type.bits
     a, b = operands[0], operands[-1]
@@ -75,6 +84,8 @@ def _exact_range(it: ir.Instruction, operands: list[Range]) -> Range | None:
             return _corners(int.__rshift__, a.unsigned(bits), amount)
         case "and" if max(a.low, b.low) >= 0:
             return Range(0, min(each.high for each in operands if each.low >= 0))
+        case "xor" if (k := _without_sign(it)) is not None:
+            return Range(0, max(operands[k].high, ~operands[k].low))
         case "and" | "or" | "xor":
             both = a.union(b)
             return Range(0, (1 << both.bits) - 1) if both.low >= 0 else full_range(both.bits)

@@ -58,6 +58,11 @@ class Reduction:
         return builder.apply(self.operation, a, b)
 
 
+def can_start_anew(operation: str, initial: ir.Value) -> bool:
+    """Whether each part of a reduction may start from the initial value of the whole."""
+    return operation in _IDEMPOTENT or initial == ir.Constant(initial.type, operation == "mul")
+
+
 def _operation_of(it: ir.Instruction, chain: set[ir.Value]) -> str | None:
     """How an instruction adds something to a partial result, if in any order would do."""
     name = it.intrinsic.removeprefix("llvm.") or it.op

@@ -16,7 +16,7 @@ from aieplug.compiler.packetizer.folding import EXTREMES
 from aieplug.compiler.packetizer.linear import Linear, atom
 from aieplug.compiler.packetizer.preparation import improve, working_copy
 from aieplug.compiler.packetizer.ranges import Range
-from aieplug.compiler.packetizer.reductions import operations_in, partial_results
+from aieplug.compiler.packetizer.reductions import can_start_anew, operations_in, partial_results
 from aieplug.compiler.packetizer.reshaping import exhaust, recompute_carried_values
 from aieplug.compiler.packetizer.uniformity import Obstacle
 from aieplug.log.layout import APPEND_FUNCTION
@@ -217,10 +217,18 @@ class _Pieces:
                     written[spread + offset.constant - low] = True
         return bool(written.all())
 
+    def _ends_in(self, phi: ir.Instruction, stores: list[ir.Instruction]) -> bool:
+        """Whether the stores, after the loop, are of this accumulator's last value."""
+        last = phi.incoming(self.loop.latches[0])
+        return phi not in self.counter.steps and all(
+            it.operands[0] is last and it not in self.counter.inside for it in stores
+        )
+
     def _combination(
         self, accesses: list[ir.Instruction], dtype: np.dtype[Any]
     ) -> Combination | None:
-        """The one operation, if every access is part of `a[k] = a[k] op x`."""
+        """The one operation, if every access is part of `a[k] = a[k] op x`, or stores a total
+        that the loop made."""
         places: dict[object, list[ir.Instruction]] = {}
         for it in accesses:
             form = self.facts.form(it.operands[-1])
@@ -229,7 +237,8 @@ class _Pieces:
         for group in places.values():
             loads, stores = ([it for it in group if it.op == op] for op in ("load", "store"))
             others = [it for it in self.homes if it not in stores]
-            chain = partial_results(loads, others)
+            seeds = loads or [it for it in self.loop.header.phis if self._ends_in(it, stores)]
+            chain = partial_results(seeds, others)
             if not all(it.operands[0] in chain and it.operands[1] not in chain for it in stores):
                 return None
             if self.facts.form(group[0].operands[-1]).terms.keys() & self.counter.inside:
@@ -238,9 +247,13 @@ class _Pieces:
                 if len(places) > 1 and order[start : start + len(group)] != group:
                     return None  # another update, perhaps of the same element, comes between
             try:
-                operations |= operations_in(chain, [it for it in others if it not in loads])
+                found = operations_in(chain, [it for it in others if it not in seeds])
             except Obstacle:
                 return None
+            starts = [] if loads else [phi.incoming(self.loop.entries[0]) for phi in seeds]
+            if not all(can_start_anew(each, start) for each in found for start in starts):
+                return None
+            operations |= found
             self.reduced |= chain
         if len(operations) != 1 or any(accessed_type(it).size != dtype.itemsize for it in accesses):
             return None

@@ -46,6 +46,7 @@ class VectorLoop:
     reductions: list[Reduction]
     alignment: Alignment
     fallback: str  # the name of a scalar copy, for when streams through one array are too close
+    scalar_edges: bool
 
     @classmethod
     def of(cls, function: ir.Function, name: str, memory: Memory, lanes: int) -> "VectorLoop":
@@ -59,14 +60,16 @@ class VectorLoop:
             limits = specialise(function, header, memory)
             edge, main = (plan_loop(function, each, memory) for each in (name, header.name))
         reductions = [find_reduction(phi, edge.loop) for phi in edge.carried]
-        for plan in (edge, main):
+        # What only the first or last item does may be all that is in the way.
+        scalar_edges = bool(limits) and not reductions and edge.dependences.most_lanes < lanes
+        for plan in [main] if scalar_edges else [edge, main]:
             if plan.dependences.obstacle and plan.dependences.most_lanes < lanes:
                 raise plan.dependences.obstacle
             if not set(plan.dependences.gaps) <= set(gaps):
                 raise Obstacle(
                     "its iterations may depend on each other", edge.loop.header.terminator.line
                 )
-        return cls(edge, main, limits, reductions, Alignment(main, lanes), fallback)
+        return cls(edge, main, limits, reductions, Alignment(main, lanes), fallback, scalar_edges)
 
     @property
     def has_edges_anywhere(self) -> bool:
@@ -144,6 +147,8 @@ class VectorLoop:
             return builder.compare("slt", ramp, builder.splat(narrow, lanes))
 
         def then() -> State:
+            if self.scalar_edges:
+                return [self._scalar_edge(builder, first, count)]
             mask = below(builder.apply("smin", builder.apply("sub", count, first), lanes))
             if self.alignment.skips:
                 early = builder.apply(
@@ -154,6 +159,29 @@ class VectorLoop:
             return [builder.apply("add", first, lanes), *accumulators]
 
         return builder.when(builder.folded(builder.compare("slt", first, count)), then, state)
+
+    def _scalar_edge(self, builder: FoldingBuilder, first: ir.Value, count: ir.Value) -> ir.Value:
+        """Run a vector's worth of iterations in a copy of the loop, and return the next."""
+        loop, steps = self.edge.loop, self.edge.counter.steps
+        following = builder.apply("add", first, self.alignment.lanes)
+        start, stop = builder.apply("smax", first, 0), builder.apply("smin", following, count)
+        blocks, _ = editing.copy_blocks(loop.blocks)
+        header, latch = blocks[loop.header], blocks[loop.latches[0]]
+        header.name = f"{header.name}.edge"
+        for phi, twin in zip(loop.header.phis, header.phis, strict=True):
+            k = phi.blocks.index(loop.entries[0])
+            twin.operands[k] = builder.apply(
+                "add", phi.operands[k], builder.apply("mul", start, steps[phi])
+            )
+            twin.blocks[k] = builder.block
+        index = ir.Builder(header, builder.line).phi(ir.I32, (start, builder.block))
+        builder.jump(header)
+        builder.block, after = latch, ir.Block("after")
+        latch.instructions.pop()
+        index.add_incoming(builder.binary("add", index, 1), latch)
+        builder.branch(builder.compare("ne", index.incoming(latch), stop), header, after)
+        builder.block = after
+        return following
 
     def _with_tail(self, builder: FoldingBuilder, state: State, count: ir.Value) -> State:
         stop = builder.apply("and", count, -self.alignment.lanes)
