@@ -10,7 +10,7 @@ from aieplug.compiler.backend.vector.matrices import multiply_accumulate
 from aieplug.compiler.errors import CompileError
 from tests.compiler.bare import Bare
 from tests.compiler.vector_cases import TYPES, Case, families, random_tree
-from tests.compiler.vector_rig import HEAD, faults, faults_in_batches, kernel, spelled
+from tests.compiler.vector_rig import faults, faults_in_batches, kernel, read, spelled
 
 isas = pytest.mark.parametrize("isa", ["aie2", "aie2p"])
 WIDTHS = (16, 32, 64)
@@ -109,7 +109,7 @@ def test_a_stream_of_products_converts_in_its_store(isa):
         %r = getelementptr i8, ptr %out, i32 %i; store <i16> %m, ptr %r, align 64
         %next = freeze <i16> %sum"""
     body = loop(steps, "i16", 32, 64)
-    function = ir.read_module(f"{HEAD}\nentry:\n{body}\nret void\n}}").functions["kernel"]
+    function = read(body).functions["kernel"]
     stores = 2 if isa == "aie2" else 1
     assert loop_cycles(function.blocks[1].instructions, isa) == stores
     assert code_size(function.blocks[1].instructions, isa) == 2 * stores + 1
@@ -162,7 +162,7 @@ def test_matrix_and_convolution_shapes(isa, type, total, shape):
 
 def test_what_has_no_vector_form_is_refused():
     body = spelled("%a = load <i32>, ptr %in\n%r = sdiv <i32> %a, %a\nstore <i32> %r, ptr %out", 16)
-    function = ir.read_module(f"{HEAD}\nentry:\n{body}\nret void\n}}").functions["kernel"]
+    function = read(body).functions["kernel"]
     assert [*map(selectable, function.blocks[0].instructions[:3])] == [True, False, True]
     with pytest.raises(CompileError, match="no vector instruction for sdiv"):
         kernel(body, "aie2")

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from aieplug.compiler import ir
 from tests.compiler.bare import Bare
 from tests.compiler.vector_cases import SCALAR, TYPES, families, llvm, wrap
 
@@ -11,8 +12,12 @@ SLOT = 512  # bytes for each vector
 HEAD = "define void @kernel(ptr noalias align 64 %in, ptr noalias align 64 %out, i32 %s) {"
 
 
+def read(body):
+    return ir.read_module(f"{HEAD}\nentry:\n{body}\nret void\n}}")
+
+
 def kernel(body, isa):
-    return Bare(f"{HEAD}\nentry:\n{body}\nret void\n}}", isa)
+    return Bare(read(body), isa)
 
 
 def spelled(text, lanes):
