@@ -10,6 +10,7 @@ from aieplug.compiler import ir
 from aieplug.compiler.backend.aliasing import Footprint
 from aieplug.compiler.backend.target import Names, Shape, Target
 from aieplug.compiler.errors import CompileError
+from aieplug.compiler.ir.values import reverse_edges
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.timeline import Timeline
@@ -250,11 +251,7 @@ class Function:
             yield from block.ops
 
     def predecessors(self) -> dict[Block, list[Block]]:
-        before: dict[Block, list[Block]] = {block: [] for block in self.blocks}
-        for block in self.blocks:
-            for successor in block.successors:
-                before[successor].append(block)
-        return before
+        return reverse_edges({block: block.successors for block in self.blocks})
 
     def new(self, allowed: str | Names, spillable: bool = True) -> Reg:
         names = self.target.kinds[allowed] if isinstance(allowed, str) else allowed

@@ -19,7 +19,7 @@ There is no switch, and there are no constant expressions: reading turns them in
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from aieplug.compiler.ir.types import PTR, VOID, Type
 
@@ -32,6 +32,16 @@ CASTS = frozenset(
     | {"ptrtoint", "inttoptr", "bitcast"}
 )
 TERMINATORS = frozenset({"br", "ret", "unreachable"})
+
+Node = TypeVar("Node")
+
+
+def reverse_edges(successors: Mapping[Node, list[Node]]) -> dict[Node, list[Node]]:
+    before: dict[Node, list[Node]] = {node: [] for node in successors}
+    for node, following in successors.items():
+        for successor in following:
+            before[successor].append(node)
+    return before
 
 
 class SourceLine(NamedTuple):
@@ -188,11 +198,7 @@ class Function:
         return users
 
     def predecessors(self) -> dict[Block, list[Block]]:
-        before: dict[Block, list[Block]] = {block: [] for block in self.blocks}
-        for block in self.blocks:
-            for successor in block.successors:
-                before[successor].append(block)
-        return before
+        return reverse_edges({block: block.successors for block in self.blocks})
 
     def replace(self, replacements: Mapping[Value, Value]) -> None:
         """Replace every use of each key, following chains of replacements."""
