@@ -166,9 +166,9 @@ class Runner:
                 self._add_evidence(error, launch, log)
                 raise
             records = self._last_log = _NO_LOG if log is None else self._decoder.decode(log)
-            measured, warnings = outcome.profile, list(outcome.warnings)
+            measured, warnings = outcome.profile, [*host.warnings, *outcome.warnings]
             if trace is None and taps and taps.traces:
-                trace = taps.trace()
+                trace = taps.trace(warnings)
             if trace is not None:
                 from aieplug.profile.collector import traced_profile
 

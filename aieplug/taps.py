@@ -21,14 +21,12 @@ class Taps:
         ring = array[metadata.log_bytes :].view(np.uint32)
         self._packets = ring.reshape(-1, TRACE_PACKET_BYTES // 4)
         self.traces = bool(metadata.trace_bytes)
-        self._position = 0
         self._resumed: tuple[Instructions, Instructions] | None = None
 
     def begin(self, instructions: Instructions, first: bool) -> Instructions:
         """The stream for a run. Only the first after loading starts the trace's channel."""
         self.array[:] = 0
         if first or not self.traces:
-            self._position = 0
             return instructions
         if not self._resumed or self._resumed[0] is not instructions:
             # The task goes to a lock that nothing uses.
@@ -37,13 +35,14 @@ class Taps:
             self._resumed = instructions, change_writes(instructions, idle)
         return self._resumed[1]
 
-    def trace(self) -> NDArray[Any]:
-        """This run's packets."""
-        packets = np.roll(self._packets, -self._position, axis=0)
-        written = np.flatnonzero(packets[:, 0])
-        first, end = (written[0], written[-1] + 1) if len(written) else (0, 0)
-        self._position = (self._position + int(end)) % len(packets)
-        half = len(packets) // 2
-        full = end - first >= half and not self._position % half
-        # Zeros after the packets show a decoder that nothing was cut off.
-        return np.pad(packets[first:end], ((0, 0 if full else 1), (0, 0))).ravel()
+    def trace(self, warnings: list[str]) -> NDArray[Any] | None:
+        """This run's packets, which begin wherever the last run's ended."""
+        written = self._packets[:, 0] != 0
+        if written.all():
+            warnings.append("the trace overwrote its own start: give Graph.trace a larger size")
+            return None
+        first = np.argmax(written & ~np.roll(written, 1))
+        count, half = np.count_nonzero(written), len(written) // 2
+        if count >= half and not (first + count) % half:
+            warnings.append("the trace's buffer is full: give Graph.trace a larger size")
+        return np.roll(self._packets, -first, axis=0)[: count + 1].ravel()

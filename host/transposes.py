@@ -87,7 +87,7 @@ def shuffler(device: str, shuffles: Sequence[tuple[int, int, int, int]], stride:
     halves = ["wl", "wh"] if device == "npu1" else ["x"]  # AIE2 loads 32 bytes at a time
     width = VECTOR // len(halves)
     bundles: list[list[str]] = [["add r0, r0, #-1"]]
-    free, ready = {"load": 0, "shuffle": 0, "store": 0}, {}
+    free, ready = {"load": 0, "shuffle": 0, "store": 0}, dict[int, int]()
 
     def issue(slot: str, text: str, *sources: int) -> int:
         cycle = max([free[slot], *(ready[each] for each in sources)])

@@ -87,7 +87,14 @@ class _Builder:
             )
 
         narrowest = 1 + max(column for column, _ in tiles.values())
-        self._routes, columns = route(list(self._flows()), narrowest, graph.columns)
+        self._hosts: list[Fifo] = []
+        try:
+            self._routes, columns = route(list(self._flows()), narrowest, graph.columns)
+        except DesignError:
+            self._hosts = self._choose_hosts()
+            if not (extra and self._hosts):
+                raise
+            self._routes, columns = route(list(self._flows()), narrowest, graph.columns)
         self._image = Image(columns, graph.device)
         self._bus = {"burst": _LONGEST_BURSTS[graph.device.name], "cache": _MODIFIABLE}
         self._programs: dict[Tile, Program] = {}
@@ -116,9 +123,27 @@ class _Builder:
         elfs = {tile: program.elf for tile, program in self._programs.items()}
         return BuiltDesign(self._image.xclbin(), insts, elfs, metadata)
 
+    def _choose_hosts(self) -> list[Fifo]:
+        """For each column, a FIFO from a core whose way south the log and the trace can share.
+
+        A log that is flushed in mid-run cannot, since it may be what the FIFO is waiting for.
+        """
+        if any(core.logged > core.log for core in self._cores.values()):
+            return []
+        hosts, channels = dict[int, Fifo](), self._plumbing.channels
+        for fifo in self._graph.fifos:
+            if fifo.source in channels and len(fifo.sinks) == 1:
+                (column, row), (_, sink_row) = (
+                    channels[x].tile for x in (fifo.source, *fifo.sinks)
+                )
+                if sink_row <= self._graph.device.memory_tile_rows < row:
+                    hosts.setdefault(column, fifo)
+        return list(hosts.values())
+
     def _packet_id(self, fifo: Fifo) -> int | None:
         number = self._graph.fifos.index(fifo)
-        return _PACKET_IDS[number % len(_PACKET_IDS)] if fifo.packet else None
+        packets = fifo.packet or fifo in self._hosts
+        return _PACKET_IDS[number % len(_PACKET_IDS)] if packets else None
 
     def _packet(self, channel: Channel) -> dict[str, int]:
         number = self._packet_id(channel.end.fifo) if channel.end.produces else None
@@ -128,18 +153,20 @@ class _Builder:
         def port(tile: Tile, number: int) -> Place:
             return tile, f"dma{number}"
 
-        channels = self._plumbing.channels
+        channels, guest = self._plumbing.channels, bool(self._hosts)
         for fifo in self._graph.fifos:
             if fifo.source in channels:
                 ends = [channels[end] for end in (fifo.source, *fifo.sinks)]
                 source, *targets = (port(each.tile, each.number) for each in ends)
-                yield Flow(repr(fifo.name), [source], targets, self._packet_id(fifo))
+                flow = Flow(repr(fifo.name), [source], targets, self._packet_id(fifo))
+                yield flow._replace(is_host=fifo in self._hosts)
         if self._trace:
             units = [(tile, "trace0") for tile in self._traced]
-            yield Flow("the trace", units, [port(*self._trace)], tracing.PACKET_ID, True)
+            sink = [port(*self._trace)]
+            yield Flow("the trace", units, sink, tracing.PACKET_ID, True, is_guest=guest)
         if self._log:
             cores = [(tile, "core0") for tile, core in self._cores.items() if core.log]
-            yield Flow("the log", cores, [port(*self._log)], LOG_PACKET_ID)
+            yield Flow("the log", cores, [port(*self._log)], LOG_PACKET_ID, is_guest=guest)
 
     def _load_memories(self) -> None:
         rings: dict[Tile, list[Ring]] = {tile: [] for tile in self._cores}
@@ -197,10 +224,14 @@ class _Builder:
         if self._log:
             (column, _), number = self._log
             stream.transfer(
-                *(column, S2MM, number),
+                column,
+                S2MM,
+                number,
                 descriptor=_descriptor(S2MM, number, 0),
                 buffer=len(graph.arguments),
                 length=self._logged // WORD_BYTES,
+                offset=0,
+                repeats=1,
                 token=True,
                 **self._bus,
             )
@@ -231,13 +262,15 @@ class _Builder:
         waited = {each for each in order if isinstance(each, Wait)}
         for step in order:
             channel = self._plumbing.channels[step.end]
-            where = channel.tile[0], step.end.produces, channel.number
+            column, to_stream = channel.tile[0], step.end.produces
             if isinstance(step, Wait):
-                stream.wait(*where)
+                stream.wait(column, to_stream, channel.number)
                 continue
             stream.transfer(
-                *where,
-                descriptor=_descriptor(step.end.produces, channel.number, step.number),
+                column,
+                to_stream,
+                channel.number,
+                descriptor=_descriptor(to_stream, channel.number, step.number),
                 buffer=step.buffer,
                 offset=WORD_BYTES * step.piece.offset,
                 repeats=step.piece.repeats,
@@ -251,17 +284,20 @@ class _Builder:
         """Two descriptors in a loop, since a shim channel cannot be stopped when a trace ends.
 
         Each run lets the channel begin one more of them. So it has room for `size` bytes at least,
-        and never comes round to what the same run wrote.
+        and never comes round to what the same run wrote. But where the trace shares a FIFO's
+        wires it must never stall, so it goes round freely.
         """
         stream, buffer = self._image.stream, len(self._graph.arguments)
         halves = [_descriptor(S2MM, number, half) for half in (0, 1)]
         for half, descriptor in enumerate(halves):
             stream.host_descriptor(
-                *(shim[0], descriptor, buffer, self._logged + half * size),
+                shim[0],
+                descriptor,
+                buffer,
+                self._logged + half * size,
                 length=size // WORD_BYTES,
                 next=halves[1 - half],
-                acquire_lock=0,
-                acquire_value=-1,
+                **({} if self._hosts else {"acquire_lock": 0, "acquire_value": -1}),
                 **self._bus,
             )
         stream.lock(shim, 0, 1)

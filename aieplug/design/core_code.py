@@ -266,7 +266,8 @@ class _Writer:
 
     def _scalar(self, register: str, value: Scalar) -> None:
         if list(value.terms.values()) == [1] and not value.constant:
-            if (source := self._read(*value.terms, register)) != register:  # type: ignore[call-arg]
+            (variable,) = value.terms
+            if (source := self._read(variable, register)) != register:
                 self._code.compute("mov", register, source)
         else:
             self._code.constant(register, value.constant)

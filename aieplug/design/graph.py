@@ -17,6 +17,8 @@ from aieplug.errors import DesignError
 from aieplug.formats.built import BuiltDesign
 from aieplug.formats.parameters import RESERVED_NAMES, scalar_bits
 
+_LARGEST_ARRAY = 1 << 31  # an offset's next bit is the firmware's
+
 
 class Argument(Shaped):
     """One of the arrays that `Runner.run` takes."""
@@ -61,8 +63,10 @@ class Graph:
 
     def argument(self, shape: Shape, dtype: DTypeLike, *, name: str | None = None) -> Argument:
         """The next of the arrays that a run takes."""
-        self.arguments.append(Argument(name or f"argument {len(self.arguments)}", shape, dtype))
-        return self.arguments[-1]
+        array = Argument(name or f"argument {len(self.arguments)}", shape, dtype)
+        whole(array.nbytes, f"the size in bytes of {array.name!r}", 1, _LARGEST_ARRAY)
+        self.arguments.append(array)
+        return array
 
     def parameter(self, name: str, default: Any = 0, dtype: DTypeLike = np.int32) -> Scalar:
         """A number for kernels and loops, which `Runner.run(..., name=value)` sets."""

@@ -96,13 +96,11 @@ def _fit(axes: Sequence[Axis], layout: Layout) -> tuple[dict[str, int], list[Axi
             break
         size, stride = left.pop(0)
         fields[f"step{number}"] = stride
-        taken, wraps = size, number + 1 < dimensions and left
-        if wraps and left[0].stride > 0:
+        taken, wraps = size, number + 1 < dimensions and bool(left) and left[0].stride > 0
+        if wraps:
             taken = _largest_factor(size, _most(layout, f"wrap{number}"))
             # A further dimension must gain something: a large prime is better left outermost.
             wraps = taken == size or (taken > 1 and number + 2 < dimensions)
-        else:
-            wraps = False
         if not wraps:
             taken = _largest_factor(size, _most(layout, "length") // fields["length"])
         elif fields["length"] * taken > _most(layout, "length"):

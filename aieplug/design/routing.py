@@ -1,11 +1,12 @@
 """Finds ways through the stream switches.
 
-No two flows share a wire or an arbiter, so one that stalls never holds up another.
+No two FIFOs share a wire or an arbiter, so one that stalls never holds up another. Only the log
+and the trace may be guests on a FIFO's wires.
 """
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import count
 from typing import NamedTuple
@@ -20,7 +21,7 @@ Place = tuple[Tile, str]  # a port of a switch
 _WAYS = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}
 _FACING = {"north": "south", "south": "north", "east": "west", "west": "east"}
 _ARBITERS = 6
-_ATTEMPTS = 24
+_ATTEMPTS = 12
 
 
 class Flow(NamedTuple):
@@ -31,6 +32,8 @@ class Flow(NamedTuple):
     targets: Sequence[Place]
     packet_id: int | None = None
     keeps_header: bool = False
+    is_host: bool = False
+    is_guest: bool = False
 
 
 class Hop(NamedTuple):
@@ -46,6 +49,7 @@ def route(flows: Sequence[Flow], narrowest: int, widest: int) -> tuple[Routes, i
     """The routes, and the columns that they take. A flow that finds no way goes first next time."""
     order, columns = list(flows), narrowest
     for _ in range(_ATTEMPTS):
+        order.sort(key=lambda each: each.is_guest - each.is_host)
         router, routes = _Router(columns), []
         for flow in order:
             if (hops := router.add(flow)) is None:
@@ -98,6 +102,7 @@ class _Router:
     def __init__(self, columns: int) -> None:
         self._columns = columns
         self._taken: set[Place] = set()
+        self._hosts: set[Place] = set()  # taken, but open to guests
         self._arbiters: Counter[Tile] = Counter()
 
     def add(self, flow: Flow) -> list[Hop] | None:
@@ -110,17 +115,25 @@ class _Router:
                     starts, goals = [source], {target, *((x.tile, x.master) for x in hops)}
                 else:
                     starts, goals = [source, *((x.tile, x.slave) for x in hops)], {target}
-                if not (path := self._search(starts, goals, flow.packet_id is not None)):
+                if not (path := self._search(flow, starts, goals)):
                     return None
                 hops += path
                 self._taken.update((hop.tile, hop.master) for hop in path)
+        if flow.is_host or flow.is_guest:
+            wires = {(hop.tile, hop.master) for hop in hops}
+            # A guest can leave a memory tile only by the lane on which it came.
+            relays = [hop for hop in hops if flow.is_host and registers_of(hop.tile) is MEMORY]
+            wires |= {(hop.tile, f"south{hop.slave[-1]}") for hop in relays}
+            self._hosts |= wires
+            self._taken |= wires
         if flow.packet_id is not None:
             self._arbiters.update(tile for tile, _ in _groups(hops))
         return hops
 
-    def _search(self, starts: Sequence[Place], goals: set[Place], packets: bool) -> list[Hop]:
+    def _search(self, flow: Flow, starts: Sequence[Place], goals: set[Place]) -> list[Hop]:
         """A*, from slave ports to any of some master ports."""
-        tiles = {tile for tile, _ in goals}
+        tiles, packets = {tile for tile, _ in goals}, flow.packet_id is not None
+        closed = self._taken - self._hosts if flow.is_guest else self._taken
 
         @cache
         def distance(tile: Tile) -> int:
@@ -140,7 +153,7 @@ class _Router:
                     return [*path, Hop(tile, slave, master)]
             for master in masters:
                 onward = _beyond(tile, master, self._columns)
-                if onward and onward not in seen and (tile, master) not in self._taken:
+                if onward and onward not in seen and (tile, master) not in closed:
                     seen.add(onward)
                     longer = [*path, Hop(tile, slave, master)]
                     cost = len(longer) + distance(onward[0])
@@ -161,12 +174,13 @@ def _groups(hops: Sequence[Hop]) -> Mapping[tuple[Tile, tuple[str, ...]], list[s
 
 def write_routes(image: Image, routes: Routes) -> None:
     """Tile by tile, circuits before packets, as mlir-aie does."""
-    arbiters: defaultdict[Tile, Iterator[int]] = defaultdict(count)
     by_tile = defaultdict(list)
     for flow, hops in sorted(routes, key=lambda each: each[0].packet_id is not None):
         for tile in dict.fromkeys(hop.tile for hop in hops):
             by_tile[tile].append((flow, [hop for hop in hops if hop.tile == tile]))
     for tile in sorted(by_tile):
+        arbiters: dict[tuple[str, ...], int] = {}
+        slots: Counter[str] = Counter()
         for flow, hops in by_tile[tile]:
             if flow.packet_id is None:
                 for hop in hops:
@@ -175,8 +189,14 @@ def write_routes(image: Image, routes: Routes) -> None:
             last = [switch_port(tile, port, False) for at, port in flow.targets if at == tile]
             for (_, masters), slaves in _groups(hops).items():
                 dropping = [] if flow.keeps_header else last
-                arbiter = next(arbiters[tile])
-                image.connect_packets(tile, slaves, masters, flow.packet_id, arbiter, 0, dropping)
+                # Flows that share a master port share its arbiter, and it is set up once.
+                new = () if masters in arbiters else masters
+                arbiter = arbiters.setdefault(masters, len(arbiters))
+                way = flow.packet_id, arbiter, 0, dropping
+                image.connect_packets(tile, (), new, *way)
+                for slave in slaves:
+                    image.connect_packets(tile, [slave], (), *way, slot=slots[slave])
+                    slots[slave] += 1
     for flow, _ in routes:
         for places, to_stream in ((flow.sources, True), (flow.targets, False)):
             for tile, port in places:

@@ -88,6 +88,46 @@ def test_every_core_through_split_and_join(device):
     check(graph, source, source + np.arange(4, dtype=np.int32)[:, None])
 
 
+@pytest.mark.parametrize("size", [1 << 16, 32])
+def test_the_log_and_the_trace_get_out_of_a_full_array(device, size):
+    """Joins of four take every stream to the south. A trace that overflows holds none up."""
+
+    def body(source, target):
+        say(0)
+        offsetting(source, target, 3, 1)
+
+    graph = Graph(device)
+    source = numbers((graph.columns, 3, 64))
+    arrays = [graph.argument(source.shape, np.int32) for _ in range(2)]
+    for column in range(graph.columns):
+        inward, outward = graph.fifo(64, np.int32), graph.fifo(64, np.int32)
+        for a, b in zip(inward.split(4), outward.join(4), strict=True):
+            graph.worker(body, a.consumer(), b.producer(), log=64)
+        graph.fill(inward, arrays[0], Pattern(source.shape)[column])
+        graph.drain(outward, arrays[1], Pattern(source.shape)[column])
+    graph.trace(size)
+    with Runner(graph.build(), backend="sim") as runner:
+        for _ in range(2):
+            outcome = runner.run(source, result := np.zeros_like(source))
+            np.testing.assert_array_equal(result, source + 1)
+            assert len({each.tile for each in outcome.log}) == len(graph.workers)
+            if size == 32:
+                assert "larger size" in outcome.warnings[0]
+            else:
+                calls = [len(unit.calls()[0]) for unit in outcome.profile.trace.units]
+                assert calls == [3] * len(graph.workers)
+
+
+def test_a_full_trace_is_cut_short(device):
+    graph = one_core(device, offsetting, 100, 1, shapes=(1600, 1600))
+    graph.trace(64)
+    with Runner(graph.build(), backend="sim") as runner:
+        outcome = runner.run(numbers(1600), result := np.zeros(1600, np.int32))
+    np.testing.assert_array_equal(result, numbers(1600) + 1)
+    assert 0 < len(outcome.profile.trace.units[0].calls()[0]) < 100
+    assert any("full" in each for each in outcome.warnings)
+
+
 def test_many_tasks_wait_for_room_in_the_order_that_the_worker_needs(device):
     """All of one input must arrive before any of the other is taken."""
 

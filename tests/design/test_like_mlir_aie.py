@@ -3,6 +3,7 @@
 Each tool chooses its own addresses, lock, descriptor and lane numbers. All else must agree.
 """
 
+import re
 from collections import defaultdict
 from itertools import groupby
 from xml.etree.ElementTree import canonicalize
@@ -285,6 +286,7 @@ def test_the_containers_are_the_same_but_for_their_identity(both):
     assert list(a) == list(b)
     for sections in (a, b):
         xml = sections[SectionKind.EMBEDDED_METADATA].decode()
+        xml = re.sub(r"0x\w+", lambda number: str(int(number[0], 16)), xml)
         sections[SectionKind.EMBEDDED_METADATA] = canonicalize(xml, strip_text=True)
         partition = sections[SectionKind.AIE_PARTITION]
         uuid = to_words(partition[124:128])[0]

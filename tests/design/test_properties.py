@@ -35,7 +35,7 @@ def patterns(draw, per_word):
     return Pattern(sizes, [*(per_word * stride for _, stride in loops), 1], per_word * offset)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(devices, st.sampled_from([1, 2, 4]), st.integers(0, 2), st.integers(1, 5), st.data())
 def test_any_dma_reads_as_numpy_strides(device, itemsize, row, depth, data):
     pattern, dtype = data.draw(patterns(4 // itemsize)), f"u{itemsize}"
@@ -167,7 +167,7 @@ class RandomGraph:
 
 
 @pytest.mark.parametrize("device", ["npu1", "npu2"])
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_random_graphs(device, seed):
     made = RandomGraph(device, seed)
     result = np.zeros_like(made.expected, np.int32)

@@ -5,8 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from aieplug import DesignError, FormatError, Runner, UsageError
+from aieplug import DesignError, FormatError, Hang, Runner, UsageError
 from aieplug.design import Buffer, Graph, Pattern, loop, tiling
+from aieplug.formats.cdo import write_cdo
+from aieplug.formats.design import load_design
+from aieplug.formats.pdi import write_pdi
 from tests.design.kernels import put
 from tests.design.test_graphs import offsetting, one_core
 
@@ -137,3 +140,26 @@ def test_metadata_that_does_not_fit(change, message, tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(FormatError, match=message):
         Runner(xclbin, backend="sim")
+
+
+@pytest.mark.parametrize(
+    ("address", "value", "outcome"),
+    [
+        (0x21DE00, 0, Hang),  # ends a channel's reset
+        (0x232000, 1, Hang),  # enables the core
+        (0x1F000, 0x400, Hang),  # turns the shim's multiplexer
+        (0x3F200, 0xF1F0135, "tokens would not reach"),
+    ],
+)
+def test_the_simulator_misses_a_step_of_loading(address, value, outcome):
+    built = one_core("npu1", offsetting, 5, 0).build()
+    steps = load_design(built).configuration
+    kept = [x for x in steps if (x.address, getattr(x, "value", None)) != (address, value)]
+    assert len(kept) == len(steps) - 1
+    arrays = np.zeros((2, 80), np.int32)
+    with Runner(write_pdi(write_cdo(kept)), built.insts, backend="sim") as runner:
+        if outcome is Hang:
+            with pytest.raises(Hang):
+                runner.run(*arrays)
+        else:
+            assert outcome in runner.run(*arrays).warnings[0]

@@ -179,6 +179,11 @@ class Controller:
                     raise DesignError(f"{tile.name} has no channel {command.channel} to wait for")
                 index = tile.registers.channel(command.to_stream, command.channel)
                 self._take_token(tile.dma.channel(index))
+                if row == 0 and not _routes_tokens(tile):
+                    self._machine.partition.warn(
+                        f"{tile.name} has no route from its control port to south0, "
+                        "so on a board its tokens would not reach the firmware"
+                    )
 
     def _wait_for_any_tokens(self, count: int, columns: int) -> None:
         actors = self._machine.partition.actors
@@ -261,3 +266,10 @@ def _pointing(low: int, high: int, buffer: int, byte: int) -> list[int]:
         raise DesignError(f"no descriptor reaches byte {byte} of buffer {buffer}")
     address = buffer + 1 << BUFFER_SHIFT | byte // 4
     return [_ADDRESS.replace(low, address), _ADDRESS_HIGH.replace(high, address >> _ADDRESS.width)]
+
+
+def _routes_tokens(shim: Tile) -> bool:
+    kind = shim.registers
+    slots = (kind.slot("control0", number) for number in range(regs.SLOTS_PER_SLAVE))
+    ports = kind.slave("control0"), kind.master("south0")
+    return all(map(shim.stored, ports)) and any(map(shim.stored, slots))

@@ -93,7 +93,8 @@ class DmaUnit:
 
     def write_control(self, index: int, value: int) -> None:
         channel, fields = self.channel(index), self._registers.channel_control.unpack(value)
-        paused = bool(fields.get("pause"))  # of memory or stream: the FIFO between is not emptied
+        # A pause is of memory or stream: the FIFO between is not emptied. A reset holds, too.
+        paused = bool(fields.get("pause") or fields.get("reset"))
         if paused != channel.paused:
             channel.paused = paused
             self._partition.wake(channel)
