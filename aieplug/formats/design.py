@@ -50,10 +50,6 @@ class Design:
     files: tuple[Path, ...] = ()  # those that the design and its stream were read from
     metadata: Metadata | None = None  # of a design built here
 
-    def has_shim_dma(self, column: int) -> bool:
-        """Only a partition as wide as the device takes in a column that has none."""
-        return self.columns < self.device.columns or column >= self.device.first_dma_column
-
     def programs(self) -> dict[Tile, bytes]:
         """The first program that each core is given, other than by control packets."""
         return core_programs(_all_commands(self.configuration, self.instructions), self.device)
