@@ -12,6 +12,7 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
+from aieplug.backend import SIMULATOR
 from aieplug.cli.files import Buffer, check_targets, file_content, open_buffers, replace_files
 from aieplug.cli.log_command import log_report
 from aieplug.cli.terminal import cycle_progress, plain, print_json
@@ -33,6 +34,7 @@ def run_design(
     profile: bool,
     report: Path | None,
     perfetto: Path | None,
+    roofline: Path | None,
     log: str | None,
     trace: str | None,
     replay: bool,
@@ -43,10 +45,12 @@ def run_design(
 ) -> None:
     with Runner(design, insts, kernel=kernel, elfs=elfs, backend=backend, checks=checks) as runner:
         options: dict[str, Any] = parse_parameters(parameters, runner)
-        profile = bool(profile or report or perfetto)
+        profile = bool(profile or report or perfetto or roofline)
         options |= {"profile": profile, "timeout": runner.timeout if timeout is None else timeout}
         opened = open_buffers(buffers, runner.buffer_uses)
-        check_targets(opened, [*runner.design.files, *elfs], [report, perfetto])
+        check_targets(opened, [*runner.design.files, *elfs], [report, perfetto, roofline])
+        if roofline:
+            _check_roofline(roofline, runner)
         for name, place in ("log", log), ("trace", trace):
             options[name] = None if place is None else _bytes_at(name, place, opened)
         logs: list[Log] = []
@@ -65,6 +69,13 @@ def run_design(
         remarks: list[str] = []
         outputs[perfetto] = perfetto_timeline(result.profile, remarks).encode()
         warnings |= dict.fromkeys(remarks)
+    point = None
+    if roofline:
+        from aieplug.profile.roofline import DesignPoint, pictures
+
+        point = DesignPoint.of_run(result, design.name)
+        figure = pictures.plot(point)
+        outputs[roofline] = pictures.rendered(figure, pictures.picture_format(roofline))
     if report:
         outputs[report] = replace(result, warnings=list(warnings)).report(design.name).encode()
     replace_files(outputs)
@@ -78,6 +89,7 @@ def run_design(
                 "warnings": list(warnings),
                 "logs": list(map(log_report, logs)),
                 "profile": result.profile and _profile_report(result.profile),
+                **({"roofline": point.report()} if point else {}),
             }
         )
         return
@@ -89,6 +101,16 @@ def run_design(
     click.echo(f"Ran on {result.backend} in {seconds:.2f} s, and wrote {written}.")
     if result.profile:
         click.echo(str(result.profile))
+    if point:
+        click.echo(f"\n{point.advice}")
+
+
+def _check_roofline(path: Path, runner: Runner) -> None:
+    from aieplug.profile.roofline import pictures, point
+
+    pictures.picture_format(path)
+    if runner.backend != SIMULATOR:
+        raise UsageError(f"{point.ONLY_SIMULATED}: give --roofline with --backend {SIMULATOR}")
 
 
 def _profile_report(profile: Profile) -> object:

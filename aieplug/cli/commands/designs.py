@@ -39,6 +39,7 @@ def demo(**options: Any) -> None:
 @click.option("--profile", is_flag=True, help="Show where the cycles go.")
 @report_option
 @perfetto_option
+@click.option("--roofline", type=PATH, metavar="FILE", help="Draw the roofline, as .svg or .png.")
 @click.option(
     "--log",
     metavar="BUFFER[:START[:END]]",

@@ -18,6 +18,7 @@ from aieplug.profile.page import summary
 from aieplug.profile.page.array_map import array_map
 from aieplug.profile.page.lanes import lanes
 from aieplug.profile.page.listings import Listings
+from aieplug.profile.page.roofline_card import roofline_card
 from aieplug.profile.tables import Table
 from aieplug.text import cell_text, number_columns, plain_lines, tile_name
 
@@ -54,6 +55,7 @@ def run_page(
         points=list(summary.run_points(profile)),
         array=array,
         timeline=timeline,
+        roofline=roofline_card(profile),
         data=[tables.traffic(profile), tables.arithmetic(profile), tables.channels(profile)],
     )
 
@@ -88,10 +90,10 @@ def _render(
 ) -> str:
     environment = _environment()
     script = _asset("script.js")
-    absent = dict.fromkeys(["notes", "figures", "array", "timeline", "data", "comparisons"], ())
+    optional = "notes", "figures", "array", "timeline", "roofline", "data", "comparisons"
     rankings = tables.functions(spots), tables.loops(spots), tables.source_lines(spots)
     return environment.get_template("page.html").render(
-        absent | parts,
+        dict.fromkeys(optional, ()) | parts,
         title=title,
         origin=origin,
         points=[*points, *summary.code_points(spots)],
