@@ -48,3 +48,13 @@ def claims(
                 first, _, last = str(stages.get(when, when or 1)).partition("-")
                 for stage in range(int(first), int(last or first) + 1):
                     yield Claim(unit, stage, claim.startswith("?"))
+
+
+def soonest_claims(rules: Iterable[UsageRule]) -> Mapping[str, int]:
+    """For each unit, a stage before which nothing claims it."""
+    soonest: dict[str, int] = {}
+    for claim in (claim for rule in rules for claim in rule.claims):
+        unit, _, when = claim.lstrip("?").partition("@")
+        stage = int(when) if when.isdigit() else 1
+        soonest[unit] = min(stage, soonest.get(unit, stage))
+    return soonest

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from aieplug.arch.encoding import Immediate
 from aieplug.arch.form import Form
-from aieplug.arch.hazards import claims
+from aieplug.arch.hazards import claims, soonest_claims
 from aieplug.arch.isa import Isa, load_isa
 from aieplug.design.linking.convention import CONVENTIONS, POINTER_REGISTERS, SCALAR_REGISTERS
 
@@ -32,6 +32,7 @@ class Option(NamedTuple):
     """One way to issue an instruction."""
 
     form: Form
+    span: int  # the bundles after which nothing can clash with it
     rows: tuple[
         tuple[int, int, int], ...
     ]  # cycles after issue, then strong and weak claims as bits
@@ -67,6 +68,7 @@ class Target:
         self.allocatable = frozenset(unit for name in self.kind_of for unit in self.units[name])
         self._unit_bits = {slot: 1 << number for number, slot in enumerate(SLOTS)}
         self._unit_bits["lng"] = self._unit_bits["alu"] | self._unit_bits["mv"]
+        self._soonest = soonest_claims(isa.usage)
         self.shape = cache(self._shape)
         self.parts = cache(self._parts)
         self.in_order = cache(self._in_order)
@@ -127,8 +129,8 @@ class Target:
         reads, writes = _merge(every, "reads", given), _merge(every, "writes", given)
         stages = every[0].memory_stages
         span = max(
-            *(each.rows[-1][0] + 1 for each in options),
-            *(touch.stage for touch in writes),
+            *(each.span for each in options),
+            *(write.stage for form in every for write in form.writes),
             *(touch.stage - 1 for touch in reads),
             1,
         )
@@ -153,11 +155,12 @@ class Target:
         return forms
 
     def _make_option(self, form: Form, files: tuple[tuple[str, Names], ...]) -> Option:
-        rows = {0: [self._unit_bits[form.slot], 0]}
+        rows, span = {0: [self._unit_bits[form.slot], 0]}, 1
         for unit, stage, weak in claims(form, self._rules(form), dict(files)):
             bit = self._unit_bits.setdefault(unit, 1 << len(self._unit_bits))
             rows.setdefault(stage - 1, [0, 0])[weak] |= bit
-        return Option(form, tuple((at, rows[at][0], rows[at][1]) for at in sorted(rows)))
+            span = max(span, stage - self._soonest[unit] + 1)
+        return Option(form, span, tuple((at, rows[at][0], rows[at][1]) for at in sorted(rows)))
 
 
 def accepts(limit: Names | range, value: Names | int) -> bool:
