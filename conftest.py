@@ -17,6 +17,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    # Our tests assert on Result.warnings themselves.
+    config.addinivalue_line("filterwarnings", "ignore::aieplug.pytest_plugin.KernelWarning")
+
+
 @pytest.fixture(scope="session")
 def corpus(pytestconfig):
     """`corpus("npu1/scale_i16")` gives the folder of that case's files, or skips the test."""

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "aieplug.backends"
 BACKEND_VARIABLE = "AIEPLUG_BACKEND"
+CHECKS_VARIABLE = "AIEPLUG_CHECKS"
 SIMULATOR = "sim"
 _NUMBERS = (float, int, Real)  # the first two are quick to test
 
@@ -114,6 +115,10 @@ def checked_timeout(timeout: float | None) -> float | None:
     if timeout is not None and not (isinstance(timeout, _NUMBERS) and timeout > 0):
         raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
     return timeout
+
+
+def default_checks() -> bool:
+    return os.environ.get(CHECKS_VARIABLE) == "1"
 
 
 def default_backend(settings: Settings | None = None) -> str:

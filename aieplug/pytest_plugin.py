@@ -13,6 +13,7 @@ import pytest
 import aieplug
 from aieplug.backend import (
     BACKEND_VARIABLE,
+    CHECKS_VARIABLE,
     SIMULATOR,
     Options,
     backend_names,
@@ -34,7 +35,7 @@ _RUNS_SHOWN, _LINES_SHOWN = 8, 200  # the last of each
 
 
 class KernelWarning(UserWarning):
-    """One of `Result.warnings`, from a test that uses `open_runner`."""
+    """One of `Result.warnings`."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -48,7 +49,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--no-kernel-checks",
         action="store_true",
-        help="open_runner leaves the simulator's checks off",
+        help="leave the simulator's checks off",
     )
 
 
@@ -66,11 +67,12 @@ def pytest_configure(config: pytest.Config) -> None:
     except Error as error:
         raise pytest.UsageError(str(error)) from None
     config.stash[_BACKENDS] = list(dict.fromkeys(names))
+    environment = pytest.MonkeyPatch()
+    config.add_cleanup(environment.undo)
+    environment.setenv(CHECKS_VARIABLE, "0" if config.getoption("no_kernel_checks") else "1")
     if config.getoption("backend") and len(names) == 1:
         # Otherwise a Runner or a kernel that names no backend would pass on another one.
-        environment = pytest.MonkeyPatch()
         environment.setenv(BACKEND_VARIABLE, names[0])
-        config.add_cleanup(environment.undo)
     config.stash[_OPTIONS] = Options(settings.device_index)
     config.stash[_RESULTS] = deque(maxlen=_RUNS_SHOWN)
 
@@ -144,14 +146,20 @@ def _turn_on_board(item: pytest.Item) -> AbstractContextManager[object]:
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     results = item.config.stash[_RESULTS]
     results.clear()
-    observers.append(results.append)
+
+    def observe(result: Result) -> None:
+        results.append(result)
+        for warning in result.warnings:
+            warnings.warn(warning, KernelWarning, stacklevel=4)  # at the test's call to `run`
+
+    observers.append(observe)
     try:
         with _turn_on_board(item), pytest.MonkeyPatch.context() as environment:
             if name := _own_backend(item):
                 environment.setenv(BACKEND_VARIABLE, name)
             return (yield)
     finally:
-        observers.remove(results.append)
+        observers.remove(observe)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -187,18 +195,10 @@ def backend(request: pytest.FixtureRequest) -> str:
 
 
 @pytest.fixture
-def open_runner(backend: str, pytestconfig: pytest.Config) -> Iterator[Callable[..., Runner]]:
-    """`Runner` on the chosen backend, with checks on. Each is closed when the test ends."""
-    checks = not pytestconfig.getoption("no_kernel_checks")
-    defaults: dict[str, Any] = {"backend": backend, "checks": checks}
-
-    def warn(result: Result) -> None:
-        for warning in result.warnings:
-            warnings.warn(warning, KernelWarning, stacklevel=4)  # at the test's call to `run`
-
+def open_runner(backend: str) -> Iterator[Callable[..., Runner]]:
+    """`Runner` on the chosen backend. Each is closed when the test ends."""
+    defaults: dict[str, Any] = {"backend": backend}
     with ExitStack() as stack:
-        observers.append(warn)
-        stack.callback(observers.remove, warn)
         yield lambda *files, **options: stack.enter_context(
             aieplug.Runner(*files, **defaults | options)
         )

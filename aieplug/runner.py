@@ -20,6 +20,7 @@ from aieplug.backend import (
     Session,
     checked_timeout,
     default_backend,
+    default_checks,
     load_backend,
 )
 from aieplug.errors import Error, Unfinished, UsageError
@@ -51,7 +52,8 @@ class Runner:
     `kernel` chooses among its kernels, and `elfs` are the cores' programs, for their names
     and strings. Without `backend`, AIEPLUG_BACKEND or the project's settings name one, or else it
     is an attached board, or else the simulator. With `checks`, the simulator reports a kernel's
-    likely mistakes among a run's warnings.
+    likely mistakes among a run's warnings; they are off unless pytest
+    or AIEPLUG_CHECKS=1 turns them on.
     """
 
     def __init__(
@@ -62,7 +64,7 @@ class Runner:
         kernel: str | None = None,
         elfs: Iterable[Source] = (),
         backend: str | Backend | None = None,
-        checks: bool = False,
+        checks: bool | None = None,
     ) -> None:
         settings = load_settings()
         self.timeout: float | None = settings.timeout  # for a run that sets none
@@ -77,7 +79,7 @@ class Runner:
             backend = load_backend(backend or default_backend(settings))
         self.backend = backend.name
         self._turn = Lock()  # sessions are not thread-safe
-        options = Options(settings.device_index, checks)
+        options = Options(settings.device_index, default_checks() if checks is None else checks)
         self._session: Session | VersalSession | None
         if versal:
             self._session = backend.open_versal(replace(versal, elfs=read_elfs(elfs)), options)

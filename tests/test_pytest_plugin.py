@@ -122,6 +122,15 @@ def test_open_runner_checks_warns_and_closes(project):
     project(tests, "--backend=bench", "--no-kernel-checks").assert_outcomes(passed=1)
 
 
+def test_checks_are_on_for_a_runner_made_without_a_fixture(project):
+    tests = """
+import aieplug
+def test_it(): assert aieplug.Runner(*FILES).run().warnings == ["misaligned"]
+"""
+    project(tests, "--backend=bench").assert_outcomes(passed=1)
+    project(tests, "--backend=bench", "--no-kernel-checks").assert_outcomes(failed=1)
+
+
 def test_workers_take_turns_on_a_board(project):
     tests = """
 @pytest.mark.parametrize("n", range(6))

@@ -71,7 +71,7 @@ class Kernel:
         whole: Name | Collection[Name] = (),
         profile: bool = False,
         backend: str | Backend | None = None,
-        checks: bool = False,
+        checks: bool | None = None,
         timeout: float | EllipsisType | None = ...,
         log_size: int = 2048,
     ) -> Result:
