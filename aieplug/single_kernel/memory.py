@@ -80,7 +80,11 @@ def allocate(needs: Sequence[Need], orders: Buffer, start: int) -> Memory | None
         sizes.append(end - VECTOR)
     slots = [range(1 if travel is Travel.RESIDENT else depth) for travel in travels]
     copies = [(number, slot) for number, each in enumerate(slots) for slot in each]
-    places = _in_banks(copies, sizes, start) or _in_a_row(copies, sizes, start)
+    places = (
+        _in_banks(copies, sizes, start)
+        or _in_a_row(copies, sizes, start, BANK)
+        or _in_a_row(copies, sizes, start, 1)
+    )
     if places is None:
         return None
     buffers = (
@@ -126,9 +130,13 @@ def _in_banks(copies: list[_Copy], sizes: list[int], start: int) -> dict[_Copy, 
     return places
 
 
-def _in_a_row(copies: list[_Copy], sizes: list[int], start: int) -> dict[_Copy, int] | None:
-    places, end = {}, start + VECTOR
+def _in_a_row(
+    copies: list[_Copy], sizes: list[int], start: int, boundary: int
+) -> dict[_Copy, int] | None:
+    """Each but the first starts at a multiple of `boundary`."""
+    places: dict[_Copy, int] = {}
+    end = start + VECTOR
     for copy in copies:
-        places[copy] = end
-        end += sizes[copy[0]] + VECTOR
+        places[copy] = end + -end % boundary if places else end
+        end = places[copy] + sizes[copy[0]] + VECTOR
     return places if end <= COMPUTE.memory_bytes else None
