@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from aieplug.compiler import ir
+from aieplug.compiler.backend.vector import code_size
 from aieplug.compiler.errors import CompileError
 from aieplug.compiler.packetizer import cost, editing
 from aieplug.compiler.packetizer.accesses import Mode
@@ -19,7 +20,7 @@ from aieplug.compiler.packetizer.vector_loop import VectorLoop, plan_loop
 
 _FEWEST_LANES = 16
 _WIDEST_VALUE = 2048  # bits
-_ROOM = 1500  # vector operations, of about 8 bytes each, in 16 KB of program memory
+_ROOM = 1500  # instructions, of about 8 bytes each, in 16 KB of program memory
 _MARGIN = 0.93  # by which other lanes must beat those that fill a register
 
 
@@ -120,7 +121,6 @@ class Chooser:
         vector = VectorLoop.of(function, name, self.memory, lanes)
         has_edges = vector.build()
         editing.tidy(function)
-        _check_size(function, outcome.line, lanes)
         vectors = cost.trips(plan.loop, plan.facts) / lanes
         trips = {f"{name}.main": vectors // 1}
         if vector.has_edges_anywhere:
@@ -139,23 +139,18 @@ class Chooser:
         if any(slide(loop, facts) for loop in facts.loops if loop.header.name == f"{name}.main"):
             versions.append(replace(versions[0], function=facts.function))
         try:
+            _check_size(function, outcome.line, lanes, self.isa)
             return min(map(self._estimated, versions), key=lambda each: each.cycles)
         except CompileError as error:
             raise Obstacle(f"the vector unit cannot do it ({error})", outcome.line) from error
 
 
-def _check_size(function: ir.Function, line: ir.SourceLine | None, lanes: int) -> None:
-    size = 0
+def _check_size(function: ir.Function, line: ir.SourceLine | None, lanes: int, isa: str) -> None:
     for it in function.instructions():
-        if (
-            it.type.lanes == lanes
-            and it.type.total_bits > _WIDEST_VALUE
-            and it.op != "shufflevector"
-        ):
+        is_wide = it.type.lanes == lanes and it.type.total_bits > _WIDEST_VALUE
+        if is_wide and it.op != "shufflevector":
             raise Obstacle("its values are too wide for the vector registers", it.line)
-        moves_lane = it.op in ("insertelement", "extractelement")
-        size += 1 if moves_lane else -(-it.type.total_bits // 512)
-    if size > _ROOM and any(map(cost.is_vector, function.instructions())):
+    if sum(code_size(block.instructions, isa) for block in function.blocks) > _ROOM:
         raise Obstacle("the vector code would not fit in program memory", line)
 
 

@@ -15,7 +15,6 @@ _LOOP_START = 12  # cycles to set a loop up and to fill its pipeline
 _BRANCH = 6
 _IN_SOFTWARE = 40  # a division, a floating-point operation or a call
 _FREE = ("phi", "ptradd", "trunc", "zext", "sext", "bitcast", "alloca", "br", "ret")
-_VECTOR_REGISTERS = 12
 _PORT_BYTES = {"aie2": 32, "aie2p": 64}
 
 
@@ -48,18 +47,6 @@ def _plain_cycles(it: ir.Instruction) -> float:
     if computes_floats or it.op in DIVISIONS or (it.op == "call" and it.has_effect):
         return _IN_SOFTWARE
     return 4 if it.type.bits > 32 else 1
-
-
-def _spills(body: Sequence[ir.Instruction]) -> int:
-    """How many vector registers are lacking at the busiest point of a loop."""
-    members = set(body)
-    live = {each for it in body for each in it.operands if each not in members or it.op == "phi"}
-    most = 0
-    for it in reversed(body):
-        live = live - {it} | set(it.operands)
-        held = (_registers(v.type) if v in members else bool(v.type.lanes) for v in live)
-        most = max(most, sum(held))
-    return max(0, most - _VECTOR_REGISTERS)
 
 
 def _without_counting(block: ir.Block) -> list[ir.Instruction]:
@@ -110,10 +97,10 @@ def estimate(facts: Facts, known_trips: Mapping[str, float], isa: str) -> float:
         if len(loop.blocks) > 1:
             each = run(loop.blocks, loop.children)
         elif any(map(is_vector, body)):
-            busiest, moves = loop_cycles(body, isa), _moves(loop.header)
+            busiest, moves = loop_cycles(loop.header.instructions, isa), _moves(loop.header)
             if moves > 1 or busiest == 1:  # otherwise there is likely a free slot
                 busiest += moves
-            each = max(busiest, _bank_cycles(body, facts, isa)) + 2 * _spills(body)
+            each = max(busiest, _bank_cycles(body, facts, isa))
         else:  # pipelined, with memory and arithmetic in slots of their own
             costs = [(it.op, _plain_cycles(it)) for it in body if it.op != "br"]
             slots = [[n for op, n in costs if op == slot] for slot in ("load", "store")]

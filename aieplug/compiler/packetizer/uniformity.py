@@ -10,14 +10,13 @@ leave at different times.
 from collections.abc import Iterator
 
 from aieplug.compiler import ir
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.packetizer.facts import Counter
 from aieplug.compiler.packetizer.linear import linear_parts
 
 Edge = tuple[ir.Block, ir.Block]
 
 
-class Obstacle(CompileError):
+class Obstacle(Exception):
     """Why a loop stays scalar."""
 
     def __init__(self, reason: str, line: ir.SourceLine | None) -> None:
