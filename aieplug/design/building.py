@@ -58,6 +58,9 @@ class _Builder:
         self._graph = graph
         nodes: list[Node] = [*graph.workers, *graph.links, *graph.ports]
         tiles = place(nodes, graph.device, graph.columns)
+        for worker in graph.workers:
+            if tiles[worker][1] + 1 == graph.device.rows and any(x.north for x in worker.ends):
+                raise DesignError(f"{worker.name} is in the top row, with no tile to its north")
         self._plumbing = Plumbing(graph.fifos, tiles)
         traced = [] if not graph.tracing else graph.tracing.workers or graph.workers
         if any(worker not in graph.workers for worker in traced):

@@ -67,6 +67,7 @@ class End:
     depth: int
     pattern: Pattern | None = None
     owner: Node | None = None
+    north: bool = False  # its items and its channel are in the tile above its worker's
 
     def attach(self, owner: Node) -> None:
         if self.owner is owner:
@@ -128,9 +129,14 @@ class Fifo(Shaped):
         self.source = End(self, True, self._depth(depth), checked_order(read))
         return self.source
 
-    def consumer(self, *, write: Pattern | None = None, depth: int | None = None) -> End:
-        """For a worker. Items are stored in the order `write`. Every consumer gets every item."""
-        self.sinks.append(End(self, False, self._depth(depth), checked_order(write)))
+    def consumer(
+        self, *, write: Pattern | None = None, depth: int | None = None, north: bool = False
+    ) -> End:
+        """For a worker. Items are stored in the order `write`. Every consumer gets every item.
+
+        With `north`, they arrive by the DMA of the tile above, whose memory the core reaches.
+        """
+        self.sinks.append(End(self, False, self._depth(depth), checked_order(write), north=north))
         return self.sinks[-1]
 
     def forward(

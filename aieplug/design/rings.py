@@ -98,7 +98,8 @@ class Plumbing:
 
     def tile_of(self, end: End) -> Tile:
         assert end.owner
-        return self._tiles[end.owner]
+        column, row = self._tiles[end.owner]
+        return column, row + end.north
 
     def new_lock(self, tile: Tile) -> int:
         limit = len(registers_of(tile).locks)
@@ -116,7 +117,9 @@ class Plumbing:
 
     def _shared_ring(self, fifo: Fifo, ends: Sequence[End]) -> Ring | None:
         """Two workers that both reach one of their memories need no DMA."""
-        plain = all(isinstance(end.owner, Worker) and not end.pattern for end in ends)
+        plain = all(
+            isinstance(end.owner, Worker) and not (end.pattern or end.north) for end in ends
+        )
         if len(ends) == 2 and plain and not fifo.packet:
             cores = [self.tile_of(end) for end in ends]
             for home in cores:

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from aieplug import Runner
+from aieplug import DesignError, Runner
 from aieplug.design import Buffer, Graph, Pattern, event, flush_log, loop, tiling
 from aieplug.drivers import stand_in
 from tests.design.kernels import add, function, offset, put, say
@@ -47,6 +47,29 @@ def one_core(device, body, *arguments, shapes=(80, 80), item=16, depth=2, **opti
 @pytest.mark.parametrize("depth", [1, 2, 3, 63])
 def test_host_to_core_to_host(device, depth):
     check(one_core(device, offsetting, 5, 7, depth=depth), numbers(80), numbers(80) + 7)
+
+
+def test_a_third_input_arrives_in_the_tile_to_the_north(device):
+    def body(first, second, third, target):
+        for _ in loop(5):
+            result = target.acquire()
+            add(first.acquire(), second.acquire(), result, 16)
+            add(result, third.acquire(), result, 16)
+            for end in (first, second, third, target):
+                end.release()
+
+    graph = Graph(device)
+    source = graph.argument(240, np.int32)
+    *inward, outward = (graph.fifo(16, np.int32) for _ in range(4))
+    ends = [fifo.consumer(north=fifo is inward[2]) for fifo in inward]
+    worker = graph.worker(body, *ends, outward.producer())
+    for number, fifo in enumerate(inward):
+        graph.fill(fifo, source, Pattern(80, offset=80 * number))
+    graph.drain(outward, graph.argument(80, np.int32))
+    check(graph, numbers((3, 80)), numbers((3, 80)).sum(axis=0, dtype=np.int32))
+    worker.tile = 0, 5
+    with pytest.raises(DesignError, match="no tile to its north"):
+        graph.build()
 
 
 def test_a_sliding_window_reads_each_line_once(device):
