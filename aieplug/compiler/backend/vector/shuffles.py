@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from aieplug.arch.shuffles import FLIP_8, FLIP_16, FLIP_32, mode_of
+from aieplug.arch.shuffles import AIE2_MATRICES, FLIP_8, FLIP_16, FLIP_32, mode_of
 from aieplug.compiler.backend.vector.expression import uniform
 from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held
 from aieplug.compiler.ir import Instruction, Undefined, Value
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Picks = Sequence[int]  # lanes of several registers laid end to end; -1 is any lane
 _REVERSALS = {8: (FLIP_32, FLIP_8), 16: (FLIP_32, FLIP_16), 32: (FLIP_32,)}  # on AIE2P
+_UNZIPPED = {1}, {2}, {4}, {8}, {16}  # the strides that unzipping alone collects
 
 
 def shuffle(vectors: "VectorSelector", instruction: Instruction) -> Form:
@@ -65,6 +66,15 @@ def _steps(picks: Picks, apart: int = 1) -> set[int]:
     return {b - a for a, b in zip(picks, picks[apart:], strict=False) if min(a, b) >= 0}
 
 
+def _transposed_shape(picks: Picks, bits: int) -> tuple[int, int] | None:
+    """The rows and columns of the matrix that the picks transpose, if a mode does just that."""
+    for size, rows, columns in AIE2_MATRICES:
+        order = (y * columns + x for x in range(columns) for y in range(rows))
+        if size == bits and min(rows, columns) > 2 and list(picks) == list(order):
+            return rows, columns
+    return None
+
+
 @cache
 def _stages(lanes: int, stride: int) -> list[tuple[int, int]]:
     """Rotations, and the lanes that take each, after which lane i holds lane `stride * i`.
@@ -88,6 +98,8 @@ class _Router:
     def route(self, regs: list["Reg"], picks: Picks) -> list["Reg"]:
         lanes, used = self.lanes, [pick for pick in picks if pick >= 0]
         starts = range(0, len(picks), lanes)
+        if len(picks) <= lanes and (shape := _transposed_shape(picks, self.bits)):
+            return [self._transpose(regs[0], regs[0], shape, 0)]
         if len(set(used)) > 1 and len({pick % 2 for pick in used}) == 1:
             pairs = zip(regs[::2], [*regs[1::2], regs[-1]], strict=False)
             halved = [self._transpose(a, b, (lanes, 2), used[0] % 2) for a, b in pairs]
@@ -104,6 +116,9 @@ class _Router:
         """Whether even and odd lanes come from different places, and each in a regular order."""
         if len(picks) % 2 or len(_steps(picks)) < 2:
             return False
+        halves = _steps(picks[::2]), _steps(picks[1::2])
+        if all(steps in _UNZIPPED for steps in halves):  # such as a field, widened with zeros
+            return True
         return any(
             len(picks) > 2 * ways and _steps(picks, ways) in ({1}, {-1}) for ways in (2, 4, 6, 8)
         )
