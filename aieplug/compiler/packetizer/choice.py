@@ -100,6 +100,8 @@ class Chooser:
         natural = self.lanes or max(_FEWEST_LANES, 512 // narrowest)
         narrower = [each for each in (32, _FEWEST_LANES) if each < natural]
         wider = [each for each in (32, WIDEST) if each > natural]
+        without = replace(start, trips=start.trips | {outcome.name: 0})
+        others = self._estimated(without).cycles  # which must not hide this loop's differences
         best, obstacles = None, []
         for widths in [[natural]] if self.lanes else [[natural, *narrower], wider]:
             for lanes in widths:
@@ -108,7 +110,7 @@ class Chooser:
                 except Obstacle as obstacle:
                     obstacles.append(obstacle)
                     continue
-                if best and version.cycles > _MARGIN * best.cycles:
+                if best and version.cycles - others > _MARGIN * (best.cycles - others):
                     break
                 best = version
             if best is None:
