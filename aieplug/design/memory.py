@@ -46,10 +46,12 @@ def _spread(blocks: Sequence[Block], reserved: int) -> list[int] | None:
     starts = range(0, COMPUTE.memory_bytes, _BANK)
     tops = [min(max(start, reserved), start + _BANK) for start in starts]
     guests: list[list[str]] = [[] for _ in starts]
+    turns: list[list[int]] = [[] for _ in starts]  # which of its FIFO's items each guest is
     addresses = [0] * len(blocks)
     for index in sorted(range(len(blocks)), key=lambda index: -blocks[index].size):
         name, size = blocks[index]
         size += -size % ALIGNMENT
+        turn = [each.name for each in blocks[:index]].count(name)
         choices = []
         for bank, top in enumerate(tops):
             last = (top + size - 1) // _BANK
@@ -57,7 +59,9 @@ def _spread(blocks: Sequence[Block], reserved: int) -> list[int] | None:
             inside = top < starts[bank] + _BANK and last < len(starts)
             if inside and all(tops[each] == starts[each] for each in crossed):
                 # A FIFO's two items are in use at once: one by the core and one by DMA.
-                cost = len(crossed), name in guests[bank], len(guests[bank]), top % _BANK
+                # FIFOs mostly keep step, so the core uses all their first items together.
+                crowd = name in guests[bank], len(guests[bank]), turn in turns[bank]
+                cost = len(crossed), crowd, top % _BANK
                 choices.append((cost, bank, last))
         if not choices:
             return None
@@ -66,4 +70,5 @@ def _spread(blocks: Sequence[Block], reserved: int) -> list[int] | None:
         for each in range(bank, last + 1):
             tops[each] = min(addresses[index] + size, starts[each] + _BANK)
             guests[each].append(name)
+            turns[each].append(turn)
     return addresses
