@@ -13,7 +13,7 @@ import pytest
 from numpy.typing import NDArray
 
 from aieplug.arch.devices import NPU1, NPU2
-from aieplug.design import demo
+from aieplug.design import example
 from aieplug.design.image import MM2S, S2MM, Image
 from aieplug.errors import Unfinished, UsageError
 from aieplug.runner import Runner
@@ -87,9 +87,9 @@ def _exchange(runner: Runner, value: int) -> int:
 
 @pytest.mark.aie(device="npu1")
 def test_a_core_computes(open_runner: Load, backend: str) -> None:
-    a, b = np.random.default_rng(0).integers(-10_000, 10_000, (2, demo.ELEMENTS), np.int16)
+    a, b = np.random.default_rng(0).integers(-10_000, 10_000, (2, example.ELEMENTS), np.int16)
     out = np.full_like(a, -1)
-    image = demo.build()
+    image = example.build()
     result = open_runner(image.xclbin(), image.instructions()).run(a, b, out)
     np.testing.assert_array_equal(out, np.maximum(a + b, 0))
     assert (result.backend, result.warnings, list(result.log)) == (backend, [], [])

@@ -1,33 +1,48 @@
 """`aieplug demo`."""
 
+import inspect
+from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
 
+import aieplug
+from aieplug import In, Out
+from aieplug.backend import Options, default_backend, load_backend
 from aieplug.cli.files import file_content, replace_files
-from aieplug.cli.terminal import cycle_progress, plain, print_json
-from aieplug.design import demo
+from aieplug.cli.terminal import plain, print_json, print_table
+from aieplug.design import BuiltDesign, End, Graph, Kernel, event, loop
 from aieplug.errors import Error, UsageError
+from aieplug.profile import tables
+from aieplug.profile.hotspots import hotspots
 from aieplug.runner import Runner
+
+_BLOCKS, _BLOCK = 3, 2048
+
+
+def add_relu(a: In[np.int16], b: In[np.int16], out: Out[np.int16]) -> None:
+    start = aieplug.cycles()
+    for i in range(len(out)):
+        out[i] = max(a[i] + b[i], 0)
+    aieplug.printf("%d sums in %llu cycles\n", len(out), aieplug.cycles() - start)
 
 
 def run_demo(backend: str | None, save: Path | None, as_json: bool) -> None:
-    image = demo.build()
-    xclbin, instructions = image.xclbin(), image.instructions()
-    a, b = np.random.default_rng(0).integers(-10_000, 10_000, (2, demo.ELEMENTS), np.int16)
-    if save:
-        files = {
-            "demo.xclbin": xclbin,
-            "demo.bin": instructions,
-            "demo.s": demo.assembly().encode(),
-        }
-        files |= {name: file_content(x, Path(name)) for name, x in (("a.npy", a), ("b.npy", b))}
-        _save(save, files)
-
+    target = load_backend(backend or default_backend())
+    device = target.devices(Options())[0]
+    a, b = np.random.default_rng(0).integers(-10_000, 10_000, (2, _BLOCKS * _BLOCK), np.int16)
     out = np.full_like(a, -1)
-    with cycle_progress() as progress, Runner(xclbin, instructions, backend=backend) as runner:
-        result = runner.run(a, b, out, profile=True, progress=progress)
+    kernel = aieplug.kernel(add_relu)
+    build = kernel.build(a[:_BLOCK], b[:_BLOCK], out[:_BLOCK], device=device)
+    design = _design(Kernel(kernel.name, build.object), device)
+    if save:
+        files = {name: file_content(x, Path(name)) for name, x in (("a.npy", a), ("b.npy", b))}
+        _save(save, design, files | {"kernel.s": build.assembly.encode()})
+
+    with Runner(design, backend=target) as runner:
+        result = runner.run(a, b, out, profile=True)
     if wrong := np.count_nonzero(out != np.maximum(a + b, 0)):
         raise Error(
             f"{wrong:,} of the {out.size:,} results on {result.backend} differ from NumPy's"
@@ -35,18 +50,47 @@ def run_demo(backend: str | None, save: Path | None, as_json: bool) -> None:
 
     cycles = result.profile.cycles if result.profile else None
     if as_json:
-        print_json({"backend": result.backend, "matching": out.size, "cycles": cycles})
+        compiled = {"device": device, "lanes": build.lanes, "iis": build.iis}
+        ran = {"matching": out.size, "cycles": cycles, "log": result.log.texts}
+        print_json({"backend": result.backend, **compiled, **ran})
         return
-    click.echo(f"Assembled max(a + b, 0) for one AIE2 core into a {len(xclbin):,}-byte xclbin.")
+    click.echo(inspect.getsource(add_relu))
+    click.echo(f"Compiled it for {device}: {build.lanes} lanes, at an II of {build.iis[0]}.")
     click.echo(f"Ran it on {result.backend}" + (f": {cycles:,} cycles." if cycles else "."))
-    click.echo(f"All {out.size:,} int16 results match NumPy's.")
+    click.echo(f"All {out.size:,} int16 results match NumPy's.\n\n{result.log}")
+    if result.profile:
+        for table in tables.cores(result.profile), tables.source_lines(hotspots(result.profile)):
+            print_table(table.headings, table.rows[:3])
     if save:
-        click.echo(f"Saved it in {plain(save)}. From there, run it again with:")
-        click.echo("  aieplug run demo.xclbin --insts demo.bin a.npy b.npy out:int16=out.npy")
+        click.echo(f"\nSaved it in {plain(save)}. From there, run it again with:")
+        click.echo("  aieplug run design.xclbin a.npy b.npy out:int16=out.npy")
 
 
-def _save(folder: Path, files: dict[str, bytes]) -> None:
+def _design(kernel: Kernel, device: str) -> BuiltDesign:
+    """A graph rather than `kernel.run`, whose design takes packed records and not a.npy."""
+    graph = Graph(device)
+    a, b, out = (graph.fifo(_BLOCK, np.int16, name=name) for name in ("a", "b", "out"))
+
+    def body(*ends: End) -> None:
+        for _ in loop(_BLOCKS):
+            blocks = [end.acquire() for end in ends]
+            event(0)
+            kernel(*blocks)
+            event(1)
+            for end in ends:
+                end.release()
+
+    graph.worker(body, a.consumer(), b.consumer(), out.producer())
+    for move, fifo in (graph.fill, a), (graph.fill, b), (graph.drain, out):
+        move(fifo, graph.argument(_BLOCKS * _BLOCK, np.int16))
+    return graph.build()
+
+
+def _save(folder: Path, design: BuiltDesign, files: Mapping[str, bytes]) -> None:
     contents = {folder / name: content for name, content in files.items()}
+    with TemporaryDirectory() as aside:
+        design.save(aside)
+        contents |= {folder / path.name: path.read_bytes() for path in Path(aside).iterdir()}
     for path, content in contents.items():
         if path.exists() and path.read_bytes() != content:
             raise UsageError(f"{path} exists and is not the demo's; choose another folder")

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from aieplug import In, Out
+from aieplug.drivers import stand_in
 from tests import samples
 
 RUN = "run design.xclbin --insts insts.bin"
@@ -148,10 +150,27 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops(tmp_path):
 def test_the_saved_demo_runs_as_it_says(aieplug, monkeypatch):
     output = aieplug("demo --save kept")
     assert "results match" in output
+    assert "2048 sums in" in output
+    assert aieplug("demo --save kept") == output
     monkeypatch.chdir("kept")
     aieplug(output.splitlines()[-1].strip().removeprefix("aieplug"))
     a, b, out = (np.load(f"{name}.npy") for name in ("a", "b", "out"))
     np.testing.assert_array_equal(out, np.maximum(a + b, 0))
+
+
+def test_the_demo_reports_its_log_and_keeps_its_arrays_in_separate_banks(aieplug):
+    report = json.loads(aieplug("demo --backend sim --json"))
+    assert (report["matching"], len(report["log"])) == (3 * 2048, 3)
+    floor = 2048 * 2 // 32  # a store of 32 bytes a cycle
+    assert all(floor <= int(line.split()[3]) < 1.6 * floor for line in report["log"])
+
+
+@pytest.mark.parametrize("device", ["npu1", "npu2"])
+def test_the_demo_is_compiled_for_the_board_that_is_there(aieplug, device):
+    with stand_in.installed(device):
+        output = aieplug("demo --backend xrt")
+    assert f"Compiled it for {device}" in output
+    assert "2048 sums in" in output
 
 
 def test_the_demo_overwrites_nothing_of_the_users(aieplug):
@@ -161,8 +180,9 @@ def test_the_demo_overwrites_nothing_of_the_users(aieplug):
 
 
 def test_the_demo_notices_a_wrong_result(aieplug, monkeypatch):
-    from aieplug.design import demo
+    def wrong(a: In[np.int16], b: In[np.int16], out: Out[np.int16]):
+        for i in range(len(out)):
+            out[i] = a[i] + b[i]
 
-    wrong = demo.assembly().replace("vadd.16", "vsub.16")
-    monkeypatch.setattr(demo, "assembly", lambda: wrong)
+    monkeypatch.setattr("aieplug.cli.demo_command.add_relu", wrong)
     assert "differ from NumPy's" in aieplug("demo", status=1)

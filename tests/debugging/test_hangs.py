@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aieplug
-from aieplug.design import demo
+from aieplug.design.example import build as build_example
 from aieplug.design.image import MM2S, Image
 from tests.corpus.cases import Case
 from tests.debugging.programs import Example, assembled, corpus_runner
@@ -45,7 +45,7 @@ def test_a_cycle_of_waits():
 
 
 def test_an_input_that_is_too_short():
-    image = demo.build()
+    image = build_example()
     image.stream.commands.clear()
     for channel, length in enumerate([2048, 1500]):
         image.stream.transfer(0, MM2S, channel, descriptor=channel, buffer=channel, length=length)

@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 
 from aieplug import DesignError, Runner
-from aieplug.design import demo
+from aieplug.design import example
 from aieplug.design.image import MM2S, S2MM, Image
 from aieplug.formats.instructions import FORMATS
 
 
 @pytest.mark.parametrize("stream_format", FORMATS)
-def test_the_demo_runs_again_and_again(backend, stream_format):
-    image = demo.build()
+def test_the_example_runs_again_and_again(backend, stream_format):
+    image = example.build()
     generator = np.random.default_rng(2)
     with Runner(image.xclbin(), image.instructions(stream_format), backend=backend) as runner:
         for _ in range(2):
-            a, b, out = generator.integers(-(2**15), 2**15, (3, demo.ELEMENTS), np.int16)
+            a, b, out = generator.integers(-(2**15), 2**15, (3, example.ELEMENTS), np.int16)
             runner.run(a, b, out)
             np.testing.assert_array_equal(out, np.maximum(a + b, 0))
 

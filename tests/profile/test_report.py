@@ -26,7 +26,7 @@ OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
-RUN = "run demo.xclbin --insts demo.bin a.npy b.npy zeros --backend sim"
+RUN = "run design.xclbin a.npy b.npy zeros --backend sim"
 
 
 @pytest.fixture(scope="module")
@@ -172,10 +172,11 @@ def test_run_writes_a_report_and_a_timeline(command):
     assert "The hottest inner loop" in Path("r.html").read_text(encoding="utf-8")
     events = json.loads(Path("t.json").read_bytes())["traceEvents"]
     assert {"compute", "lock", "running"} <= {event["name"] for event in events}
-    # The demo's two loops have 13 bundles, and take 32 of its 65,536 elements a pass.
-    loops = [each for function in report["functions"] for each in function["loops"]]
-    assert [(x["iterations"], x["ii"]) for x in loops if x["depth"] == 2] == [(1024, 13)] * 2
-    for target in "a.npy", "demo.xclbin", "t.json --perfetto t.json":
+    # The demo stores 32 of its 6,144 elements in two cycles; a few turns fill the pipeline.
+    ((loop,),) = (each["loops"] for each in report["functions"] if each["name"] == "add_relu")
+    assert loop["ii"] == 2
+    assert 160 < loop["iterations"] <= 6144 // 32
+    for target in "a.npy", "design.xclbin", "t.json --perfetto t.json":
         assert "has another use" in command(f"{RUN} --report {target}", status=1)
 
 

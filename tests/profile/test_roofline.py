@@ -21,7 +21,7 @@ from aieplug.result import Result
 from tests.corpus.cases import Case, case_names
 from tests.profile.profiles import profile
 
-RUN = "run demo.xclbin --insts demo.bin a.npy b.npy zeros --backend sim"
+RUN = "run design.xclbin a.npy b.npy zeros --backend sim"
 MACS = {"int8": 256_000}
 
 
@@ -177,7 +177,7 @@ def test_the_command_line(plots, tmp_path, monkeypatch):
     run("demo --save . --backend sim")
     report = json.loads(run(f"{RUN} --roofline roof.svg --json").stdout)
     assert report["roofline"]["traffic"] == report["profile"]["traffic"]
-    assert any(each.startswith("demo.xclbin: ") for each in texts(tmp_path / "roof.svg"))
+    assert any(each.startswith("design.xclbin: ") for each in texts(tmp_path / "roof.svg"))
     assert report["roofline"]["advice"] in run(f"{RUN} --roofline roof.png").stdout
     refused = run(f"{RUN} --roofline roof.pdf")
     assert refused.exit_code and ".svg or .png" in refused.output

@@ -24,7 +24,7 @@ from aieplug.cli.group import (
 @click.option("--save", type=PATH, metavar="FOLDER", help="Keep the design and its inputs.")
 @json_option
 def demo(**options: Any) -> None:
-    """Assemble a small design, run it and check it against NumPy."""
+    """Compile a small kernel, run and check it, and show its log and profile."""
     from aieplug.cli.demo_command import run_demo
 
     run_demo(**options)

@@ -1,4 +1,4 @@
-"""A small design of our own: one core works out max(a + b, 0) over int16 vectors."""
+"""The design that the conformance tests compute with: max(a + b, 0) on int16, in assembly."""
 
 from aieplug.design.image import MM2S, S2MM, Image
 
@@ -64,7 +64,7 @@ def _block_address(array: int, half: int) -> int:
     return (2 * array + half) * 0x2000  # no two arrays share a memory bank
 
 
-def assembly() -> str:
+def _assembly() -> str:
     blocks = (
         _BLOCK.format(
             **{
@@ -82,7 +82,7 @@ def assembly() -> str:
 
 def build() -> Image:
     image = Image()
-    image.program(_CORE, assembly())
+    image.program(_CORE, _assembly())
     for array, (to_stream, channel) in enumerate(_CHANNELS.values()):
         empty, full = 2 * array, 2 * array + 1
         image.lock(_CORE, empty, 2)
