@@ -113,8 +113,8 @@ def _load(
             instructions, parameters = _with_defaults(instructions, metadata)
         elif found_beside and any(map(_writes_to_core, instructions.commands)):
             raise UsageError(
-                f"{insts} sets run-time parameters, but the .json with their values is not beside "
-                "it; put it there, or name the stream as `insts` to send it as it stands"
+                "the .seq beside the design sets run-time parameters, but the .json with their "
+                "values is missing; add it, or name the stream as `insts` to send it as it stands"
             )
 
     stream = instructions.commands if instructions else ()

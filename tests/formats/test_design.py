@@ -99,7 +99,7 @@ def test_broken_metadata_is_not_ignored(tmp_path, text):
 def test_an_application_without_its_metadata_is_not_run_on_port_numbers(tmp_path):
     path = samples.save_application(tmp_path)
     path.with_suffix(".json").unlink()
-    with pytest.raises(UsageError, match=r"app\.seq sets run-time parameters, but the \.json"):
+    with pytest.raises(UsageError, match=r"design sets run-time parameters, but the \.json"):
         load_design(path)
     assert load_design(path, path.with_suffix(".seq")).parameters == ()
 
