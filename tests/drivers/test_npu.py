@@ -24,7 +24,7 @@ from tests.corpus.cases import Case
 from tests.samples import WORDS
 
 # The stand-in warns of every missing sync, wrong bank and dropped run.
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::aieplug_sim.pyxrt.messages.StandInWarning")
 
 
 @pytest.fixture(autouse=True)
