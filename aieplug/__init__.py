@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         saturate,
         shift_right,
     )
+    from aieplug.compiler.schedules import Schedule, ScheduleError
     from aieplug.kernels import cpp_kernel, kernel, load_ipython_extension
     from aieplug.result import Result
     from aieplug.runner import Runner
@@ -50,6 +51,8 @@ __all__ = [
     "Out",
     "Result",
     "Runner",
+    "Schedule",
+    "ScheduleError",
     "Timeout",
     "Unfinished",
     "UsageError",
@@ -75,6 +78,7 @@ _HOMES = {
     "Result": "aieplug.result",
     "Runner": "aieplug.runner",
     "sweep": "aieplug.sweeping",
+    **dict.fromkeys(("Schedule", "ScheduleError"), "aieplug.compiler.schedules"),
     **dict.fromkeys(("cpp_kernel", "kernel", "load_ipython_extension"), "aieplug.kernels"),
     **dict.fromkeys(_LANGUAGE + _LANGUAGE_ON_A_TILE, "aieplug.compiler.frontends.language"),
 }

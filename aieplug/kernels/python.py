@@ -7,17 +7,26 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial, update_wrapper
 from textwrap import dedent
 from types import FunctionType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 import aieplug
 from aieplug.cache import digest
 from aieplug.compiler import ir
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.frontends.python import PythonFrontEnd
-from aieplug.errors import UsageError
+from aieplug.compiler.schedules import Schedule
+from aieplug.errors import CompileError, UsageError
 from aieplug.kernels.compiled import CompiledKernel
+from aieplug.result import Result
+from aieplug.single_kernel.kernel import find_device
+
+if TYPE_CHECKING:
+    from aieplug.compiler.schedules.analysis import Analysis
+    from aieplug.compiler.schedules.nest import Nest
+    from aieplug.compiler.schedules.plan import Plan
+
+_PLAN_OPTIONS = ("profile", "backend", "checks", "timeout")
 
 
 class PythonKernel(CompiledKernel):
@@ -38,6 +47,39 @@ class PythonKernel(CompiledKernel):
     ) -> ir.ScalarKernel:
         return self._front_end.translate(parameters, size, integers)
 
+    def analyse(self, *arguments: Any, **options: Any) -> "Analysis":
+        """The loop nest's read and write sets, reuse, counts and dependences, for these shapes."""
+        from aieplug.compiler.schedules.analysis import Analysis
+
+        return Analysis(self._nest(self._arguments(arguments, options), options))
+
+    def plan(self, *arguments: Any, **options: Any) -> "Plan":
+        """What a run with `schedule=` on `device=` would hold and move. It compiles nothing."""
+        from aieplug.compiler.schedules.planning import plan
+
+        given = self._arguments(arguments, options)
+        schedule, device = options.pop("schedule", Schedule()), options.pop("device", "npu1")
+        return plan(self._nest(given, options), schedule, given, find_device(device))
+
+    def run(self, *arguments: Any, **options: Any) -> Result:
+        if "schedule" not in options or any(each.name == "schedule" for each in self.parameters):
+            return super().run(*arguments, **options)
+        running = {name: options.pop(name) for name in _PLAN_OPTIONS if name in options}
+        return self.plan(*arguments, **options).run(**running)
+
+    def _nest(self, arguments: Sequence[Any], options: dict[str, Any]) -> "Nest":
+        from aieplug.compiler.schedules.reading import read_nest
+
+        size = options.pop("size", None)
+        if options:
+            raise UsageError(
+                f"there is no option {min(options)!r} here: a schedule's analysis takes size, its "
+                f"plan also schedule and device, and its run also {', '.join(_PLAN_OPTIONS)}"
+            )
+        nest = read_nest(self._front_end, arguments, () if size is None else size, self._fast_math)
+        self._check(arguments)
+        return nest
+
     def _example_ranks(self) -> tuple[int, Mapping[str, int]]:
         dimensions, ranks = 1, dict[str, int]()
         for node in ast.walk(self._front_end.source.definition):
@@ -52,9 +94,9 @@ class PythonKernel(CompiledKernel):
 
 
 @overload
-def kernel(function: Callable[..., None] | str, *, fast_math: bool = False) -> CompiledKernel: ...
+def kernel(function: Callable[..., None] | str, *, fast_math: bool = False) -> PythonKernel: ...
 @overload
-def kernel(*, fast_math: bool = False) -> Callable[[Callable[..., None]], CompiledKernel]: ...
+def kernel(*, fast_math: bool = False) -> Callable[[Callable[..., None]], PythonKernel]: ...
 def kernel(function: Any = None, *, fast_math: bool = False) -> Any:
     """Make a kernel of a function, or of the last function that some Python text defines.
 
