@@ -270,10 +270,32 @@ def test_a_printf_takes_few_bytes_and_lines_reach_the_elf(isa):
         return sum(len(each.data) for each in read_elf(bare.program.elf).sections if each.is_code)
 
     many = program(11)
-    assert (code_size(many) - code_size(program(1))) / 10 <= 56
+    assert (code_size(many) - code_size(program(1))) / 10 <= 40
     lines = {(x.file, x.line) for section in many.compiled.object.sections for x in section.lines}
     assert lines == {("käse.py", 10 + number) for number in range(11)}
     assert "käse.py".encode() in many.program.elf
+
+
+@both_isas
+def test_narrow_arguments_reach_foreign_code_as_whole_words(isa):
+    """The callee is compiled apart, and reads words, as a function from Peano may."""
+    caller = """declare void @foreign(ptr, i8 signext, i16 zeroext)
+define void @f(ptr %out, i32 %n) {
+  %byte = trunc i32 %n to i8
+  %half = trunc i32 %n to i16
+  call void @foreign(ptr %out, i8 signext %byte, i16 zeroext %half)
+  ret void
+}"""
+    callee = """define void @foreign(ptr %out, i32 %a, i32 %b) {
+  %next = getelementptr i8, ptr %out, i32 4
+  store i32 %a, ptr %out
+  store i32 %b, ptr %next
+  ret void
+}"""
+    module, out = read(caller), np.zeros(2, np.int32)
+    module.add(read(callee).functions["foreign"])
+    checked(module, isa)(out, 0x1234_8180)
+    assert list(out) == [-128, 0x8180]
 
 
 @pytest.mark.parametrize(

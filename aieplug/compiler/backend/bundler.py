@@ -1,6 +1,7 @@
 """List scheduling of straight code, around the loops and in the delay slots that border it."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
 
@@ -20,6 +21,7 @@ from aieplug.compiler.backend.timeline import HORIZON, Placed, Timeline
 
 _LOOP_REGISTERS = ("lc", "ls", "le")
 _FIRST_MEMORY_STAGE = 5
+_MOST_SHRUNK = 16  # instructions
 
 
 def setup_bundles(target: Target) -> int:
@@ -123,9 +125,43 @@ class Region:
                 if all(x.time + lead <= origin for x, lead in zip(other, self._leads, strict=True)):
                     placed = other
                     break
+        if self._is_short_call():
+            self._shrink(placed, origin)
         placed += [each for each in self._top.placed if each.time >= 0]
         head = self._below.between(0, self._below.start)
         return placed + [x._replace(time=x.time + origin) for x in head], origin + self._below.start
+
+    def _is_short_call(self) -> bool:
+        is_call = any(each.node.op.kind == Kind.CALL for each in self._bottom.placed)
+        return is_call and len(self._nodes) <= _MOST_SHRUNK and not self._top.placed
+
+    def _shrink(self, placed: list[Placed], origin: int) -> None:
+        """Moves instructions to where they take fewest bytes. A call's delay slots leave room."""
+        fixed = [each._replace(time=each.time + origin) for each in self._bottom.placed]
+        for index, node in [*enumerate(self._nodes)][::-1] * 2:
+            others = [*placed[:index], *placed[index + 1 :], *fixed]
+            table, slots = Reservations(), defaultdict[int, frozenset[str]](frozenset)
+            for time, _, option in others:
+                table.claim(option, time)
+                slots[time] |= {option.form.slot}
+            after = (
+                placed[source].time + latency
+                for source, successors in enumerate(self._successors)
+                for sink, latency in successors
+                if sink == index
+            )
+            before = (placed[sink].time - latency for sink, latency in self._successors[index])
+            size = self._target.bundle_size
+            growth = {
+                Placed(time, node, option): (
+                    size(slots[time] | {option.form.slot}) - size(slots[time]),
+                    size(slots[time]),
+                )
+                for time in range(max([0, *after]), min([origin - self._leads[index], *before]) + 1)
+                for option in node.shape.options
+                if table.is_free(option, time)
+            }
+            placed[index] = min(growth, key=growth.__getitem__)
 
     def _has_room(self, table: Reservations, origin: int) -> bool:
         return all(table.is_free(option, origin + time) for time, _, option in self._bottom.placed)

@@ -97,7 +97,7 @@ class LoopBody:
 
     def _beats_loading(self, origin: Op) -> bool:
         """Whether to repeat a broadcast in the loop. Only the lda slot reaches the stack."""
-        if any(reg.kind != "R" or not self._spiller.origin(reg.var) for reg in origin.uses()):
+        if any(reg.kind != "R" or not self._spiller.is_settled(reg.var) for reg in origin.uses()):
             return False
         options = [op.shape(self.target).options for op in self.ops]
         bound = Counter(each[0].form.slot for each in options if len(each) == 1)

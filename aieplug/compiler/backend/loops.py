@@ -2,6 +2,7 @@
 
 from aieplug.compiler.backend import moves
 from aieplug.compiler.backend.allocator import assign
+from aieplug.compiler.backend.bundler import setup_bundles
 from aieplug.compiler.backend.dependences import Node
 from aieplug.compiler.backend.loop_body import LoopBody
 from aieplug.compiler.backend.machine import (
@@ -54,9 +55,15 @@ def _install(function: Function, body: Block, pipeline: Pipeline) -> None:
         return result
 
     if isinstance(trips, int):
-        count, extra = divmod(trips % (1 << 32) - ramp, unrolled)
-        looped = (count - 1) * unrolled * pipeline.schedule.ii > _SETUP_BUNDLES
-        timeline = _timeline(function.target, pipeline, extra if looped else trips, looped)
+        # Enough iterations stay outside the loop to hide its set-up, and the next delay slots.
+        target, ii = function.target, pipeline.schedule.ii
+        early = max(0, (setup_bundles(target) + _SETUP_BUNDLES - 1) // ii + 1 - ramp - unrolled)
+        late = max(0, (target.isa.branch_delay + 1) // ii - ramp)
+        count, odd = divmod(trips % (1 << 32) - ramp - early - late, unrolled)
+        looped = (count - 1) * unrolled * ii > _SETUP_BUNDLES
+        timeline = _timeline(
+            target, pipeline, early + late + odd if looped else trips, looped, early
+        )
         setup = [moves.set_count(count if count < 1 << 31 else count - (1 << 32))] * looped
         body.ops = [*setup, *_as_one_op(function, pipeline, timeline)]
         body.successors, body.counter = [after], None
@@ -116,8 +123,10 @@ def _branch(condition: Reg) -> Op:
     return moves.simple(("jnz",), {"cond": condition, "target": 0}).but(kind=Kind.BRANCH)
 
 
-def _timeline(target: Target, pipeline: Pipeline, extra: int, looped: bool) -> Timeline:
-    """`extra` iterations are outside the loop, apart from those of its ramp."""
+def _timeline(
+    target: Target, pipeline: Pipeline, extra: int, looped: bool, early: int = 0
+) -> Timeline:
+    """`extra` iterations are outside the loop, apart from its ramp. `early` of them are before."""
     schedule, unrolled = pipeline.schedule, pipeline.unrolled
     ii, ramp = schedule.ii, schedule.stages - 1
     bodies = []
@@ -136,7 +145,7 @@ def _timeline(target: Target, pipeline: Pipeline, extra: int, looped: bool) -> T
         )
     ]
     if looped:
-        return Timeline(placed, ramp * ii, unrolled * ii)
+        return Timeline(placed, (ramp + early) * ii, unrolled * ii)
     return Timeline(placed, (max(each.time for each in placed) + 1) // 2)
 
 

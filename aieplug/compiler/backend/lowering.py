@@ -6,6 +6,7 @@ from functools import reduce
 from aieplug.compiler import ir
 from aieplug.compiler.backend.arithmetic import WORD, limits
 from aieplug.compiler.backend.nests import collapse_a_nest
+from aieplug.compiler.backend.records import share_records
 from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.types import Aggregate
@@ -27,6 +28,7 @@ def lower(function: ir.Function) -> None:
     while lowering.changed:
         lowering.changed = False
         intrinsics.rewrite(function, lowering.rule)
+    share_records(function)
     _shape_flow(function)
     while collapse_a_nest(function):
         _shape_flow(function)

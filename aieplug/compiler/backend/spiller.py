@@ -16,6 +16,10 @@ class Spiller:
             for reg in op.definitions():
                 self._definitions.setdefault(reg.var, []).append(op)
 
+    def is_settled(self, var: Var) -> bool:
+        """Whether it is written in one place, and may be kept for as long as anyone likes."""
+        return len(self._definitions.get(var, ())) == 1 and not var.pinned
+
     def origin(self, var: Var) -> Op | None:
         """Its only definition, if running that again would give the same value."""
         match self._definitions.get(var):

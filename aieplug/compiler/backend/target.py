@@ -73,6 +73,7 @@ class Target:
         self.parts = cache(self._parts)
         self.in_order = cache(self._in_order)
         self.limits = cache(_limits)
+        self.bundle_size = cache(self._bundle_size)
         self._rules = cache(lambda form: [rule for rule in isa.usage if rule.covers(form)])
         self._option = cache(self._make_option)
 
@@ -96,6 +97,9 @@ class Target:
 
     def is_preserved(self, name: str) -> bool:
         return not self.preserved.isdisjoint(self.units[name])
+
+    def _bundle_size(self, slots: frozenset[str]) -> int:
+        return min(each.size for each in self.isa.formats if slots <= each.slots.keys())
 
     def _in_order(self, names: Names) -> Sequence[str]:
         """The cheapest first: those that need no saving, and that nothing else asks for."""

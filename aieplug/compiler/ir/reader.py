@@ -50,6 +50,8 @@ class _ModuleReader:
         self.structs = dict(re.findall(r"^(%.*) = type (.*)$", text, re.MULTILINE))
         self.metadata = Metadata(text)
         self.groups = dict(re.findall(r"^attributes (#\d+) = (.*)$", text, re.MULTILINE))
+        heads = re.findall(r'^define [^@]*(@"[^"]*"|@[^(]*)', text, re.MULTILINE)
+        self.defined = {Symbol(name_of(name)) for name in heads}
         self.module = Module()
         lines = iter(text.splitlines())
         for line in lines:
@@ -81,6 +83,7 @@ class _FunctionReader:
         self.blocks: dict[str, Block] = {}
         self.switches: list[tuple[Block, list[Block]]] = []
         self.edge_values: list[tuple[Block, Block]] = []  # code for phis' constant expressions
+        self.defined = outer.defined
         self.function = self._head(Tokens(head, outer.structs), outer.groups)
         # A switch is the one instruction that spans lines.
         rows = re.sub(r"\n(    |  \])", r" \1", "\n".join(body)).splitlines()
@@ -155,13 +158,18 @@ class _FunctionReader:
         if isinstance(value, Instruction):
             value.name = value.name or name
 
-    def _typed(self, tokens: Tokens) -> Value:
+    def _typed(self, tokens: Tokens, widen: bool = False) -> Value:
+        """`widen` extends a narrow argument to a word, as code from another compiler expects."""
         tokens.accept(",")
-        type = tokens.type()
+        type, words = tokens.type(), set()
         while tokens.peek()[:1].isalpha() and tokens.peek() not in _CONSTANT_WORDS | _EXPRESSIONS:
-            if tokens.skip() == "align":
+            words.add(word := tokens.skip())
+            if word == "align":
                 tokens.next()
-        return self._value(tokens, type)
+        value = self._value(tokens, type)
+        if widen and words & {"signext", "zeroext"} and type.bits < I32.bits:
+            return self.builder.resize(value, I32, "signext" in words)
+        return value
 
     def _value(self, tokens: Tokens, type: Type) -> Value:
         tokens.accept(",")
@@ -283,7 +291,8 @@ class _FunctionReader:
         if tokens.peek() in ("(", "asm"):  # variable arguments, or inline assembly
             raise tokens.unsupported()
         target = self._value(tokens, PTR)
-        arguments = [self._typed(tokens) for _ in tokens.items()]
+        is_foreign = target not in self.defined
+        arguments = [self._typed(tokens, widen=is_foreign) for _ in tokens.items()]
         if isinstance(target, Symbol):
             return self.builder.call(target.name, returns, *arguments)
         return self.builder.call("", returns, *arguments, target)

@@ -7,7 +7,7 @@
 
 from typing import TYPE_CHECKING
 
-from aieplug.arch.multiplies import configuration, dense_shapes
+from aieplug.arch.multiplies import Mode, configuration, dense_shapes
 from aieplug.arch.shapes import Layout
 from aieplug.compiler.backend.vector.forms import WHOLE, Form, Held
 from aieplug.compiler.backend.vector.multiplier import accumulator_kind
@@ -24,6 +24,21 @@ def _pairs(layout: Layout) -> list[list[tuple[int, int]]]:
     return [[layout.pick(i, term) for term in range(layout.terms)] for i in range(layout.lanes)]
 
 
+def byte_configuration(isa: str, layout: Layout, a_signed: bool, b_signed: bool) -> int:
+    """The configuration word that multiplies bytes by bytes in this shape."""
+    mode = _mode(isa, layout, (8, 8, 32), floating=False)
+    assert mode
+    return configuration(mode, a_signed, b_signed)
+
+
+def _mode(isa: str, layout: Layout, widths: tuple[int, int, int], floating: bool) -> Mode | None:
+    for mode, shape in dense_shapes(isa, floating).items():
+        fits = widths == (shape.a_bits, shape.b_bits, 64 if mode[0] == 1 else 32)
+        if fits and shape.layout.terms == layout.terms and _pairs(shape.layout) == _pairs(layout):
+            return mode
+    return None
+
+
 def multiply_accumulate(
     builder: Builder,
     isa: str,
@@ -35,13 +50,11 @@ def multiply_accumulate(
 ) -> Instruction:
     """`total` plus the products. Its lanes are i32, i64, or float if `a` and `b` are bfloat."""
     floating = total.type.is_float
-    for mode, shape in dense_shapes(isa, floating).items():
-        widths = shape.a_bits, shape.b_bits, 64 if mode[0] == 1 else 32
-        fits = widths == (a.type.bits, b.type.bits, total.type.bits)
-        if fits and total.type.lanes == layout.lanes and _pairs(shape.layout) == _pairs(layout):
-            conf = configuration(mode) if floating else configuration(mode, *signed)
-            types = ".".join(each.type.suffix for each in (total, a, b))
-            return builder.call(f"{MAC}.{conf}.{types}", total.type, total, a, b)
+    mode = _mode(isa, layout, (a.type.bits, b.type.bits, total.type.bits), floating)
+    if mode and total.type.lanes == layout.lanes:
+        conf = configuration(mode) if floating else configuration(mode, *signed)
+        types = ".".join(each.type.suffix for each in (total, a, b))
+        return builder.call(f"{MAC}.{conf}.{types}", total.type, total, a, b)
     raise CompileError(
         f"{isa} cannot multiply {a.type} by {b.type} into {total.type} in that shape"
     )

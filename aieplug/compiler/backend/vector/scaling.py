@@ -11,9 +11,10 @@ from aieplug.compiler.backend.vector.expression import (
     uniform,
 )
 from aieplug.compiler.backend.vector.forms import Form, Narrowed
+from aieplug.compiler.backend.vector.multiplier import Addend, Multiplier, Product
 from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.backend.vector.sums import is_extension
-from aieplug.compiler.ir import Constant, Instruction, Value
+from aieplug.compiler.ir import Constant, Instruction, Value, integer
 from aieplug.compiler.ir.intrinsics import SHIFT, Shift
 
 if TYPE_CHECKING:
@@ -41,6 +42,13 @@ def _places(amount: Value) -> int | None:
     return scalar.bits % amount.type.bits if isinstance(scalar, Constant) else None
 
 
+def _wrapping(reach: Span | None, bits: int) -> tuple[bool, dict[str, int]]:
+    """The sign and modes of a narrowing. One that loses nothing suits a loop that saturates."""
+    if reach and Span(reach.low - (reach.low < 0), reach.high).fits(bits, reach.low < 0):
+        return reach.low < 0, {}
+    return True, {"crSat": 0}
+
+
 class Scaling:
     def __init__(self, vectors: "VectorSelector") -> None:
         self.vectors, self.sel = vectors, vectors.sel
@@ -51,16 +59,17 @@ class Scaling:
         assert scalar is not None
         return self.sel.extended(scalar, False) if places is None else places
 
-    def wrapped(self, wide: Form, width: int, bits: int) -> Form:
+    def wrapped(self, wide: Form, width: int, bits: int, reach: Span | None = None) -> Form:
         """The low bits of accumulator lanes."""
         if bits == width:
             return wide
-        conversion = spelling.downshift(self.sel.isa_name, width, bits, True, 0, {"crSat": 0})
+        signed, modes = _wrapping(reach, bits)
+        conversion = spelling.downshift(self.sel.isa_name, width, bits, signed, 0, modes)
         return Narrowed(self.sel, wide.bits * bits // width, wide, conversion)
 
     def sum(self, value: Value, bits: int) -> Form:
         width = max(bits, 32)
-        return self.wrapped(self.sums.low_bits(value, width), width, bits)
+        return self.wrapped(self.sums.low_bits(value, width), width, bits, self.sums.reach(value))
 
     def left(self, shift: Instruction) -> Form | None:
         (x, amount), bits = shift.operands, shift.type.bits
@@ -78,18 +87,42 @@ class Scaling:
         (x,), signed = cast.operands, cast.op == "sext"
         if cast.type.bits > 16:
             return self.sums.exact(x, signed, cast.type.bits)
-        stored = self._is_only_stored(cast)  # then the load and the store can do it all
+        stored = self.vectors.is_only_stored(cast)  # then the load and the store can do it all
         if self.sel.isa_name == "aie2" and not stored:
             return self.vectors.form(x).widened(spelling.unpack(signed))
         if signed or stored:
             return self.wrapped(self.sums.exact(x, signed, 32), 32, 16)
         return self.vectors.form(Lanes(x).paired(Lanes(x).like(0)).value)
 
-    def _is_only_stored(self, value: Value) -> bool:
-        return [user.op for user in self.sel.users.get(value, [])] == ["store"]
+    def threshold(self, cast: Instruction) -> Form | None:
+        """A comparison as bytes of 0 and 255: 255 times the margin, saturated by the store.
+
+        AIE2P stores a register a cycle, and would need two to compare and choose.
+        """
+        vectors, (test,), isa = self.vectors, cast.operands, self.sel.isa_name
+        if not (isa == "aie2p" and isinstance(test, Instruction) and test.op == "icmp"):
+            return None
+        sign, relation = test.predicate[0], test.predicate[1:]
+        low, high = test.operands if relation[0] == "l" else test.operands[::-1]
+        sides = sorted((low, high), key=lambda each: not vectors.is_invariant(each))
+        streams = vectors.is_invariant(sides[0]) and operation(sides[1]) == "load"
+        suits = sign in "su" and low.type == cast.type and cast.type.bits == 8
+        if not (suits and streams and vectors.is_only_stored(cast)):
+            return None
+        terms: list[tuple[Value, bool]] = [(Constant(cast.type, 1), False)] * (relation[1] == "e")
+        terms += [(each, each == low) for each in sides]
+        multiplier = Multiplier(self.sel, integer(32, cast.type.lanes))
+        full, total = vectors.form(Constant(cast.type, 255)), list[Addend]()
+        for value, negate in terms:
+            product = Product(vectors.form(value), full, 8, negate, a_signed=sign == "s")
+            total = [Addend(multiplier.sum([product], total))]
+        conversion = spelling.downshift(isa, 32, 8, False, 0, {"crSat": 1})
+        return Narrowed(self.sel, cast.type.total_bits, total[0].form, conversion)
 
     def truncation(self, cast: Instruction) -> Form:
         (x,), bits = cast.operands, cast.type.bits
+        if (scalar := uniform(x)) and not isinstance(scalar, Constant) and x.type.bits <= 32:
+            return self.vectors.lanes.broadcast(scalar, cast.type)
         if is_extension(x):
             return self.vectors.form(
                 Lanes(operands(x)[0]).resized(bits, operation(x) == "sext").value
@@ -102,7 +135,7 @@ class Scaling:
                 return form
         if self.sums.worthwhile(x) and self.vectors.absorbs(x):
             return self.sum(x, bits)
-        if self._is_only_stored(cast) and x.type.bits == 16 and self.sel.isa_name == "aie2":
+        if self.vectors.is_only_stored(cast) and x.type.bits == 16 and self.sel.isa_name == "aie2":
             return Narrowed(self.sel, cast.type.total_bits, self.vectors.form(x), spelling.PACK)
         return self.vectors.form(Lanes(x).part(bits, 0).value)
 
@@ -169,7 +202,7 @@ class Scaling:
         if (places or 0) >= width:
             width = 64
         if needed <= width:
-            wide = self.sums.low_bits(x, width)
+            wide, span = self.sums.low_bits(x, width), self.sums.reach(x)
         elif span.fits(width, True):
             wide = self.sums.exact(x, shift.from_signed, width)
         else:
@@ -178,10 +211,13 @@ class Scaling:
             halfway = Lanes(x).shifted(shift._replace(to_bits=16), Lanes(amount))
             rest = shift._replace(rounding="floor", from_signed=shift.to_signed, from_bits=16)
             return self.vectors.form(halfway.shifted(rest, 0).value)
-        modes = {"crSat": int(shift.saturate)}
+        signed, modes = shift.to_signed, {"crSat": 1}
+        if not shift.saturate:
+            rounds, known = shift.rounding != "floor", span.fits(width, True) and places is not None
+            quotient = Span(span.low >> (places or 0), (span.high >> (places or 0)) + rounds)
+            signed, modes = _wrapping(quotient if known else None, bits)
         if places != 0:
             modes["crRnd"] = spelling.ROUNDING_MODES[shift.rounding]
-        signed = shift.to_signed or not shift.saturate
         isa = self.sel.isa_name
         conversion = spelling.downshift(isa, width, bits, signed, self._amount(amount), modes)
         return Narrowed(self.sel, bits * x.type.lanes, wide, conversion)

@@ -46,6 +46,7 @@ class VectorSelector:
         # Constants and rewritten instructions have no block, so what they gave may be out of reach.
         self._temporary: list[Value] = []
         self._fresh: list[Loaded] = []
+        self.repeatable: set[Value] = set()  # loads since which nothing has been stored
 
     def select(self, instruction: Instruction) -> None:
         if not selectable(instruction):
@@ -79,12 +80,15 @@ class VectorSelector:
             self._block = block
 
     def _expire_loads(self) -> None:
+        self.repeatable.clear()
         while self._fresh:
             self._fresh.pop().fresh = False
 
     def _load(self, load: Instruction) -> Form:
         form = self.memory.load(load)
-        if isinstance(form, Loaded) and self.absorbs(load) and self._is_undisturbed(load):
+        if self._is_undisturbed(load):
+            self.repeatable.add(load)
+        if isinstance(form, Loaded) and self.absorbs(load) and load in self.repeatable:
             form.fresh = True
             self._fresh.append(form)
         return form
@@ -101,6 +105,8 @@ class VectorSelector:
         """Whether a value comes from outside its user's block, and so perhaps outside its loop."""
         if not isinstance(value, Instruction):
             return True
+        if (scalar := uniform(value)) and self.is_invariant(scalar, user):
+            return True  # joining a nest brings the outer loop's broadcasts into the inner
         if value in self.sel.homes:
             home = self.sel.homes.get(user) if isinstance(user, Instruction) else None
             return self.sel.homes[value] is not (home or self._block)
@@ -118,11 +124,18 @@ class VectorSelector:
         """Whether a value's user may compute it as a part of itself, without doubling the work."""
         return len(self.sel.users.get(value, ())) < 2 and not self.is_invariant(value)
 
+    def is_only_stored(self, value: Value) -> bool:
+        return [user.op for user in self.sel.users.get(value, [])] == ["store"]
+
     def form(self, value: Value) -> Form:
         if value not in self._forms:
-            self._forms[value] = self._compute(value)
-            self._temporary.append(value)
+            self.keep(value, self._compute(value))
         return self._forms[value]
+
+    def keep(self, value: Value, form: Form) -> None:
+        """Says where a value is that belongs to no block."""
+        self._forms[value] = form
+        self._temporary.append(value)
 
     def mask(self, value: Value) -> Mask:
         if value not in self._masks:
@@ -155,6 +168,8 @@ class VectorSelector:
                 return self.lanes.select(instruction)
             case "sext" | "zext" if inputs[0].type.bits > 1:
                 return self.scaling.extension(instruction)
+            case "sext":
+                return self.scaling.threshold(instruction)
             case "zext" if instruction.type.bits == 8 and operation(inputs[0]) == "insertelement":
                 return self.lanes.inserted_bytes(inputs[0])
             case "trunc":

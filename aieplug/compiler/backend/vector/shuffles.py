@@ -1,14 +1,18 @@
 """Any constant rearrangement of lanes, from zips, unzips, rotations and selections."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from aieplug.arch.shapes import matrix
 from aieplug.arch.shuffles import AIE2_MATRICES, FLIP_8, FLIP_16, FLIP_32, mode_of
+from aieplug.compiler.backend.vector import spelling
 from aieplug.compiler.backend.vector.expression import uniform
-from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held
-from aieplug.compiler.ir import Instruction, Undefined, Value
+from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held, Narrowed, is_accumulator
+from aieplug.compiler.backend.vector.matrices import byte_configuration
+from aieplug.compiler.ir import I8, ConstantVector, Instruction, Undefined, Value
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.machine import Reg
@@ -16,23 +20,89 @@ if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
 Picks = Sequence[int]  # lanes of several registers laid end to end; -1 is any lane
+Origins = Sequence[tuple[Value, int] | None]  # for each lane, a vector and a lane of that
 _REVERSALS = {8: (FLIP_32, FLIP_8), 16: (FLIP_32, FLIP_16), 32: (FLIP_32,)}  # on AIE2P
 _UNZIPPED = {1}, {2}, {4}, {8}, {16}  # the strides that unzipping alone collects
 
 
+@dataclass
+class _Routed(Held):
+    """A vshuffle can write an accumulator, which saves moving its result there."""
+
+    transposes: Mapping["Reg", Mapping[str, Any]]  # the operands that made each register
+
+    def cut(self, kind: str) -> list["Reg"]:
+        if not (is_accumulator(kind) and all(reg in self.transposes for reg in self.regs)):
+            return super().cut(kind)
+        regs = [self.sel.emit("vshuffle", "BM", {}, **self.transposes[reg]) for reg in self.regs]
+        return Held(self.sel, self.bits, "BM", regs).cut(kind)
+
+
 def shuffle(vectors: "VectorSelector", instruction: Instruction) -> Form:
-    type, sel = instruction.type, vectors.sel
-    origins = [_origin(instruction, lane) for lane in range(type.lanes)]
-    if (halves := _whole_halves(vectors, origins, HALF // type.bits)) is not None:
-        return Held(sel, type.total_bits, "W", halves)
+    lanes = [(instruction, lane) for lane in range(instruction.type.lanes)]
+    return rearranged(vectors, instruction.type.bits, lanes)
+
+
+def is_unzipped(value: Value) -> bool:
+    """Whether it is every second lane of a vector, or every fourth or eighth."""
+    is_shuffle = isinstance(value, Instruction) and value.op == "shufflevector"
+    return is_shuffle and _steps(getattr(value, "indices", ())) in _UNZIPPED[1:]
+
+
+def rearranged(vectors: "VectorSelector", bits: int, lanes: Origins) -> Form:
+    sel, total, each = vectors.sel, bits * len(lanes), WHOLE // bits
+    origins = [lane and _origin(*lane) for lane in lanes]
+    if (halves := _whole_halves(vectors, origins, HALF // bits)) is not None:
+        return Held(sel, total, "W", halves)
     regs: list[Reg] = []
     starts: dict[Value, int] = {}
     for source, _ in filter(None, origins):
         if source not in starts:
-            starts[source] = len(regs) * WHOLE // type.bits
-            regs += vectors.form(source).cut("X")
+            starts[source] = len(regs) * each
+            regs += _registers(vectors, source, origins)
     picks = [starts[origin[0]] + origin[1] if origin else -1 for origin in origins]
-    return Held(sel, type.total_bits, "X", _Router(sel, type.bits).route(regs, picks))
+    router = _Router(sel, bits)
+    if total % WHOLE == 0 and all(map(uniform, starts)):  # one register may then serve for all
+        sources = [origin and origin[0] for origin in origins]
+        if sources[each:] == sources[:-each]:
+            return Held(sel, total, "X", router.route(regs, picks[:each]) * (total // WHOLE))
+    if sel.isa_name == "aie2" and total % WHOLE == 0 and max(_steps(picks), default=0) < 0:
+        return _reversed(vectors, router.route(regs, picks[::-1]), bits)
+    return _Routed(sel, total, "X", router.route(regs, picks), router.transposes)
+
+
+def _registers(vectors: "VectorSelector", source: Value, origins: Origins) -> list["Reg"]:
+    """Halves that no shuffle picks from are left out, so that AIE2 need not load them."""
+    sel, form, users = vectors.sel, vectors.form(source), vectors.sel.users.get(source, ())
+    if form.held().kind != "W" or any(user.op != "shufflevector" for user in users):
+        return form.cut("X")
+    others = (_origin(user, lane) for user in users for lane in range(user.type.lanes))
+    picked = (origin[1] for origin in (*origins, *others) if origin and origin[0] == source)
+    wanted = {lane * source.type.bits // HALF for lane in picked}
+    halves = [half if i in wanted else None for i, half in enumerate(form.cut("W"))] + [None]
+    return [sel.join("X", halves[i : i + 2]) for i in range(0, len(halves) - 1, 2)]
+
+
+def _reversed(vectors: "VectorSelector", regs: list["Reg"], bits: int) -> Form:
+    """AIE2 has no reversing shuffle, but a product with a matrix reorders rows of eight bytes."""
+    sel, total = vectors.sel, len(regs) * WHOLE
+    for size in (size for size in (32, 16, 8) if size >= bits):
+        if size == 16:
+            regs = [sel.emit("vshuffle", "X", a=x, b=x, mode=mode_of(FLIP_16)) for x in regs]
+        else:
+            regs = _Router(sel, size).route(regs, [lane ^ 1 for lane in range(total // size)])
+    matrices = [
+        ConstantVector(I8.vector(32), tuple(int(i // 8 + i % 8 == first) for i in range(32)))
+        for first in (7, 3)
+    ]
+    conf = byte_configuration(sel.isa_name, matrix(4, 8, 8), False, False)
+    rows = [
+        sel.emit("vmul", "CM", a=vectors.form(each).cut("X")[0], b=reg, conf=conf)
+        for reg in reversed(regs)
+        for each in matrices
+    ]
+    conversion = spelling.downshift(sel.isa_name, 32, 8, False, 0, {})
+    return Narrowed(sel, total, Held(sel, 4 * total, "CM", rows), conversion)
 
 
 def _origin(value: Value, lane: int) -> tuple[Value, int] | None:
@@ -45,9 +115,7 @@ def _origin(value: Value, lane: int) -> tuple[Value, int] | None:
     return None if isinstance(value, Undefined) else (value, lane)
 
 
-def _whole_halves(
-    vectors: "VectorSelector", origins: list[tuple[Value, int] | None], each: int
-) -> list["Reg"] | None:
+def _whole_halves(vectors: "VectorSelector", origins: Origins, each: int) -> list["Reg"] | None:
     """The result as halves of registers, if it is made of them and they cost nothing to pair."""
     found = []
     for start in range(0, len(origins), each):
@@ -94,6 +162,7 @@ def _stages(lanes: int, stride: int) -> list[tuple[int, int]]:
 class _Router:
     def __init__(self, sel: "Selector", bits: int) -> None:
         self.sel, self.bits, self.lanes = sel, bits, WHOLE // bits
+        self.transposes: dict[Reg, Mapping[str, Any]] = {}
 
     def route(self, regs: list["Reg"], picks: Picks) -> list["Reg"]:
         lanes, used = self.lanes, [pick for pick in picks if pick >= 0]
@@ -116,8 +185,9 @@ class _Router:
         """Whether even and odd lanes come from different places, and each in a regular order."""
         if len(picks) % 2 or len(_steps(picks)) < 2:
             return False
-        halves = _steps(picks[::2]), _steps(picks[1::2])
-        if all(steps in _UNZIPPED for steps in halves):  # such as a field, widened with zeros
+        # Such as a field, or a window on two registers, widened with zeros.
+        halves = ({step % self.lanes for step in _steps(picks[half::2])} for half in (0, 1))
+        if all(steps in _UNZIPPED for steps in halves):
             return True
         return any(
             len(picks) > 2 * ways and _steps(picks, ways) in ({1}, {-1}) for ways in (2, 4, 6, 8)
@@ -125,7 +195,9 @@ class _Router:
 
     def _transpose(self, a: "Reg", b: "Reg", shape: tuple[int, int], half: int) -> "Reg":
         mode = mode_of((self.bits, *shape)) + half
-        return self.sel.emit("vshuffle", "X", a=a, b=b, mode=mode)
+        result = self.sel.emit("vshuffle", "X", a=a, b=b, mode=mode)
+        self.transposes[result] = {"a": a, "b": b, "mode": mode}
+        return result
 
     def _register(self, regs: list["Reg"], picks: Picks) -> "Reg":
         """Gather the lanes into one register, where an odd stride then puts them in order."""

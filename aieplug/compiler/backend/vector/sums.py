@@ -3,9 +3,11 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.compiler.backend.vector import spelling
-from aieplug.compiler.backend.vector.expression import Lanes, operands, operation
+from aieplug.compiler.backend.vector.expression import Lanes, operands, operation, uniform
+from aieplug.compiler.backend.vector.filters import Filters
 from aieplug.compiler.backend.vector.forms import Form
 from aieplug.compiler.backend.vector.multiplier import Addend, Multiplier, Product
+from aieplug.compiler.backend.vector.shuffles import is_unzipped
 from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.ir import Constant, Value, integer
 
@@ -60,11 +62,19 @@ class Sums:
         if value not in self._worthwhile:
             if operation(value) in ("add", "sub") and value.type.bits < 64:
                 found = any(self._arrives_in_accumulator(each, value) for each in operands(value))
+                found |= self._joins_fields(value)
             else:
                 found = operation(value) in ("add", "sub", "mul")
                 found |= _constant_shift(value) is not None
             self._worthwhile[value] = found
         return self._worthwhile[value]
+
+    def _joins_fields(self, value: Value) -> bool:
+        """Whether shuffles make both operands. On AIE2P their slot is scarcer than the loads'."""
+        suits = self.sel.isa_name == "aie2p" and value.type.bits == 32
+        return (
+            suits and all(map(is_unzipped, operands(value))) and self.vectors.is_only_stored(value)
+        )
 
     def _arrives_in_accumulator(self, value: Value, user: Value | None = None) -> bool:
         if self.vectors.is_invariant(value, user):
@@ -140,6 +150,10 @@ class Sums:
         """The sum of a value's constant terms."""
         return self._total([term for term in self.terms(value, True) if term.is_constant]).low
 
+    def reach(self, value: Value) -> Span:
+        """The range of the sum that `low_bits` computes."""
+        return self._total(self.terms(value, True))
+
     def _total(self, terms: list[Term]) -> Span:
         total = Span(0, 0)
         for negate, a, b, shift in terms:
@@ -162,8 +176,11 @@ class Sums:
     def _evaluate(self, terms: list[Term], lanes: int, width: int) -> Form:
         constant, products = self._total([term for term in terms if term.is_constant]).low, []
         addends: list[Addend] = []
-        # The first addend starts the sum for nothing, so those that must be addends go first.
         varying = [term for term in terms if not term.is_constant]
+        if width == 32:
+            filtered, varying = Filters(self.vectors).take(varying, lanes)
+            addends += [Addend(filtered)] if filtered else []
+        # The first addend starts the sum for nothing, so those that must be addends go first.
         for term in sorted(varying, key=lambda each: not self._must_be_added(each)):
             negate, a, b, shift = term
             starts = not (addends or negate or constant)
@@ -223,6 +240,8 @@ class Sums:
         if factor.bits <= _DIGIT:
             return [factor.resized(_DIGIT)]
         count = next(n for n in range(1, 5) if span.fits(n * _DIGIT, signed))
+        if count == 1 and uniform(factor.value):  # one broadcast, which a crowded loop can repeat
+            return [Factor(factor.value, signed).resized(_DIGIT)]
         return [
             Factor(Lanes(factor.value).part(_DIGIT, index).value, signed and index == count - 1)
             for index in range(count)
