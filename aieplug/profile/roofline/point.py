@@ -82,7 +82,8 @@ class DesignPoint:
             device.tile_kind(row) for (_, row), own in tiles.items() if own.bundles or own.channels
         )
         columns = max(used[TileKind.SHIM], used[TileKind.MEMORY], 1)
-        roof = Roof(device, max(used[TileKind.CORE], 1), columns)
+        cores = max(sum(bool(own.bundles) for own in tiles.values()), 1)
+        roof = Roof(device, cores, columns, max(used[TileKind.CORE] - cores, 0))
         if macs is None:
             macs = sum((Counter(own.macs) for own in tiles.values()), Counter[str]())
         work = [(own.bundles or 0) + own.stalls.get("memory", 0) for own in tiles.values()]

@@ -19,9 +19,14 @@ class Roof:
     device: Device
     cores: int
     columns: int
+    lenders: int  # further compute tiles, which lend only their memory and DMA
 
     def __init__(
-        self, device: str | Device = "npu1", cores: int = 1, columns: int | None = None
+        self,
+        device: str | Device = "npu1",
+        cores: int = 1,
+        columns: int | None = None,
+        lenders: int = 0,
     ) -> None:
         found = device if isinstance(device, Device) else DEVICES.get(str(device).lower())
         if found is None:
@@ -31,6 +36,7 @@ class Roof:
         fewest = -(-self.cores // self._core_rows)
         columns = max(fewest, min(self.cores, self.most_shims)) if columns is None else columns
         vars(self)["columns"] = self._count("columns", columns, found.columns)
+        vars(self)["lenders"] = lenders and self._count("lenders", lenders, self.most_cores)
 
     @property
     def most_cores(self) -> int:
@@ -50,7 +56,7 @@ class Roof:
         if level not in LEVELS:
             raise UsageError(f"the levels are {', '.join(map(repr, LEVELS))}, not {level!r}")
         by_column = {"host": min(self.columns, self.most_shims), "memory tile": self.columns}
-        tiles = by_column.get(level, self.cores)
+        tiles = by_column.get(level, self.cores + self.lenders * (level == "tile memory"))
         return Traffic(*(tiles * each for each in bytes_a_cycle(self.device, level)))
 
     def __str__(self) -> str:
@@ -59,7 +65,8 @@ class Roof:
         return f"{self.device.name.upper()}, {cores}, {columns}"
 
     def __repr__(self) -> str:
-        return f"Roof({self.device.name!r}, cores={self.cores}, columns={self.columns})"
+        lenders = f", lenders={self.lenders}" * bool(self.lenders)
+        return f"Roof({self.device.name!r}, cores={self.cores}, columns={self.columns}{lenders})"
 
     @property
     def _core_rows(self) -> int:
