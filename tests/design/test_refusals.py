@@ -148,7 +148,7 @@ def test_metadata_that_does_not_fit(change, message, tmp_path):
         (0x21DE00, 0, Hang),  # ends a channel's reset
         (0x232000, 1, Hang),  # enables the core
         (0x1F000, 0x400, Hang),  # turns the shim's multiplexer
-        (0x3F200, 0xF1F0135, "tokens would not reach"),
+        (0x3F200, 0xF1F0135, "no route takes packets"),
     ],
 )
 def test_the_simulator_misses_a_step_of_loading(address, value, outcome):

@@ -85,3 +85,10 @@ def packet_rule(image, tile, slave, packet_id, masters, slot=0, arbiter=0, selec
         fields = {"arbiter": arbiter, "selects": 1 << select, "drop_header": drop}
         word = registers.PACKET_MASTER.word(packets=1, enable=1, **fields)
         image.write(tile, kind.master(master), word)
+
+
+def route_tokens(image):
+    """From the first compute tile, to join the shim's own."""
+    image.connect(CORE, "control0", "south1")
+    image.connect(MEMORY, "north1", "south1")
+    packet_rule(image, SHIM, "north1", 15, {}, arbiter=5, select=3)

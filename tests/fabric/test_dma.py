@@ -21,6 +21,7 @@ from tests.fabric.rig import (
     open_runner,
     own,
     poll,
+    route_tokens,
     run,
     through,
     wait,
@@ -126,6 +127,7 @@ def test_acquiring_at_least_and_exactly(held, wanted, left):
     image = Image()
     image.lock(CORE, 5, held)
     image.descriptor(CORE, 0, acquire_lock=5, acquire_value=wanted)
+    route_tokens(image)
     image.stream.start(CORE, MM2S, 0, 0, token=True)
     wait(image, CORE, MM2S)
     poll(image, CORE, registers.COMPUTE.locks[5], 63, left or 0)

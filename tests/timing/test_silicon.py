@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from aieplug_sim.core.meter import Tracing
+from aieplug_sim.fabric import machine
 from tests.corpus.cases import Case
 from tests.timing.matmul import recorded_and_simulated
 
@@ -29,3 +31,19 @@ def test_profiling_changes_no_byte(corpus, name):
     assert [each.tobytes() for each in plain] == [each.tobytes() for each in profiled]
     for tile in profile.tiles.values():
         assert sum(sum(each.executions.values()) for each in tile.programs) == (tile.bundles or 0)
+
+
+def test_remembered_stalls_equal_those_worked_out_afresh(corpus, monkeypatch):
+    name = "npu1/riallto_color_threshold_v1_720p"
+    case = Case(name, corpus(name))
+
+    def stalls():
+        with case.runner("sim") as runner:
+            profile = runner.run(*case.buffers(np.random.default_rng(0)), profile=True).profile
+        (program,) = profile.tiles[0, 2].programs
+        return profile.cycles, dict(program.stalls["memory"])
+
+    remembered = stalls()
+    monkeypatch.setattr(machine, "Metering", Tracing)  # whose logs are never remembered
+    assert sum(remembered[1].values()) > 100_000
+    assert remembered == stalls()

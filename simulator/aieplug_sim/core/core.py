@@ -125,11 +125,9 @@ class Core:
             )
         except Error as error:
             raise type(error)(f"core ({self.column}, {self.row}) {error}") from None
-        function = region.library.address("region")
-        for number, key in enumerate(region.keys):
-            self._entries.add(key, function, number)
+        self._entries.add(region.keys, region.function)
         state.entries = self._entries.address
-        self.reach = max(self.reach, *(at + len(text) // 2 for at, text in region.code))
+        self.reach = max(self.reach, region.reach)
         self._possible_warnings.update((text, warning_slot(text)) for text in region.warnings)
 
     def _forget_translations(self) -> None:

@@ -19,18 +19,20 @@ class EntryTable:
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[int, int]] = {}
-        self._allocate(256)
+        self._allocate(1024)
 
     @property
     def address(self) -> int:
         return ctypes.addressof(self._words)
 
-    def add(self, key: int, function: int, number: int) -> None:
-        if key not in self._entries:
-            self._entries[key] = function, number
-            self._insert(key)
-            if len(self._entries) > self._words[0] // 4:
-                self._allocate(4 * (self._words[0] + 1))
+    def add(self, keys: list[int], function: int) -> None:
+        """A function's entries, in the order of their numbers."""
+        while len(self._entries) + len(keys) > self._words[0] // 3:
+            self._allocate(4 * (self._words[0] + 1))
+        for number, key in enumerate(keys):
+            if key not in self._entries:
+                self._entries[key] = function, number
+                self._insert(key)
 
     def _allocate(self, slots: int) -> None:
         self._words = (ctypes.c_int64 * (1 + _SLOT_WORDS * slots))(slots - 1)
@@ -38,10 +40,11 @@ class EntryTable:
             self._insert(key)
 
     def _insert(self, key: int) -> None:
-        index = key >> 8
-        while self._words[first := 1 + _SLOT_WORDS * (index & self._words[0])]:
+        words, index = self._words, key >> 8
+        while words[first := 1 + _SLOT_WORDS * (index & words[0])]:
             index += 1
-        self._words[first : first + _SLOT_WORDS] = [key, *self._entries[key]]
+        words[first] = key
+        words[first + 1], words[first + 2] = self._entries[key]
 
 
 def _dispatcher_ir() -> str:

@@ -1,7 +1,7 @@
 """Probes for timed runs. They count what a core does, and log its accesses for the fabric.
 
-A log entry is two words: a tag, then an address or a set of `Kind`s. The tag holds the low bits of
-the bundle's number, its address halved, and an `Entry`.
+A log entry is two words: a tag, then an address or a set of `Kind`s. The tag holds the bundle's
+number within the log, its address halved, and an `Entry`.
 """
 
 from collections import Counter
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .pipeline import Pipeline
 
 ENTRY_BYTES = 8
+TAG_BITS = 32
 BUNDLE_SHIFT = 16
 SLOT_SHIFT = 3
 SLOTS = 1 << 13  # for counters: a bundle's is half its address
@@ -60,7 +61,8 @@ class Metering(Probe):
         self._fetching: Operation | None = None
         self._pushed_in = 0
         self._cursor = self.frame.field(_offset("cursor")).load(pointer)
-        self._first = self.frame.field(CoreState.bundles.offset).load(u32) << BUNDLE_SHIFT
+        bundles = self.frame.field(CoreState.bundles.offset).load(u32)
+        self._first = bundles - self.frame.field(_offset("first_bundle")).load(u32) << BUNDLE_SHIFT
 
     def issued(self, bundle: Bundle) -> None:
         self._bundles.append(bundle)

@@ -34,8 +34,18 @@ class Region:
         return all(program.startswith(bytes.fromhex(text), at) for at, text in self.code)
 
     @functools.cached_property
-    def library(self) -> Library:
+    def _library(self) -> Library:
         return Library(self.host_object)
+
+    @functools.cached_property
+    def function(self) -> int:
+        """Its host address, which is good for as long as the region lives."""
+        return self._library.address("region")
+
+    @functools.cached_property
+    def reach(self) -> int:
+        """The address after its last bundle."""
+        return max(at + len(text) // 2 for at, text in self.code)
 
     def to_bytes(self) -> bytes:
         header = json.dumps([self.keys, self.flights, self.code, self.warnings])

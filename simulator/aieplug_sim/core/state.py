@@ -83,6 +83,7 @@ class MeterState(ctypes.Structure):
 
     _fields_ = (
         ("cursor", c_int64),  # where the log's next entry goes
+        ("first_bundle", c_int64),  # of the log
         ("steps", c_int64),  # address of the counters of bundles
         ("loaded", c_int64),  # bytes
         ("stored", c_int64),

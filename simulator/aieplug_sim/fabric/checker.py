@@ -1,6 +1,5 @@
 """Gives the cores' checks their memory, and puts what they find into words."""
 
-import mmap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -18,6 +17,7 @@ from ..core.checks.modes import MODE_BITS
 from ..core.checks.values import UNWRITTEN
 from ..core.core import Core
 from ..core.state import ADDRESS_PAGES, PAGE_BITS
+from ..native.records import zeroed_pages
 from .engine.records import Descriptor
 from .names import tile_name
 from .symbols import Symbols
@@ -32,7 +32,7 @@ _MODES = {Kind.STALE_ROUNDING: "rounding", Kind.STALE_SATURATION: "saturation"}
 
 def _lazy_zeros(count: int) -> NDArray[np.uint64]:
     """Aligned to a page, so that no vector's shadow straddles two cache lines."""
-    return np.frombuffer(mmap.mmap(-1, 8 * count), np.uint64)
+    return np.frombuffer(zeroed_pages(8 * count), np.uint64)
 
 
 def _extent(descriptor: Descriptor) -> int:

@@ -15,6 +15,7 @@ from aieplug.errors import DesignError, NotModelled
 
 from ..native.intrinsics import address_of
 from .engine.records import ControlPort, Role, Wait
+from .fields import fields_of
 
 if TYPE_CHECKING:
     from .tile import Tile
@@ -56,7 +57,7 @@ class ControlUnit:
 
     def _carry_out(self, header: int, data: list[int]) -> bool:
         """False while some of the data is still to come."""
-        tile, fields = self._tile, regs.CONTROL_HEADER.unpack(header)
+        tile, fields = self._tile, fields_of(regs.CONTROL_HEADER, header)
         offset, count = fields["address"], fields["words"]
         if fields["operation"] == _READ:
             column = self._partition.first_column + tile.column

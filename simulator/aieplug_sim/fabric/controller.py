@@ -29,6 +29,7 @@ from .engine.records import BUFFER_SHIFT, BUFFER_WINDOWS, Channel, Wait, Window
 from .machine import Machine, OutOfTime
 from .names import actor_name
 from .tile import Register, Tile
+from .tokens import check_token_route
 
 _ADDRESS = regs.SHIM.descriptor.fields["address"]
 _ADDRESS_HIGH = regs.SHIM.descriptor.fields["address_high"]
@@ -179,11 +180,6 @@ class Controller:
                     raise DesignError(f"{tile.name} has no channel {command.channel} to wait for")
                 index = tile.registers.channel(command.to_stream, command.channel)
                 self._take_token(tile.dma.channel(index))
-                if row == 0 and not _routes_tokens(tile):
-                    self._machine.partition.warn(
-                        f"{tile.name} has no route from its control port to south0, "
-                        "so on a board its tokens would not reach the firmware"
-                    )
 
     def _wait_for_any_tokens(self, count: int, columns: int) -> None:
         actors = self._machine.partition.actors
@@ -197,6 +193,8 @@ class Controller:
         for channel in channels():
             taken = min(count, channel.tokens)
             channel.tokens, count = channel.tokens - taken, count - taken
+            if taken:
+                check_token_route(self._tiles, channel)
         self._waiting_for = ""
 
     def _take_token(self, channel: Channel) -> None:
@@ -204,6 +202,7 @@ class Controller:
         if channel.tokens == 0 and not self._machine.wait_in(channel.watchers, Wait.TOKEN):
             raise self._hang()
         channel.tokens -= 1
+        check_token_route(self._tiles, channel)
         self._awaited, self._waiting_for = None, ""
 
     def _poll(self, tile: Tile, offset: int, mask: int, value: int) -> None:
@@ -266,10 +265,3 @@ def _pointing(low: int, high: int, buffer: int, byte: int) -> list[int]:
         raise DesignError(f"no descriptor reaches byte {byte} of buffer {buffer}")
     address = buffer + 1 << BUFFER_SHIFT | byte // 4
     return [_ADDRESS.replace(low, address), _ADDRESS_HIGH.replace(high, address >> _ADDRESS.width)]
-
-
-def _routes_tokens(shim: Tile) -> bool:
-    kind = shim.registers
-    slots = (kind.slot("control0", number) for number in range(regs.SLOTS_PER_SLAVE))
-    ports = kind.slave("control0"), kind.master("south0")
-    return all(map(shim.stored, ports)) and any(map(shim.stored, slots))

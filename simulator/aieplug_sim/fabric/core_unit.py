@@ -6,6 +6,7 @@ from ..core.core import Core
 from ..core.state import Request, Service
 from .engine.cores import LOCKS_PER_SIDE
 from .engine.records import Processor, Role, Wait
+from .fields import fields_of, word_of
 from .partition import FIRST_PAGE, MODULES, Partition
 
 _STALLS = {
@@ -38,10 +39,10 @@ class CoreUnit:
 
     def read_control(self) -> int:
         enabled = self._enabled and self.processor.wait != Wait.DONE
-        return regs.CORE_CONTROL.word(enable=enabled, reset=self._in_reset)
+        return word_of(regs.CORE_CONTROL, enable=enabled, reset=self._in_reset)
 
     def write_control(self, value: int) -> None:
-        fields, processor = regs.CORE_CONTROL.unpack(value), self.processor
+        fields, processor = fields_of(regs.CORE_CONTROL, value), self.processor
         self._enabled, self._in_reset = bool(fields["enable"]), bool(fields["reset"])
         if self._in_reset and self.core:
             self._reset(self.core)
@@ -53,13 +54,13 @@ class CoreUnit:
 
     def read_status(self) -> int:
         processor = self.processor
-        fields = regs.CORE_CONTROL.unpack(self.read_control())
+        fields = dict(fields_of(regs.CORE_CONTROL, self.read_control()))
         fields["done"] = processor.wait == Wait.DONE
         if processor.wait == Wait.LOCK:
             fields["lock_stall"] = 1 << pending_request(processor).first // LOCKS_PER_SIDE
         elif processor.wait in (Wait.DATA, Wait.ROOM, Wait.ROUTE):
             fields[_STALLS[pending_request(processor).service]] = 1
-        return regs.CORE_STATUS.word(**fields)
+        return word_of(regs.CORE_STATUS, **fields)
 
     def _new_core(self) -> Core:
         partition, processor = self._partition, self.processor

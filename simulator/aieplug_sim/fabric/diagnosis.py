@@ -30,6 +30,7 @@ _WAITS = {
     Wait.ARBITER: "waits for another packet to end",
     Wait.COUNTS: "waits for its finish-on-TLAST counts to be read",
     Wait.PAUSED: "is paused",
+    Wait.RESET: "has a task, but is held in reset",
     Wait.DONE: "has finished, and will not restart",
 }
 _CASCADE_WAITS = {
@@ -45,6 +46,7 @@ _DEAD_ENDS = {
 _ROOTS = [
     Wait.HALTED,
     Wait.PAUSED,
+    Wait.RESET,
     Wait.COUNTS,
     Wait.ROUTE,
     Wait.NOTHING,

@@ -17,6 +17,7 @@ from .engine.records import (
     Wait,
     Window,
 )
+from .fields import fields_of, word_of
 from .names import actor_name
 from .partition import Partition
 
@@ -29,6 +30,7 @@ class DmaUnit:
         self._partition, self._column, self._row = partition, column, row
         self._registers = registers = partition.registers(row)
         self.table = DescriptorTable()
+        self._entries = self.table.entries
         self._words = [[0] * registers.descriptor.words for _ in registers.descriptors]
         self._channels: dict[int, Channel] = {}
         self._windows: list[Window] = []
@@ -46,15 +48,16 @@ class DmaUnit:
 
     def descriptor_words(self, number: int) -> list[int]:
         words, counter = self._words[number], self._registers.descriptor.fields["iteration"]
-        iteration = self.table.entries[number].iteration  # the run loop counts there
-        words[counter.word] = counter.replace(words[counter.word], iteration)
+        iteration = self._entries[number].iteration  # the run loop counts there
+        if iteration or words[counter.word]:
+            words[counter.word] = counter.replace(words[counter.word], iteration)
         return words
 
     def write_descriptor(self, number: int, first_word: int, values: Sequence[int]) -> None:
         words = self.descriptor_words(number)
         words[first_word : first_word + len(values)] = values
         column = self._partition.first_column + self._column
-        self.table.entries[number] = decode(self._registers, tuple(words), column, self._row)
+        self._entries[number] = decode(self._registers, tuple(words), column, self._row)
 
     # Channels
 
@@ -92,11 +95,12 @@ class DmaUnit:
         return channel
 
     def write_control(self, index: int, value: int) -> None:
-        channel, fields = self.channel(index), self._registers.channel_control.unpack(value)
-        # A pause is of memory or stream: the FIFO between is not emptied. A reset holds, too.
-        paused = bool(fields.get("pause") or fields.get("reset"))
-        if paused != channel.paused:
-            channel.paused = paused
+        channel, fields = self.channel(index), fields_of(self._registers.channel_control, value)
+        # A pause is of memory or stream: the FIFO between is not emptied.
+        held = Wait.PAUSED if fields.get("pause") else Wait.IDLE
+        held = Wait.RESET if fields.get("reset") else held
+        if held != channel.held:
+            channel.held = held
             self._partition.wake(channel)
         if not channel.to_stream:
             channel.out_of_order = bool(fields["out_of_order"])
@@ -112,7 +116,7 @@ class DmaUnit:
         channel.queued = channel.remaining = channel.packed_words = channel.counted = 0
 
     def push_task(self, index: int, value: int) -> None:
-        channel, fields = self.channel(index), regs.TASK.unpack(value)
+        channel, fields = self.channel(index), fields_of(regs.TASK, value)
         partition = self._partition
         physical_column = partition.first_column + self._column
         if channel.reaches_host and physical_column < partition.device.first_dma_column:
@@ -151,7 +155,8 @@ class DmaUnit:
     def read_status(self, index: int) -> int:
         channel = self.channel(index)
         busy = channel.phase != Phase.IDLE
-        status = regs.CHANNEL_STATUS.word(
+        status = word_of(
+            regs.CHANNEL_STATUS,
             state=_RUNNING if channel.phase >= Phase.HEADER else _STARTING * busy,
             stalled_acquire=channel.wait == Wait.LOCK,
             stalled_stream=channel.wait in (Wait.DATA, Wait.ROOM, Wait.ROUTE),
@@ -164,5 +169,5 @@ class DmaUnit:
         return status | bool(channel.halt) << channel.halt
 
     def write_status(self, index: int, value: int) -> None:
-        if regs.CHANNEL_STATUS.unpack(value)["overflowed"]:
+        if fields_of(regs.CHANNEL_STATUS, value)["overflowed"]:
             self.channel(index).overflowed = False

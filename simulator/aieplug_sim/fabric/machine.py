@@ -23,6 +23,7 @@ from .core_unit import pending_request
 from .diagnosis import Diagnosis
 from .engine.cores import LOCKS_PER_SIDE
 from .engine.records import BUFFER_WINDOWS, Actor, Channel, Need, Processor, Queue, Wait, Window
+from .fields import fields_of
 from .names import actor_name, lock_name
 from .partition import SIDES, Partition
 from .routing import Router
@@ -211,15 +212,15 @@ class Machine:
             return
         asker = self.fabric.asker
         tile = self.tiles[asker.column, asker.row]
-        if need == Need.ROUTE:
+        if need == Need.REGISTER:
+            self._access_register(tile)
+            self.fabric.work -= _SLICE_WORK // 1024
+        elif need == Need.ROUTE:
             self._router.resolve(asker)
         elif need == Need.TRANSLATION:
             assert tile.core_unit.core
             self._translate(tile.core_unit.core)
             self.fabric.work -= _SLICE_WORK // 16  # slow, so that progress is due sooner
-        elif need == Need.REGISTER:
-            self._access_register(tile)
-            self.fabric.work -= _SLICE_WORK // 1024
         elif need == Need.CONTROL_PACKET:
             tile.control_unit.serve()
             self.fabric.work -= _SLICE_WORK // 1024
@@ -250,10 +251,11 @@ class Machine:
     def _access_register(self, tile: Tile) -> None:
         processor = tile.core_unit.processor
         request = pending_request(processor)
-        where = f"{actor_name(processor)} at {processor.state.request_pc:#x}"
-        if not regs.PROCESSOR_BUS.unpack(tile.stored(regs.PROCESSOR_BUS_OFFSET))["enable"]:
-            raise DesignError(f"{where} uses the processor bus, which is not enabled")
-        if request.first not in regs.PROCESSOR_BUS_WINDOW:
+        enabled = fields_of(regs.PROCESSOR_BUS, tile.stored(regs.PROCESSOR_BUS_OFFSET))["enable"]
+        if not enabled or request.first not in regs.PROCESSOR_BUS_WINDOW:
+            where = f"{actor_name(processor)} at {processor.state.request_pc:#x}"
+            if not enabled:
+                raise DesignError(f"{where} uses the processor bus, which is not enabled")
             raise DesignError(f"{where}: {request.first:#x} is not on the processor bus")
         offset = request.first - regs.PROCESSOR_BUS_WINDOW.start
         processor.served += 1  # first, for the write may reset this very core

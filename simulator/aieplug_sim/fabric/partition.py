@@ -1,13 +1,13 @@
 """What all the tiles of a loaded design share: geometry, memory and the run loop's state."""
 
 import ctypes
-import mmap
 from collections.abc import Callable
 from typing import TypeVar
 
 from aieplug.arch.devices import Device, Tile
 from aieplug.arch.registers import COMPUTE, MEMORY, SHIM, TileRegisters
 
+from ..native.records import zeroed_pages
 from .engine import load_engine, load_timed_engine
 from .engine.records import TILE_LOCKS, Actor, Fabric, Role, Route, Wait
 from .meters import Meters
@@ -42,7 +42,7 @@ class Partition:
         # Row after row, so that a memory tile's neighbours adjoin it. Untouched pages cost nothing.
         sizes = [self.registers(row).memory_bytes * columns for row in range(rows)]
         self._row_offsets = [sum(sizes[:row]) for row in range(rows)]
-        self._memory = mmap.mmap(-1, sum(sizes))
+        self._memory = zeroed_pages(sum(sizes))
         self._base = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
 
     @staticmethod

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aieplug.arch import registers as regs
+from aieplug.arch.switches import can_connect
 from aieplug.errors import DesignError, NotModelled
 
 from . import timing
@@ -21,12 +22,11 @@ from .engine.records import (
     Wait,
 )
 from .engine.timed_records import Watch
+from .fields import fields_of
 from .names import actor_name
 from .partition import SIDES
+from .switch import beyond
 from .tile import Tile, Tiles
-
-_MASTER_MODES = [regs.CIRCUIT_MASTER.word(enable=1, packets=packets) for packets in (False, True)]
-_OPPOSITE = {"south": "north", "north": "south", "west": "east", "east": "west"}
 
 
 class _Path(NamedTuple):
@@ -111,29 +111,35 @@ class Router:
         if tile.registers is not regs.SHIM:
             return self._from_slave(tile, f"dma{number}", _Path(timing.DMA_DEPTH))
         slave = regs.SHIM_MM2S_SLAVES[number]
-        if regs.SHIM_MUX.unpack(tile.stored(regs.SHIM_MUX_OFFSET))[slave] != regs.SHIM_SELECT_DMA:
+        selections = fields_of(regs.SHIM_MUX, tile.stored(regs.SHIM_MUX_OFFSET))
+        if selections[slave] != regs.SHIM_SELECT_DMA:
             return iter(())
         return self._from_slave(tile, slave, _Path(timing.SHIM_DMA_DEPTH))
 
     def _from_relay(self, tile: Tile, relay: Relay) -> _Ends:
-        slot = self._matching_slot(tile, relay)
+        slave = tile.registers.slaves[relay.number]
+        slot = tile.switch.rule(slave, relay.packet_id)
+        if slot is None:
+            raise DesignError(
+                f"{actor_name(relay)} has no rule for a packet with id {relay.packet_id}"
+            )
         arbiter = self._arbiters.setdefault((tile, slot["arbiter"]), Arbiter())
         self._set_turns(tile, slot["arbiter"], arbiter)
         held = relay.route.arbiter
         if held is not None and held != arbiter and held.owner == relay:
             raise NotModelled(f"{actor_name(relay)}: rerouting a packet under way is not modelled")
         relay.route.arbiter = arbiter
-        for master, value in self._masters(tile, packets=True):
-            fields = regs.PACKET_MASTER.unpack(value)
-            if fields["arbiter"] == slot["arbiter"] and fields["selects"] >> slot["select"] & 1:
-                path = _Path(drops_header=bool(fields["drop_header"]))
-                yield from self._from_master(tile, master, path)
+        for master, drops_header in tile.switch.packet_masters(slot).items():
+            yield from self._across(tile, slave, master, _Path(drops_header=drops_header))
 
     def _set_turns(self, tile: Tile, number: int, arbiter: Arbiter) -> None:
         if number >= len(tile.registers.merges):
             return
         first = tile.registers.merges[number]
-        fields = regs.MERGE.unpack(*(tile.stored(first + 4 * n) for n in range(regs.MERGE.words)))
+        words = [tile.stored(first + 4 * n) for n in range(regs.MERGE.words)]
+        fields = fields_of(regs.MERGE, *words)
+        if not (fields["enable"] or arbiter.turns):
+            return
         listed = ((fields[f"slave{n}"], fields[f"packets{n}"]) for n in range(MERGE_TURNS))
         turns = [(slave, packets) for slave, packets in listed if packets and fields["enable"]]
         if turns != [(arbiter.slaves[n], arbiter.packets[n]) for n in range(arbiter.turns)]:
@@ -143,23 +149,7 @@ class Router:
             while arbiter.waiters.first is not None:
                 self._partition.wake(arbiter.waiters.first)
 
-    def _matching_slot(self, tile: Tile, relay: Relay) -> dict[str, int]:
-        slave = tile.registers.slaves[relay.number]
-        for number in range(regs.SLOTS_PER_SLAVE):
-            slot = regs.SLOT.unpack(tile.stored(tile.registers.slot(slave, number)))
-            if slot["enable"] and (relay.packet_id ^ slot["id"]) & slot["mask"] == 0:
-                return slot
-        raise DesignError(f"{actor_name(relay)} has no rule for a packet with id {relay.packet_id}")
-
     # Switches
-
-    def _masters(self, tile: Tile, packets: bool) -> Iterator[tuple[str, int]]:
-        """The enabled master ports of one kind, with their registers."""
-        wanted = _MASTER_MODES[packets]
-        for index, master in enumerate(tile.registers.masters):
-            value = tile.stored(tile.registers.switch + 4 * index)
-            if value & _MASTER_MODES[True] == wanted:
-                yield master, value
 
     def _pass(self, tile: Tile, is_master: bool, port: str, path: _Path) -> None:
         if activity := self._tiles.tracer.ports.get((tile, is_master, port)):
@@ -168,43 +158,42 @@ class Router:
 
     def _from_slave(self, tile: Tile, slave: str, path: _Path) -> _Ends:
         self._pass(tile, False, slave, path)
-        fields = regs.SLAVE.unpack(tile.stored(tile.registers.slave(slave)))
         path = path.through(timing.PORT_DEPTH, timing.PORT_LATENCY)
-        if fields["enable"] and fields["packets"]:
+        if tile.switch.takes_packets(slave):
             yield self._arrive(self._relay(tile, slave), path)
-            return
-        index = tile.registers.slaves.index(slave)
-        masters = [
-            master
-            for master, value in self._masters(tile, packets=False)
-            if regs.CIRCUIT_MASTER.unpack(value)["slave"] == index
-        ]
-        if not fields["enable"] or not masters:
+        elif masters := tile.switch.circuit_masters(slave):
+            for master in masters:
+                yield from self._across(tile, slave, master, path)
+        else:
             yield None
-            return
-        for master in masters:
-            yield from self._from_master(tile, master, path)
 
-    def _from_master(self, tile: Tile, master: str, path: _Path) -> _Ends:
+    def _across(self, tile: Tile, slave: str, master: str, path: _Path) -> _Ends:
+        if not can_connect(tile.registers, slave, master):
+            self._partition.warn(
+                f"the switch of {tile.name} leads {slave} to {master}, which silicon cannot"
+            )
         self._pass(tile, True, master, path)
-        kind, number = master[:-1], int(master[-1])
-        local = path.through(timing.LOCAL_MASTER_DEPTH, timing.LOCAL_MASTER_LATENCY)
+        onward = beyond(tile.column, tile.row, master)
+        if onward is None:
+            local = path.through(timing.LOCAL_MASTER_DEPTH, timing.LOCAL_MASTER_LATENCY)
+            return self._from_local_master(tile, master, local)
         external = path.through(timing.PORT_DEPTH, timing.PORT_LATENCY)
+        if self._feeds_shim_dma(tile, master):
+            channel = tile.dma.channel(regs.SHIM_S2MM_MASTERS.index(master))
+            return iter([self._arrive(channel, external.through(timing.SHIM_DMA_DEPTH))])
+        neighbour = self._tiles.get(onward[0])
+        return self._from_slave(neighbour, onward[1], external) if neighbour else iter([None])
+
+    def _from_local_master(self, tile: Tile, master: str, local: _Path) -> _Ends:
+        kind, number = master[:-1], int(master[-1])
         if kind == "control":
             yield self._arrive(tile.control_unit.port, local)
         elif kind == "core":
             yield self._arrive(tile.core_unit.processor, local)
         elif kind == "dma":
             yield self._arrive(tile.dma.channel(number), local.through(timing.DMA_DEPTH))
-        elif kind == "fifo":
-            yield from self._from_slave(tile, master, local.through(timing.SWITCH_FIFO_DEPTH))
-        elif self._feeds_shim_dma(tile, master):
-            channel = tile.dma.channel(regs.SHIM_S2MM_MASTERS.index(master))
-            yield self._arrive(channel, external.through(timing.SHIM_DMA_DEPTH))
-        elif neighbour := self._neighbour(tile, kind):
-            yield from self._from_slave(neighbour, f"{_OPPOSITE[kind]}{number}", external)
         else:
-            yield None
+            yield from self._from_slave(tile, master, local.through(timing.SWITCH_FIFO_DEPTH))
 
     def _arrive(self, consumer: Actor, path: _Path) -> Port:
         port = consumer.input
@@ -215,7 +204,7 @@ class Router:
     def _feeds_shim_dma(self, tile: Tile, master: str) -> bool:
         if tile.registers is not regs.SHIM or master not in regs.SHIM_S2MM_MASTERS:
             return False
-        selections = regs.SHIM_DEMUX.unpack(tile.stored(regs.SHIM_DEMUX_OFFSET))
+        selections = fields_of(regs.SHIM_DEMUX, tile.stored(regs.SHIM_DEMUX_OFFSET))
         return selections[master] == regs.SHIM_SELECT_DMA
 
     def _neighbour(self, tile: Tile, side: str) -> Tile | None:
@@ -235,7 +224,7 @@ class Router:
     def _link_cascade(self, tile: Tile) -> None:
         """A value waits on the side to which it was sent, even if its sender then turns."""
         processor = tile.core_unit.processor
-        fields = regs.CASCADE.unpack(tile.stored(regs.CASCADE_OFFSET))
+        fields = fields_of(regs.CASCADE, tile.stored(regs.CASCADE_OFFSET))
         processor.cascade_out = processor.cascades[fields["to_east"]]
         processor.cascade_in = None
         if source := self._neighbour(tile, "west" if fields["from_west"] else "north"):

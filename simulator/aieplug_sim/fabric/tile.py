@@ -12,8 +12,10 @@ from .control_packets import ControlUnit
 from .core_unit import CoreUnit
 from .dma_unit import DmaUnit
 from .engine.records import Lock, Processor
+from .fields import fields_of
 from .names import tile_name
 from .partition import Partition
+from .switch import Switch
 from .tracer import Tracer
 
 WORD_MASK = 0xFFFFFFFF
@@ -55,6 +57,7 @@ class Register(Enum):
 
 
 _LOCK_FLAGS = {Register.LOCK_OVERFLOW: "overflowed", Register.LOCK_UNDERFLOW: "underflowed"}
+_BLOCKS = Register.MEMORY, Register.PROGRAM, Register.DESCRIPTOR
 _READ_BACK = (
     *(Register.FEATURE, Register.STORED, Register.ROUTING, Register.CHANNEL_CONTROL),
     *(Register.TIMER_CONTROL, Register.TRACE_CONTROL, Register.EVENT_CHOICE, Register.PAD_VALUE),
@@ -133,6 +136,7 @@ class Tile:
         self.dma = DmaUnit(partition, column, row)
         self._directory = _directory(self.registers, partition.device.isa)
         self._values: dict[int, int] = {}
+        self._switch: Switch | None = None
         self.timer_zeros = [0] * len(self.registers.event_blocks)
 
     @functools.cached_property
@@ -144,9 +148,15 @@ class Tile:
     def control_unit(self) -> ControlUnit:
         return ControlUnit(self)
 
+    @property
+    def switch(self) -> Switch:
+        self._switch = self._switch or Switch(self.registers, self._values)
+        return self._switch
+
     def reset(self) -> None:
         """Clear the registers. Data and program memory keep their contents."""
         self._values.clear()
+        self._switch = None
         self._tiles.tracer.reset(self)
         self.dma.reset()
         for number in range(len(self.registers.locks)):
@@ -221,7 +231,11 @@ class Tile:
             self.partition.on_write(self.column, self.row, offset, len(data))
 
     def write(self, offset: int, value: int) -> None:
-        self._write_some(offset, (value & WORD_MASK).to_bytes(4, "little"), 0)
+        kind, index = self.identify(offset)
+        if kind in _BLOCKS:
+            self._write_some(offset, (value & WORD_MASK).to_bytes(4, "little"), 0)
+        else:
+            self._write_register(offset, kind, index, value & WORD_MASK)
 
     def write_masked(self, offset: int, mask: int, value: int) -> None:
         kind, _ = self.identify(offset)
@@ -236,7 +250,8 @@ class Tile:
             case Register.STORED:
                 pass
             case Register.ROUTING:
-                partition.switches_changed = True
+                if value != self.stored(offset):
+                    self._switch, partition.switches_changed = None, True
             case Register.CHANNEL_CONTROL:
                 self.dma.write_control(index, value)
             case Register.TASK_QUEUE:
@@ -257,7 +272,7 @@ class Tile:
                 self._values[at] = blocked | value if kind is Register.BLOCK else blocked & ~value
                 self._tiles.tracer.reconsider_all()
             case Register.LOCK:
-                count = regs.LOCK_VALUE.unpack(value)["value"]
+                count = fields_of(regs.LOCK_VALUE, value)["value"]
                 partition.engine.set_lock(fabric, self.lock(index), count)
             case Register.LOCK_OVERFLOW | Register.LOCK_UNDERFLOW:
                 for bit, lock in enumerate(self._flag_locks(index)):
@@ -333,7 +348,7 @@ class Tile:
 
     def _request_lock(self, offset: int) -> bool:
         engine, fabric = self.partition.engine, self.partition.fabric
-        request = regs.LOCK_REQUEST.unpack(offset)
+        request = fields_of(regs.LOCK_REQUEST, offset)
         if request["acquire"]:
             return bool(engine.try_acquire(fabric, self.lock(request["lock"]), request["value"]))
         engine.release(fabric, self.lock(request["lock"]), request["value"])

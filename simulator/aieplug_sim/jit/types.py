@@ -1,5 +1,6 @@
 """The types of generated code. `i16 * 32` is a vector of thirty-two signed 16-bit lanes."""
 
+import functools
 from typing import NamedTuple
 
 
@@ -46,10 +47,15 @@ class Type(NamedTuple):
 
     @property
     def llvm(self) -> str:
-        if self.kind == "p":
-            return "ptr"
-        lane = _FLOATS[self.lane_bits] if self.kind == "f" else f"i{self.lane_bits}"
-        return lane if self.lanes == 1 else f"<{self.lanes} x {lane}>"
+        return _spelled(self)
+
+
+@functools.cache
+def _spelled(type: Type) -> str:
+    if type.kind == "p":
+        return "ptr"
+    lane = _FLOATS[type.lane_bits] if type.kind == "f" else f"i{type.lane_bits}"
+    return lane if type.lanes == 1 else f"<{type.lanes} x {lane}>"
 
 
 def integer(bits: int, signed: bool) -> Type:

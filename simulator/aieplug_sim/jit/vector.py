@@ -239,16 +239,26 @@ def _literal(lane: Type, number: float) -> str:
     return str(integer(lane.lane_bits, lane.lane_bits > 1).wrap(int(number)))
 
 
+def _uniform(type: Type, number: float) -> tuple[str, int | None]:
+    """A constant's name, and what is known of it."""
+    literal = _literal(type.lane, number)
+    if type.lanes > 1:
+        return f"splat ({type.lane.llvm} {literal})", None
+    return literal, None if type.kind == "f" else type.wrap(int(number))
+
+
+_whole_constant = functools.lru_cache(4096)(_uniform)  # not for floats, whose zeros are equal
+
+
 def constant(function: Function, type: Type, numbers: float | Sequence[float]) -> Value:
     """One number in every lane, or a number for each."""
+    if isinstance(numbers, int):
+        return Value(function, type, *_whole_constant(type, numbers))
     lane = type.lane
-    if not isinstance(numbers, int | float):
+    if not isinstance(numbers, float):
         literals = ", ".join(f"{lane.llvm} {_literal(lane, number)}" for number in numbers)
         return Value(function, type, f"<{literals}>")
-    if type.lanes > 1:
-        return Value(function, type, f"splat ({lane.llvm} {_literal(lane, numbers)})")
-    known = None if type.kind == "f" else type.wrap(int(numbers))
-    return Value(function, type, _literal(lane, numbers), known)
+    return Value(function, type, *_uniform(type, numbers))
 
 
 def shuffle(first: Value, second: Value | None, lanes: Iterable[int]) -> Value:

@@ -49,6 +49,7 @@ declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
+declare i64 @llvm.cttz.i64(i64, i1)
 """
 
 
@@ -312,6 +313,8 @@ class _Function:
                 return Value(first.text)
             case intrinsics.size_of:
                 return Value(str(ctypes.sizeof(first.type)))
+            case intrinsics.lowest_bit:
+                return Value(self.emit(f"call i64 @llvm.cttz.i64(i64 {first.text}, i1 1)"))
             case intrinsics.load_word:
                 return self.load(Place(self.pointer(first), ctypes.c_uint32))
             case intrinsics.call_pointer:

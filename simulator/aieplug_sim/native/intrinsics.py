@@ -13,6 +13,11 @@ def size_of(place: Any) -> int:
     return ctypes.sizeof(place)
 
 
+def lowest_bit(value: int) -> int:
+    """Its position. The value is not zero."""
+    return (value & -value).bit_length() - 1
+
+
 def load_word(address: int) -> int:
     """32 bits, unsigned, at any alignment."""
     return ctypes.c_uint32.from_address(address).value

@@ -45,9 +45,14 @@ class Record(ctypes.Structure):
         return ctypes.addressof(self)
 
 
+def zeroed_pages(size: int) -> mmap.mmap:
+    """Private ones: shared pages are slower to touch, and a forked process would share them."""
+    return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+
+
 def lazily_zeroed(kind: type[Large]) -> Large:
     """A large record, whose pages cost nothing until they are touched."""
-    return kind.from_buffer(mmap.mmap(-1, ctypes.sizeof(kind)))
+    return kind.from_buffer(zeroed_pages(ctypes.sizeof(kind)))
 
 
 def is_record(kind: Any) -> bool:

@@ -6,15 +6,16 @@ that meets a core gives way once, and then has its turn.
 
 from typing import cast
 
-from ...core.meter import BUNDLE_SHIFT, ENTRY_BYTES, SLOT_SHIFT, SLOTS, Entry, Kind
+from ...core.meter import BUNDLE_SHIFT, SLOT_SHIFT, SLOTS, TAG_BITS, Entry, Kind
 from ...core.state import PAGES
-from ...native.intrinsics import address_of, copy_bytes, load_word, size_of
+from ...native.intrinsics import address_of, copy_bytes, lowest_bit, size_of
 from .. import timing
 from .records import UNBOUNDED, Fabric, Processor
 from .signals import note_pc, pulse
 from .timed_records import (
     BANKS,
     CLAIM_CYCLES,
+    EPISODE_WORDS,
     TILE_CHANNELS,
     TRANSFERS,
     Banks,
@@ -28,7 +29,13 @@ from .traffic import WORDS_PER_ACCESS_SHIFT
 PAIR_SHIFT = 14  # two banks interleave in each 16 KB
 STALL_STATES = State.MEMORY + 1
 _PAGE_BANKS = (1 << BANKS) - 1
-_BUNDLE_MASK = (1 << 32 - BUNDLE_SHIFT) - 1
+_ALL_BANKS = (1 << PAGES * BANKS) - 1
+_BUNDLE_BITS = (1 << TAG_BITS) - (1 << BUNDLE_SHIFT)
+_TIME_SHIFT = TAG_BITS + BUNDLE_SHIFT
+_LAST_BUNDLE = (1 << 63 - _TIME_SHIFT) - 1  # which no log reaches
+_LOOK_AHEAD = 3
+_CROWDED = 4  # in a tag: a later access of the bundle may want the same bank
+_FLAGS = (_CROWDED | Entry.ISSUE) << TAG_BITS
 
 
 def _line_shift(fabric: Fabric) -> int:
@@ -38,11 +45,6 @@ def _line_shift(fabric: Fabric) -> int:
 
 def _bank(address: int, line_shift: int) -> int:
     return (address >> PAIR_SHIFT - 1 & PAGES * BANKS - 2) + (address >> line_shift & 1)
-
-
-def _page_of(banks: int) -> int:
-    """That of the highest."""
-    return (banks >= 1 << BANKS) + (banks >= 1 << 2 * BANKS) + (banks >= 1 << 3 * BANKS)
 
 
 def _follow(rival: Rival, transfers: Transfers, time: int) -> int:
@@ -68,7 +70,7 @@ def _follow(rival: Rival, transfers: Transfers, time: int) -> int:
     return min(found.end, time + max(1, left // max(1, found.stride) << found.pace))
 
 
-def _review(meter: Meter, time: int) -> None:
+def review(meter: Meter, time: int) -> None:
     meter.review = UNBOUNDED << 16
     meter.contested = 0
     meter.shared = 0
@@ -140,23 +142,36 @@ def _lost_to_channels(fabric: Fabric, meter: Meter, wanted: int, time: int) -> i
     return lost
 
 
+def _claim(meter: Meter, wanted: int, time: int, only_if_free: bool) -> int:
+    """Claim banks of one page for a cycle. Returns those that another core has claimed."""
+    shift = lowest_bit(wanted) & -BANKS
+    claims = cast(Banks, meter.pages[shift // BANKS].banks).claims
+    own = wanted >> shift
+    claim = claims[time % CLAIM_CYCLES]
+    if claim >> BANKS != time:
+        claims[time % CLAIM_CYCLES] = time << BANKS | own
+        return 0
+    if not (only_if_free and claim & own):
+        claims[time % CLAIM_CYCLES] = claim | own
+    return (claim & own) << shift
+
+
 def _lost_to_cores(meter: Meter, wanted: int, time: int) -> int:
     """Of two cores that want a bank in one cycle, the one that is settled later waits."""
     lost = 0
     while wanted:
-        index = _page_of(wanted)
-        claims = cast(Banks, meter.pages[index].banks).claims
-        own = wanted >> BANKS * index & _PAGE_BANKS
-        wanted ^= own << BANKS * index
-        claim = claims[time % CLAIM_CYCLES]
-        claimed = claim & _PAGE_BANKS if claim >> BANKS == time else 0
-        claims[time % CLAIM_CYCLES] = time << BANKS | claimed | own
-        lost |= (claimed & own) << BANKS * index
+        in_page = wanted & _PAGE_BANKS << (lowest_bit(wanted) & -BANKS)
+        wanted ^= in_page
+        lost |= _claim(meter, in_page, time, False)
     return lost
 
 
 def _stall(fabric: Fabric, core: Processor, slot: int, crowded: int, time: int) -> None:
     core.meter.stalls[STALL_STATES * slot + State.MEMORY] += 1
+    episode = core.meter.recording
+    if episode is not None:
+        episode.stalled[episode.stalls % EPISODE_WORDS] = slot
+        episode.stalls += 1
     pulse(fabric, core.activity.levels[State.MEMORY], time + 1)
     if fabric.traces_conflicts:
         for index in range(PAGES):
@@ -166,6 +181,7 @@ def _stall(fabric: Fabric, core: Processor, slot: int, crowded: int, time: int) 
 
 
 def _issue(fabric: Fabric, core: Processor, slot: int, kinds: int, time: int) -> None:
+    core.meter.logs_issues = True
     recorder = core.meter.pc_recorder
     if recorder is not None:
         note_pc(fabric, recorder, 2 * slot, time)
@@ -174,19 +190,40 @@ def _issue(fabric: Fabric, core: Processor, slot: int, kinds: int, time: int) ->
             pulse(fabric, core.activity.pulses[kind], time)
 
 
-def _serve_bundle(
-    fabric: Fabric, core: Processor, slot: int, once: int, twice: int, thrice: int, time: int
-) -> int:
-    """Its stalls. It wants some banks at least once, some at least twice, and some thrice."""
+def _serve_bundle(fabric: Fabric, core: Processor, index: int, origin: int) -> int:
+    """The stalls of the bundle that makes this access. Its earlier ones have been passed."""
     meter = core.meter
+    access = meter.accesses[index]
+    slot = access >> TAG_BITS + SLOT_SHIFT & SLOTS - 1
+    time = origin + (access >> _TIME_SHIFT)
+    claimed = 0
+    earlier = index - 1
+    while earlier >= 0 and meter.accesses[earlier] ^ access < 1 << _TIME_SHIFT:
+        claimed |= meter.accesses[earlier] & _ALL_BANKS
+        earlier -= 1
+    if access & Entry.ISSUE << TAG_BITS:  # it comes before the bundle's accesses
+        _issue(fabric, core, slot, meter.log[index] >> TAG_BITS, time)
+        index += 1
+    # The banks that it wants at least once, twice and thrice.
+    once = claimed
+    twice = 0
+    thrice = 0
+    while meter.accesses[index] ^ access < 1 << _TIME_SHIFT:
+        wanted = meter.accesses[index] & _ALL_BANKS
+        thrice |= twice & wanted
+        twice |= once & wanted
+        once |= wanted
+        index += 1
+    meter.following = index
     if once & meter.touched != once:
         _touch(meter, once)
         meter.review = 0
     stalls = 0
     while True:
         if time + stalls >= meter.review:
-            _review(meter, time + stalls)
-        rivalled = _lost_to_cores(meter, once & meter.shared, time + stalls)
+            review(meter, time + stalls)
+        rivalled = _lost_to_cores(meter, (once ^ claimed) & meter.shared, time + stalls)
+        claimed = 0
         lost = rivalled | _lost_to_channels(fabric, meter, once, time + stalls)
         once = lost | twice
         if once == 0:
@@ -197,46 +234,56 @@ def _serve_bundle(
         stalls += 1
 
 
-def settle(fabric: Fabric, core: Processor) -> int:
-    """Add the stalls of the logged bundles to the core's clock, and return them."""
+def _wanted(entry: int, line_shift: int) -> int:
+    both = entry & Entry.BOTH_BANKS
+    return 1 + 2 * both << (_bank(entry >> TAG_BITS, line_shift) & -1 - both)
+
+
+def _together(entry: int, other: int) -> bool:
+    return (entry ^ other) & _BUNDLE_BITS == 0
+
+
+def _digest(meter: Meter, count: int, line_shift: int) -> None:
+    """Make each entry a tag above its banks. The host does several at once: nothing branches."""
+    log = meter.log
+    for index in range(_LOOK_AHEAD):
+        log[count + index] = _LAST_BUNDLE << BUNDLE_SHIFT
+    for index in range(count):
+        entry = log[index]
+        second = _wanted(log[index + 1], line_shift) & -_together(entry, log[index + 1])
+        third = _wanted(log[index + 2], line_shift) & -_together(entry, log[index + 2])
+        wanted = _wanted(entry, line_shift)
+        crowded = (wanted & (second | third) != 0) | _together(entry, log[index + _LOOK_AHEAD])
+        meter.accesses[index] = (entry | _CROWDED * crowded) << TAG_BITS | wanted
+    meter.accesses[count] = _LAST_BUNDLE << _TIME_SHIFT
+
+
+def _pass_unhindered(meter: Meter, index: int, origin: int) -> int:
+    """The index of the next access that may stall, or that is otherwise of note."""
+    calm = min(meter.review - origin, _LAST_BUNDLE) << _TIME_SHIFT
+    notable = _ALL_BANKS ^ meter.touched | meter.contested | _FLAGS
+    shared = meter.shared
+    while True:
+        access = meter.accesses[index]
+        if access & notable or access >= calm:
+            return index
+        if access & shared and _claim(
+            meter, access & shared, origin + (access >> _TIME_SHIFT), True
+        ):
+            return index
+        index += 1
+
+
+def serve_log(fabric: Fabric, core: Processor, count: int) -> int:
+    """The stalls of its `count` entries."""
     meter = core.meter
-    if not meter.unsettled:
-        return 0
-    meter.unsettled = False
-    meter.review = 0
-    entry = address_of(meter.log)
-    end = core.state.meter.cursor
-    first = meter.first_bundle
+    _digest(meter, count, _line_shift(fabric))
     origin = meter.origin
-    line_shift = _line_shift(fabric)
-    # Before `review`, a bundle cannot stall if it wants only `free` banks, each once.
-    review = 0
-    free = 0
-    while entry < end:
-        tag = load_word(entry)
-        time = origin + ((tag >> BUNDLE_SHIFT) - first & _BUNDLE_MASK)
-        once = 0
-        twice = 0
-        thrice = 0
-        following = tag
-        while following ^ tag < 1 << BUNDLE_SHIFT:
-            kind = following & (1 << SLOT_SHIFT) - 1
-            address = load_word(entry + 4)
-            if kind == Entry.ISSUE:
-                _issue(fabric, core, tag >> SLOT_SHIFT & SLOTS - 1, address, time)
-            else:
-                wanted = 1 + 2 * kind << (_bank(address, line_shift) & -1 - kind)
-                thrice |= twice & wanted
-                twice |= once & wanted
-                once |= wanted
-            entry += ENTRY_BYTES
-            following = load_word(entry) if entry < end else UNBOUNDED
-        if twice | once ^ once & free or time >= review:
-            slot = tag >> SLOT_SHIFT & SLOTS - 1
-            origin += _serve_bundle(fabric, core, slot, once, twice, thrice, time)
-            review = meter.review
-            free = meter.touched ^ meter.touched & (meter.shared | meter.contested)
-    stalls = origin - meter.origin
-    core.clock += stalls
-    core.activity.totals[State.MEMORY] += stalls
-    return stalls
+    meter.review = origin
+    index = 0
+    while True:
+        index = _pass_unhindered(meter, index, origin)
+        if index == count:
+            return origin - meter.origin
+        origin += _serve_bundle(fabric, core, index, origin)
+        index = meter.following

@@ -183,8 +183,8 @@ def has_data(channel: Channel) -> bool:
 
 def step_channel(fabric: Fabric, channel: Channel) -> None:
     """Do all that happens at the channel's clock, and start what follows."""
-    if channel.paused:
-        park(channel, Wait.PAUSED, None)
+    if channel.held:
+        park(channel, channel.held, None)
         return
     if channel.phase == Phase.MOVING and not has_data(channel) and not channel.halt:
         if channel.keeps_counts and channel.counted == COUNT_FIFO_DEPTH:

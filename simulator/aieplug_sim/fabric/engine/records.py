@@ -57,6 +57,7 @@ class Wait(IntEnum):
     HALTED = 9
     COUNTS = 10  # its FIFO of finish-on-TLAST counts is full
     PAUSED = 11
+    RESET = 12
 
 
 class Need(IntEnum):
@@ -273,7 +274,7 @@ class Channel(Actor):
     finish_on_tlast: bool
     keeps_counts: bool
     compress: bool
-    paused: bool
+    held: Wait  # PAUSED or RESET; otherwise zero
     pad_value: int
     overflowed: bool
     queued: int

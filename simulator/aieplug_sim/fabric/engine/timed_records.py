@@ -18,7 +18,9 @@ TILE_CHANNELS = 4
 TRANSFERS = 256  # that a channel remembers
 CLAIM_CYCLES = 1 << 14
 # A core logs for a quantum, and may then finish a region. A bundle makes up to twelve entries.
-LOG_BYTES = 8192 * 12 * meter.ENTRY_BYTES
+LOG_ENTRIES = 8192 * 12
+EPISODES = 64  # that a core remembers
+EPISODE_WORDS = 2048
 
 RING_CYCLES = 1 << 15
 OUTPUT_WORDS = 1024 * PACKET_WORDS
@@ -196,20 +198,37 @@ class Page(Record):
 
 
 @record
+class Episode(Record):
+    """A log and the transfers that it met, with the outcome. Times count from its origin."""
+
+    fingerprint: int  # of the last description to fall here, whether or not it was kept
+    words: int
+    stalls: int
+    rivals: Annotated[Array[Rival], 4 * TILE_CHANNELS]  # as it left them
+    description: Annotated[Array[int], EPISODE_WORDS]
+    stalled: Annotated[Array[int], EPISODE_WORDS]  # the slot of each stall's bundle
+
+
+@record
 class Meter(Record):
     """A core's counters and log. Sets of banks have eight bits for each of its four pages."""
 
     next: Ref["Meter | None"]
     unsettled: bool  # the log has bundles whose stalls are not yet known
     origin: int  # the cycle of the first of them
-    first_bundle: int
     touched: int  # by this core
     shared: int  # with another
     contested: int  # by a transfer
     rivals: Ref["Rival | None"]  # whose transfers those are
     review: int  # the cycle at which that may change
     pc_recorder: Ref["Recorder | None"]
+    following: int  # the first access after the bundle that was last served
+    logs_issues: bool
+    described: int  # words of the log, with what `episodes` adds
+    recording: Ref["Episode | None"]
     pages: Annotated[Array[Page], 4]
     steps: Annotated[Array[int], meter.SLOTS + 1]
     stalls: Annotated[Array[int], meter.SLOTS * (State.MEMORY + 1)]  # by slot, then by state
-    log: Annotated[Array[Byte], LOG_BYTES]
+    log: Annotated[Array[int], LOG_ENTRIES]
+    accesses: Annotated[Array[int], LOG_ENTRIES]  # the log, digested
+    episodes: Annotated[Array[Episode], EPISODES]

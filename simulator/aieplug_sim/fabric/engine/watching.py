@@ -4,7 +4,8 @@ from typing import cast
 
 from ...core.state import Request, Service
 from ...native.intrinsics import address_of, size_of, zero_bytes
-from .banks import STALL_STATES, settle
+from .banks import STALL_STATES
+from .episodes import settle
 from .records import Actor, Channel, Fabric, Phase, Processor, Role, Wait
 from .signals import announce, enter
 from .timed_records import STATE_BITS, Pulse, State
@@ -50,7 +51,7 @@ def begin_log(fabric: Fabric, core: Processor) -> None:
     enter_core(fabric, core, State.RUNNING, core.clock)
     core.meter.unsettled = True
     core.meter.origin = core.clock
-    core.meter.first_bundle = core.state.bundles
+    core.state.meter.first_bundle = core.state.bundles
     core.state.meter.cursor = address_of(core.meter.log)
     core.state.meter.steps = address_of(core.meter.steps)
 
