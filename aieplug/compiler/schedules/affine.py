@@ -74,7 +74,7 @@ class Affine:
         return self + -Affine.of(other)
 
     def __rsub__(self, other: Any) -> Affine:
-        return -self + other
+        return Affine.of(other) - self
 
     def __bool__(self) -> bool:
         raise TypeError("a counter has no one truth value")

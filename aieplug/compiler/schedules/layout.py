@@ -146,7 +146,8 @@ class Layout:
         own = sorted(loops, key=lambda x: (x in self._parallel, accesses[0].domain.loops.index(x)))
         shape, span = list[int](), 0
         positions: list[list[Affine]] = []
-        for each in [*moving, *own, *sorted(hull - set(moving))]:
+        sides: list[int | str] = [*moving, *own, *sorted(hull - set(moving))]  # dimensions or loops
+        for each in sides:
             counter = Affine.counter(side(len(shape)))
             if isinstance(each, str):
                 index = [at.substituted({each: counter}) for at in index]

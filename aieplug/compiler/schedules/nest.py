@@ -95,8 +95,8 @@ class Nest:
         for each in before:
             targets = [x for target in getattr(each, "targets", [each]) for x in ast.walk(target)]
             names = {x.id for x in targets if isinstance(x, ast.Name)}
-            is_fixed = names <= self.fixed
-            if not isinstance(each, ast.Assign) or not (is_fixed or ACCESS in min(names)):
+            is_fixed, is_store = names <= self.fixed, all(x.startswith(ACCESS) for x in names)
+            if not isinstance(each, ast.Assign) or not (is_fixed or is_store):
                 return None
             body.append(
                 each if is_fixed else ast.If(expression(f"{COUNTER}{loop} == 0"), [each], [])

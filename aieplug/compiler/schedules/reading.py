@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -140,10 +140,11 @@ class _Reader(ast.NodeTransformer):
     def value(self, node: ast.expr) -> Any:
         """What Python makes of an expression, with counters as `Affine`s, or else `_UNKNOWN`."""
         counters = {COUNTER + name: Affine.counter(name) for name in self.extents}
-        names = dict(ChainMap(self.known, counters, self.scope, {"__builtins__": {}}))
-        tests = [each for each in ast.walk(node) if isinstance(each, ast.Compare)]
+        names = {"__builtins__": {}, **self.scope, **counters, **self.known}
+        # `==` on a counter, here or in a helper, would give an answer that is not true of each turn.
+        tests = [each for each in ast.walk(node) if isinstance(each, ast.Compare | ast.Call)]
         read = [x.id for test in tests for x in ast.walk(test) if isinstance(x, ast.Name)]
-        if any(isinstance(names.get(name), Affine) for name in read):
+        if _has_counters(tuple(map(names.get, read))):
             return _UNKNOWN
         try:
             return eval(ast.unparse(node), names)
@@ -219,16 +220,16 @@ class _Reader(ast.NodeTransformer):
         return all(bound)
 
     def update(self, node: ast.AugAssign) -> ast.stmt:
-        node.value, target = self.visit(node.value), node.target
-        if read := self.access(target):
+        node.value = self.visit(node.value)
+        if read := self.access(node.target):
             commutes = self.sums_commute and isinstance(node.op, _COMMUTING)
             read = replace(read, writes=False, reduction=len(self.accesses) if commutes else None)
             self.note(read)
-            target = self.note(replace(read, writes=True))
+            target: Any = self.note(replace(read, writes=True))
         else:
-            target = self.visit(target)
+            target = self.visit(node.target)
         self.count(node.op, target, node.value)
-        return ast.AugAssign(target, node.op, node.value)  # type: ignore[arg-type]
+        return ast.AugAssign(target, node.op, node.value)
 
     def branch(self, node: ast.If) -> ast.stmt:
         test, first, sides = self.visit(node.test), len(self.accesses), []
@@ -275,7 +276,7 @@ class _Reader(ast.NodeTransformer):
             items = list(islice(self.value(self.visit(copy.deepcopy(node))), _MOST_UNROLLED + 1))
         except TypeError:
             raise self.refusal(node, "a loop must be over a range, or over constants") from None
-        if len(items) > _MOST_UNROLLED or any(isinstance(each, Affine) for each in items):
+        if len(items) > _MOST_UNROLLED or _has_counters(tuple(items)):
             raise self.refusal(node, "write this loop as `for ... in range(...)`")
         return items
 
@@ -306,7 +307,8 @@ class _Reader(ast.NodeTransformer):
     def access(self, node: ast.expr) -> Access | None:
         base, indices = node, list[ast.expr]()
         while isinstance(base, ast.Subscript):
-            base, indices = base.value, [*getattr(base.slice, "elts", [base.slice]), *indices]
+            indices[:0] = getattr(base.slice, "elts", [base.slice])
+            base = base.value
         if not (isinstance(base, ast.Name) and base.id in self.arrays):
             return None
         shape = self.arrays[base.id].shape
@@ -394,6 +396,10 @@ class _Reader(ast.NodeTransformer):
         elif not isinstance(function, type) and self.value(node) is _UNKNOWN:
             self.operations.append(Operation(getattr(function, "__name__", "call"), self.domain))
         return node
+
+
+def _has_counters(value: object) -> bool:
+    return any(map(_has_counters, value)) if isinstance(value, tuple) else isinstance(value, Affine)
 
 
 def _size(dtype: np.dtype[Any]) -> int:

@@ -14,28 +14,31 @@ from aieplug.compiler.building import Build, runtime_object
 from aieplug.compiler.schedules.applying import Scheduled
 from aieplug.compiler.schedules.layout import Block, Layout, Record, side
 from aieplug.compiler.schedules.plan import Plan
+from aieplug.compiler.schedules.program import SPARE, Program
 from aieplug.compiler.schedules.schedule import ScheduleError
-from aieplug.compiler.schedules.step import FUNCTION, Step
-from aieplug.design import Buffer, BuiltDesign, End, Graph, Kernel, Pattern, Scalar, loop
+from aieplug.compiler.schedules.step import Step
+from aieplug.design import BuiltDesign, End, Graph, Pattern
 from aieplug.design.fifos import DEEPEST
 from aieplug.design.memory import ALIGNMENT
 
-_SPARE = ALIGNMENT  # on each side of a buffer, where vector code may stray
 _ROOM = COMPUTE.memory_bytes - 4096  # the rest is for the stack and constants
 _MOST_BYTES = 1 << 31
 
 
 class Buffering(NamedTuple):
-    ahead: int  # records that arrive while a step runs
-    channels: int  # that take results in turn
-    results: int  # buffers for each
+    ahead: int  # records that arrive on a channel while a step runs
+    inward: int  # channels that bring records in turn
+    outward: int
+    results: int  # buffers for each of those
 
 
-_BUFFERINGS = Buffering(1, 2, 2), Buffering(1, 2, 1), Buffering(0, 1, 1)  # the fastest first
+# The fastest first.
+_BUFFERINGS = [Buffering(1, 2, 2, 2), Buffering(1, 1, 2, 2), Buffering(1, 2, 2, 1)]
+_BUFFERINGS += [Buffering(1, 1, 2, 1), Buffering(0, 1, 1, 1)]
 
 
 class StreamingPlan(Plan):
-    """One channel brings each step's record, and another those that are held for many steps."""
+    """Each step has a record of what it reads. What is held for many steps has its own."""
 
     def __init__(self, scheduled: Scheduled, arguments: Mapping[str, Any], device: Device) -> None:
         super().__init__(scheduled, arguments, device)
@@ -50,11 +53,10 @@ class StreamingPlan(Plan):
         self.step = Step(layout)
         self._steps = self._turns(layout.outer) or [1]
         self._records = [*self._steps[:-1], self._steps[-1] + layout.window - 1]
-        fitting = (x for x in _BUFFERINGS if sum(self._memory(x).values()) <= _ROOM)
-        buffering = next(fitting, None)
+        buffering = next(filter(self._suits, _BUFFERINGS), None)
         if buffering is None:
             raise self._too_large()
-        self.buffering = buffering._replace(channels=min(buffering.channels, self._steps[-1]))
+        self.buffering = buffering
         if max(self.host_bytes) > _MOST_BYTES:
             raise ScheduleError(
                 f"this schedule moves {max(self.host_bytes):,} bytes one way, and a run can move "
@@ -64,7 +66,7 @@ class StreamingPlan(Plan):
     @property
     def host_bytes(self) -> tuple[int, int]:
         layout = self.layout
-        held = prod(self._turns(layout.held_loops)) * layout.held.nbytes
+        held = prod(self._turns(layout.held_loops)) * self._held_bytes
         streamed = prod(self._records) * layout.streamed.nbytes
         return streamed + held, prod(self._steps) * layout.results.nbytes
 
@@ -77,18 +79,24 @@ class StreamingPlan(Plan):
     def design(self) -> BuiltDesign:
         layout, buffering = self.layout, self.buffering
         graph = Graph(self.device, library=runtime_object)
-        inputs = {}
-        for name, turns in self._inputs.items():
-            size, depth = getattr(layout, name).nbytes, self._depth(name, buffering)
-            fifo = graph.fifo(size + 2 * _SPARE, np.uint8, depth, name=name)
-            inputs[name] = fifo.consumer(write=Pattern(size, offset=_SPARE))
-            graph.fill(fifo, graph.argument((*turns, size), np.uint8))
-        outputs, size = [], layout.results.nbytes
-        for turns in self._outputs:
-            fifo = graph.fifo(size + 2 * _SPARE, np.uint8, buffering.results, name="results")
-            outputs.append(fifo.producer(read=Pattern(size, offset=_SPARE)))
-            graph.drain(fifo, graph.argument((*turns, size), np.uint8))
-        graph.worker(_Program(self, inputs, outputs).run_loops, [])
+        depths, ends = self._depths(buffering), dict[str, list[End]]()
+        for name, (channels, depth) in depths.items():
+            size = getattr(layout, name).nbytes
+            fifos = [
+                graph.fifo(size + 2 * SPARE, np.uint8, depth, name=name) for _ in range(channels)
+            ]
+            within = Pattern(size, offset=SPARE) if fifos else None
+            ends[name] = [
+                each.producer(read=within) if name == "results" else each.consumer(write=within)
+                for each in fifos
+            ]
+        if layout.held.nbytes:
+            size = prod(self._turns(layout.held_loops)) * self._held_bytes
+            graph.fill((ends["held"] or ends["streamed"])[-1].fifo, graph.argument(size, np.uint8))
+        for name, transfer in ("streamed", graph.fill), ("results", graph.drain):
+            for end, shape in zip(ends[name], self._dealt(name), strict=True):
+                transfer(end.fifo, graph.argument(shape, np.uint8))
+        graph.worker(Program(self.step, self.build, ends).run)
         return graph.build()
 
     def __str__(self) -> str:
@@ -108,30 +116,45 @@ class StreamingPlan(Plan):
         return [self.nest.extents[name] for name in loops]
 
     @property
-    def _inputs(self) -> dict[str, list[int]]:
-        """How many of each kind of record there are, along the outer loops."""
-        turns = {"streamed": self._records, "held": self._turns(self.layout.held_loops)}
-        return {name: each for name, each in turns.items() if getattr(self.layout, name).nbytes}
+    def _held_bytes(self) -> int:
+        """If both channels stream, what is held goes first on one of them, as a whole record."""
+        is_padded = self.buffering.inward > 1 and self.layout.held.nbytes
+        return (self.layout.streamed if is_padded else self.layout.held).nbytes
 
-    @property
-    def _outputs(self) -> list[list[int]]:
-        *sweeps, steps = self._steps
-        channels = self.buffering.channels
-        return [[*sweeps, len(range(first, steps, channels))] for first in range(channels)]
+    def _suits(self, buffering: Buffering) -> bool:
+        streamed, held = self.layout.streamed.nbytes, self.layout.held.nbytes
+        is_free = held <= streamed and not self.layout.held_loops
+        is_needed = streamed > self.layout.results.nbytes // 2
+        return (
+            (buffering.inward == 1 or (is_free and is_needed))
+            and max(buffering.inward, buffering.outward) <= self._steps[-1]
+            and sum(self._memory(buffering).values()) <= _ROOM
+        )
 
-    def _depth(self, name: str, buffering: Buffering) -> int:
-        if name == "streamed":
-            return self.layout.window + buffering.ahead
-        return 1 + buffering.ahead * bool(self.layout.held_loops)
+    def _depths(self, buffering: Buffering) -> dict[str, tuple[int, int]]:
+        """The channels for each kind of record, and the buffers of each channel."""
+        layout, (ahead, inward, outward, results) = self.layout, buffering
+        return {
+            "streamed": (
+                inward * bool(layout.streamed.nbytes),
+                -(-layout.window // inward) + ahead,
+            ),
+            "held": ((2 - inward) * bool(layout.held.nbytes), 1 + ahead * bool(layout.held_loops)),
+            "results": (outward, results),
+        }
+
+    def _dealt(self, name: str) -> list[tuple[int, ...]]:
+        """The shape of each channel's share of the records."""
+        *sweeps, last = self._steps if name == "results" else self._records
+        channels, size = self._depths(self.buffering)[name][0], getattr(self.layout, name).nbytes
+        return [(*sweeps, len(range(first, last, channels)), size) for first in range(channels)]
 
     def _memory(self, buffering: Buffering) -> dict[str, int]:
-        counts = {name: self._depth(name, buffering) for name in self._inputs}
-        counts["results"] = buffering.channels * buffering.results
-        sizes = {
-            _described(list(getattr(self.layout, name).offsets)) + f" ({name})": count
-            * _with_spare(getattr(self.layout, name).nbytes)
-            for name, count in counts.items()
-        }
+        sizes = {}
+        for name, (channels, depth) in self._depths(buffering).items():
+            if (record := getattr(self.layout, name)).nbytes:
+                what = f"{_described(list(record.offsets))} ({name})"
+                sizes[what] = max(channels, 1) * depth * _with_spare(record.nbytes)
         copies = [n * x.dtype.itemsize for x, n in self.step.views.items() if x.source == "joined"]
         return sizes | ({"joined windows": sum(map(_with_spare, copies))} if copies else {})
 
@@ -149,12 +172,17 @@ class StreamingPlan(Plan):
         )
 
     def _packed(self) -> list[NDArray[Any]]:
-        inputs = [self._gathered(getattr(self.layout, x), n) for x, n in self._inputs.items()]
-        size = self.layout.results.nbytes
-        return inputs + [np.zeros((*turns, size), np.uint8) for turns in self._outputs]
+        layout, packed = self.layout, []
+        if layout.held.nbytes:
+            turns = self._turns(layout.held_loops)
+            packed.append(self._gathered(layout.held, turns, self._held_bytes))
+        records = self._gathered(layout.streamed, self._records, layout.streamed.nbytes)
+        channels = len(self._dealt("streamed"))
+        packed += [np.ascontiguousarray(records[..., x::channels, :]) for x in range(channels)]
+        return packed + [np.zeros(shape, np.uint8) for shape in self._dealt("results")]
 
-    def _gathered(self, record: Record, turns: Sequence[int]) -> NDArray[np.uint8]:
-        records = np.zeros((*turns, record.nbytes), np.uint8)
+    def _gathered(self, record: Record, turns: Sequence[int], size: int) -> NDArray[np.uint8]:
+        records = np.zeros((*turns, size), np.uint8)
         for block in record.offsets:
             array = np.asarray(self.arguments[block.array], block.dtype)
             grids = np.indices((*turns, *block.shape), sparse=True)
@@ -167,7 +195,7 @@ class StreamingPlan(Plan):
         return records
 
     def _unpack(self, packed: list[NDArray[Any]]) -> None:
-        layout, channels = self.layout, self.buffering.channels
+        layout, channels = self.layout, self.buffering.outward
         records = np.empty((*self._steps, layout.results.nbytes), np.uint8)
         for first, each in enumerate(packed[-channels:]):
             records[..., first::channels, :] = each
@@ -187,60 +215,8 @@ class StreamingPlan(Plan):
             self.arguments[write.array][target] = values
 
 
-class _Program:
-    """The worker's body: the outer loops, around a call of the step."""
-
-    def __init__(self, plan: StreamingPlan, inputs: dict[str, End], outputs: list[End]) -> None:
-        self.layout, self.views = plan.layout, plan.step.views
-        self.streamed, self.held, self.outputs = inputs.get("streamed"), inputs.get("held"), outputs
-        self.kernel = Kernel(FUNCTION, plan.build.object)
-        self.joined = {
-            view.number: Buffer(length * view.dtype.itemsize + 2 * _SPARE, np.uint8, name="window")
-            for view, length in self.views.items()
-            if view.source == "joined"
-        }
-
-    def run_loops(self, counters: list[Scalar | int]) -> None:
-        layout, depth = self.layout, len(counters)
-        if depth == len(layout.outer):
-            self._step(counters, self.outputs[0])
-        elif depth < len(layout.outer) - 1:
-            for turn in loop(layout.nest.extents[layout.outer[depth]]):
-                self.run_loops([*counters, turn])
-        else:
-            self._sweep(counters, layout.nest.extents[layout.outer[-1]])
-        if self.held and depth == len(layout.held_loops):
-            self.held.release()
-
-    def _sweep(self, counters: list[Scalar | int], steps: int) -> None:
-        rounds, rest = divmod(steps, len(self.outputs))
-        for turn in loop(rounds):
-            for place, output in enumerate(self.outputs):
-                self._step([*counters, turn * len(self.outputs) + place], output)
-        if rest:
-            self._step([*counters, steps - 1], self.outputs[0])
-        if self.streamed and self.layout.window > 1:
-            self.streamed.release(self.layout.window - 1)
-
-    def _step(self, counters: list[Scalar | int], output: End) -> None:
-        bases: dict[str, Any] = {
-            "held": self.held and self.held.acquire(1),
-            "streamed": self.streamed and self.streamed.acquire(self.layout.window),
-            "joined": self.joined,
-        }
-        results = output.acquire()
-        pointers = [
-            results.at(number) if source == "results" else bases[source][number]
-            for source, number, _ in self.views
-        ]
-        self.kernel(*(each.at(_SPARE) for each in pointers), *counters)
-        output.release()
-        if self.streamed:
-            self.streamed.release()
-
-
 def _with_spare(size: int) -> int:
-    return size + -size % ALIGNMENT + 2 * _SPARE
+    return size + -size % ALIGNMENT + 2 * SPARE
 
 
 def _elements(records: NDArray[np.uint8], record: Record, block: Block) -> NDArray[Any]:
