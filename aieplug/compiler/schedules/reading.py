@@ -177,7 +177,7 @@ class _Reader(ast.NodeTransformer):
             values = value if is_known else [_UNKNOWN] * len(target.elts)
             bound = [self.bind(*pair) for pair in zip(target.elts, values, strict=False)]
             return all(bound)
-        if not isinstance(target, ast.Name):
+        if not isinstance(target, ast.Name) or target.id.startswith(ACCESS):
             return False
         self.known.pop(target.id, None)
         if isinstance(value, Affine | int | float | tuple | np.generic):
