@@ -3,19 +3,24 @@
 import linecache
 import pickle
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
+from aieplug.arch.devices import NPU1
 from aieplug.cache import cached
 from aieplug.compiler import ir
-from aieplug.design.linking import ObjectFile
+from aieplug.compiler.ir import intrinsics
+from aieplug.design.linking import LinkError, ObjectFile, link
+from aieplug.errors import CompileError
 from aieplug.log.conversions import harmless
 
 if TYPE_CHECKING:
     from aieplug.compiler.packetizer import Split
 
 Made = TypeVar("Made")
+_ROOM = NPU1.program_memory_size - 1024  # beside the code that calls the kernel
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,13 @@ class Compilation:
     LLVM and the later stages are loaded only if something is not in the cache.
     """
 
-    def __init__(self, kernel: ir.ScalarKernel, sources: Mapping[str, Sequence[str]]) -> None:
+    def __init__(
+        self, kernel: ir.ScalarKernel, sources: Mapping[str, Sequence[str]], fast_math: bool = False
+    ) -> None:
+        for function in kernel.module.functions.values() if fast_math else ():
+            for instruction in function.instructions():
+                if instruction.op in ("fadd", "fsub", "fmul"):
+                    instruction.flags |= {"contract", "reassoc"}
         self.kernel, self._sources = kernel, sources
         self._key = (ir.print_module(kernel.module), kernel.name, kernel.parameters, kernel.size)
 
@@ -60,24 +71,72 @@ class Compilation:
 
         return _kept("split", (self._key, scalars), make)
 
-    def build(self, isa: str, vectorise: bool, ranged: bool) -> Build:
-        def make() -> Build:
-            from aieplug.compiler.backend import compile_module
-            from aieplug.compiler.packetizer import packetize
+    def overrun(self, scalars: dict[int, int]) -> tuple[int, int] | None:
+        """An array's position and a byte outside it, if the kernel surely reaches one."""
 
-            packed = packetize(self._simplified, isa, vectorise=vectorise, ranged=ranged)
-            explanation = self._advice() + packed.explain(self._quote)
-            code = compile_module(packed.module, isa)
-            loops = "".join(f"\n  {self._place(loop.line)}{loop}" for loop in code.loops)
-            return Build(
-                code.assembly,
-                code.object,
-                explanation.rstrip() + f"\n\nLoops on {isa}:{loops}" * bool(loops),
-                packed.lanes,
-                tuple(loop.ii for loop in code.loops),
-            )
+        def make() -> tuple[int, int] | None:
+            from aieplug.compiler.packetizer import find_overrun
 
-        return _kept("kernel", (self._key, self._sources, isa, vectorise, ranged), make)
+            return find_overrun(self._simplified, scalars)
+
+        return _kept("overrun", (self._key, scalars), make)
+
+    def transposed(self) -> "Compilation":
+        """The kernel of two ids, with the second as its outer loop."""
+
+        def other_id(builder: ir.Builder, call: ir.Instruction) -> ir.Value | None:
+            if call.intrinsic != intrinsics.GLOBAL_ID:
+                return None
+            return intrinsics.global_id(builder, 1 - intrinsics.number(call))
+
+        module = deepcopy(self.kernel.module)
+        for function in module.functions.values():
+            intrinsics.rewrite(function, other_id)
+        kernel = replace(self.kernel, module=module, size=self.kernel.size[::-1])
+        return Compilation(kernel, self._sources)
+
+    def build(self, isa: str, vectorise: bool, granule: int | None = None) -> Build:
+        """With a split's `granule`, the code runs one piece."""
+        key = self._key, self._sources, isa, vectorise, granule
+        return _kept("kernel", key, lambda: self._best_build(isa, vectorise, granule))
+
+    def _best_build(self, isa: str, vectorise: bool, granule: int | None) -> Build:
+        """Vectors, and then unrolling, are given up if the code does not compile or fit."""
+        from aieplug.compiler.ir.optimiser import simplified
+
+        note = ""
+        # Unrolling decides which loop a kernel without ids is split along.
+        can_roll = bool(self.kernel.size) or not granule
+        for as_vectors in [True] * vectorise + [False] * can_roll:
+            try:
+                build = self._build(self._simplified, isa, as_vectors, granule, note)
+                _check_room(build.object, self.kernel.name)
+                return build
+            except (CompileError, RecursionError) as error:
+                cost = "are given up" if as_vectors else "and unrolling are given up"
+                note = f"Vectors {cost}: {error}\n\n"
+        rolled = simplified(self.kernel, unroll=False) if can_roll else self._simplified
+        return self._build(rolled, isa, False, granule, note)
+
+    def _build(
+        self, kernel: ir.ScalarKernel, isa: str, vectorise: bool, granule: int | None, note: str
+    ) -> Build:
+        from aieplug.compiler.backend import compile_module
+        from aieplug.compiler.packetizer import packetize
+
+        packed = packetize(
+            kernel, isa, vectorise=vectorise, ranged=bool(granule), granule=granule or 1
+        )
+        explanation = note + self._advice() + packed.explain(self._quote)
+        code = compile_module(packed.module, isa)
+        loops = "".join(f"\n  {self._place(loop.line)}{loop}" for loop in code.loops)
+        return Build(
+            code.assembly,
+            code.object,
+            explanation.rstrip() + f"\n\nLoops on {isa}:{loops}" * bool(loops),
+            packed.lanes,
+            tuple(loop.ii for loop in code.loops),
+        )
 
     def _advice(self) -> str:
         for each in self._simplified.function.instructions():
@@ -92,6 +151,17 @@ class Compilation:
     def _quote(self, line: ir.SourceLine) -> str:
         lines = self._sources.get(line.file) or linecache.getlines(line.file)
         return harmless("".join(lines[line.number - 1 : line.number]).strip())
+
+
+def _check_room(code: ObjectFile, entry: str) -> None:
+    own = sum(len(section.data) for section in code.sections if section.is_code)
+    if own > _ROOM // 3:  # only then is it worth linking, to count the routines that it calls
+        try:
+            fits = len(link([code], entry, library=runtime_object, stack_size=0).code) <= _ROOM
+        except LinkError:
+            fits = False
+        if not fits:
+            raise CompileError("the code would not fit in program memory")
 
 
 @lru_cache(maxsize=256)

@@ -14,6 +14,7 @@ from aieplug.compiler.frontends.arguments import checked_size, integers_in, shap
 from aieplug.errors import UsageError
 from aieplug.result import Result
 from aieplug.single_kernel import Array, Footprint, Ids, Scalar
+from aieplug.single_kernel.arguments import bind
 from aieplug.single_kernel.kernel import find_device
 
 _ONE_PIECE_BYTES = 40_000  # surely fit a tile, beside the stack and the log
@@ -50,6 +51,10 @@ class CompiledKernel(ABC):
     def _viewed(self, parameter: ir.Parameter, argument: Any) -> Any:
         return argument
 
+    def _check_bounds(self, compilation: Compilation, integers: dict[int, int]) -> None:
+        """For a language whose front end does not check indices."""
+        return
+
     def run(self, *arguments: Any, **options: Any) -> Result:
         """Compile if need be, run, and update the output arrays in place.
 
@@ -70,7 +75,7 @@ class CompiledKernel(ABC):
             arguments = tuple(_example(each, ranks.get(each.name, 1)) for each in self.parameters)
             kernel = self._translated(arguments, options["size"] if dimensions else (), None)
             isa = find_device(options.get("device", "npu1")).isa
-            return kernel.build(isa, options.get("vectorise", True), ranged=False)
+            return kernel.build(isa, options.get("vectorise", True))
         return self._launch(arguments, options).build
 
     def explain(self, *arguments: Any, **options: Any) -> str:
@@ -91,18 +96,21 @@ class CompiledKernel(ABC):
         self, arguments: Sequence[Any], size: Any, integers: Mapping[int, int] | None
     ) -> Compilation:
         kernel = self.translate(shaped(self.parameters, arguments), checked_size(size), integers)
-        for function in kernel.module.functions.values() if self._fast_math else ():
-            for instruction in function.instructions():
-                if instruction.op in ("fadd", "fsub", "fmul"):
-                    instruction.flags |= {"contract", "reassoc"}
-        return Compilation(kernel, self._sources)
+        return Compilation(kernel, self._sources, self._fast_math)
 
-    def _launch(self, positional: Sequence[Any], options: dict[str, Any]) -> _Launch:
+    def _arguments(self, positional: Sequence[Any], options: dict[str, Any]) -> list[Any]:
+        """Takes those that are given by name out of the options."""
         arguments = list(positional)
         for parameter in self.parameters[len(arguments) :]:
             if parameter.name in options or parameter.name in self._defaults:
                 arguments.append(options.pop(parameter.name, self._defaults.get(parameter.name)))
-        return self._planned(arguments, **options)
+        return arguments
+
+    def _check(self, arguments: Sequence[Any]) -> None:
+        bind([_whole(each) for each in self.parameters], arguments)
+
+    def _launch(self, positional: Sequence[Any], options: dict[str, Any]) -> _Launch:
+        return self._planned(self._arguments(positional, options), **options)
 
     def _planned(
         self,
@@ -122,11 +130,16 @@ class CompiledKernel(ABC):
             )
             raise UsageError(f"there is no option {min(unknown)!r}; the options are {known}")
         integers = integers_in(arguments)
-        compilation = self._translated(arguments, () if size is None else size, integers)
-        arguments = list(map(self._viewed, self.parameters, arguments))
-        kernel, device = compilation.kernel, find_device(device)
+        counts, device = checked_size(() if size is None else size), find_device(device)
         parameters: list[Any] = [_whole(each) for each in self.parameters]
         options |= {"device": device, "cores": cores, "piece": piece}
+        if 0 in counts:
+            return self._idle(arguments, parameters, options)
+        compilation = self._translated(arguments, counts, integers)
+        arguments = list(map(self._viewed, self.parameters, arguments))
+        kernel = compilation.kernel
+        if piece is None:
+            self._check_bounds(compilation, integers)
         is_declared = piece is not None and not kernel.size
         held = sum(each.nbytes for each in arguments if isinstance(each, np.ndarray))
         split = None
@@ -134,6 +147,12 @@ class CompiledKernel(ABC):
             options["size"] = size
         elif cores != 1 or piece is not None or held > _ONE_PIECE_BYTES:
             split = compilation.split(integers)
+            if not split and len(kernel.size) == 2:
+                other = compilation.transposed()
+                if split := other.split(integers):
+                    compilation = other
+        if split and not split.size:
+            return self._idle(arguments, parameters, options)
         if split:
             options["size"] = split.size
             for index, reach in split.arrays.items():
@@ -149,12 +168,27 @@ class CompiledKernel(ABC):
             raise UsageError(
                 f"piece= could change the answer: {self.name}'s ids share what they write"
             )
-        build = self._latest = compilation.build(device.isa, vectorise, ranged=bool(split))
+        build = self._latest = compilation.build(
+            device.isa, vectorise, split.granule if split else None
+        )
         granule = split.granule if split else 1
         flow = single_kernel.Kernel(
             build.object, kernel.name, parameters, granule=granule, stack_size=stack_size
         )
         return _Launch(build, flow, arguments, options)
+
+    def _idle(
+        self, arguments: list[Any], parameters: list[Any], options: dict[str, Any]
+    ) -> _Launch:
+        """With no work items, the arguments are checked and an empty function is run."""
+        shaped(self.parameters, arguments)
+        bind(parameters, list(map(self._viewed, self.parameters, arguments)))
+        function = ir.Function("idle")
+        ir.Builder(function.add_block("entry")).ret()
+        nothing = ir.ScalarKernel(ir.Module({function.name: function}), function.name, (), ())
+        build = Compilation(nothing, {}).build(options["device"].isa, vectorise=False)
+        flow = single_kernel.Kernel(build.object, function.name, [])
+        return _Launch(build, flow, [], options | {"cores": 1, "piece": None})
 
 
 def _whole(parameter: ir.Parameter) -> Array | Scalar:

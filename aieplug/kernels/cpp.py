@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from aieplug import single_kernel
 from aieplug.compiler import ir
+from aieplug.compiler.building import Compilation
 from aieplug.compiler.frontends.clang import ClangFrontEnd, code_of
 from aieplug.compiler.frontends.clang.signatures import bfloat16
 from aieplug.errors import UsageError
@@ -43,16 +45,24 @@ class ClangKernel(CompiledKernel):
         return max((int(each or 0) + 1 for each in dimensions), default=0), {}
 
     def _viewed(self, parameter: ir.Parameter, argument: Any) -> Any:
-        """As in C, signs may differ, and a pointer to bytes may point to anything."""
+        """As in C, signs may differ."""
         if parameter.role == "scalar" or parameter.dtype.kind not in "iu":
             return argument
         is_alike = argument.dtype.kind in "iu" and argument.itemsize == parameter.dtype.itemsize
-        is_bytes = parameter.dtype.itemsize == 1 and argument.flags.c_contiguous
-        return (
-            argument.view(parameter.dtype)
-            if argument.dtype.isnative and (is_alike or is_bytes)
-            else argument
-        )
+        return argument.view(parameter.dtype) if argument.dtype.isnative and is_alike else argument
+
+    def _check_bounds(self, compilation: Compilation, integers: dict[int, int]) -> None:
+        """The proof takes time, so it is tried only if some count exceeds some array's length."""
+        kernel = compilation.kernel
+        lengths = [prod(each.shape) for each in kernel.parameters if each.role != "scalar"]
+        if max([prod(kernel.size), *integers.values()]) <= min(lengths, default=0):
+            return
+        if found := compilation.overrun(integers):
+            array, byte = kernel.parameters[found[0]], found[1]
+            raise UsageError(
+                f"{self.name} would reach {array.name}[{byte // array.dtype.itemsize}], but that "
+                f"array has {prod(array.shape):,} elements: pass a smaller length or size"
+            )
 
 
 def cpp_kernel(

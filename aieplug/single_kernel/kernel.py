@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from types import EllipsisType
 
@@ -12,7 +13,7 @@ from aieplug.arch.isa import load_isa
 from aieplug.arch.statement import SYMBOL
 from aieplug.backend import SIMULATOR, Backend, default_backend, load_backend
 from aieplug.compiler.building import runtime_object
-from aieplug.design.linking import Library, ObjectFile, assemble_object, read_object
+from aieplug.design.linking import Library, ObjectFile, Program, assemble_object, read_object
 from aieplug.errors import UsageError
 from aieplug.formats.binary import reading
 from aieplug.formats.elf import MAGIC
@@ -32,6 +33,7 @@ Source = ObjectFile | bytes | str | Path
 Code = Source | Sequence[Source]
 _CPP_SUFFIXES = ".cc", ".cpp", ".cxx"
 _SMALLEST_LOG = 64
+_LOG_SIZES = 2048, 8192, 16384, 32768, 49152  # each is tried if the one before fills
 
 
 class Kernel:
@@ -73,40 +75,47 @@ class Kernel:
         backend: str | Backend | None = None,
         checks: bool | None = None,
         timeout: float | EllipsisType | None = ...,
-        log_size: int = 2048,
+        log_size: int | None = None,
     ) -> Result:
         """Call the kernel on these arrays and numbers, and update the arrays in place.
 
         `size` counts the ids of a kernel that takes them. For any other, `piece` declares that
         calls of that length are independent; `length` is the argument that is told a call's
-        length, and `whole` are the arrays that are not cut. `log_size` is bytes for each piece.
+        length, and `whole` are the arrays that are not cut. `log_size` is bytes for each piece;
+        without it, a run that fills its log is repeated with a larger one, while that fits.
         """
         device = find_device(device)
         cores = whole_number(f"cores on {device.name}", cores, 1, core_count(device))
-        log_size = whole_number("log_size", log_size, _SMALLEST_LOG)
+        first, *larger = (
+            _LOG_SIZES if log_size is None else [whole_number("log_size", log_size, _SMALLEST_LOG)]
+        )
         parameters = guess_parameters(arguments) if self.parameters is None else self.parameters
         whole = [whole] if isinstance(whole, Name) else whole
         division = divide(bind(parameters, arguments), size, piece, length, whole)
         kinds = tuple(map(kind_of, division.bound))
         objects = self._objects_for(device)
         program = linked(objects, self.function, kinds, self._library, self._stack_size)
-        plan = Planner(division, program, log_size).plan(cores, self._granule)
-        records = Records(plan, device)
-        arrays, trace = [records.arriving, records.leaving, records.resident], None
         if not isinstance(backend, Backend):
             backend = load_backend(backend or default_backend())
-        traced = profile and backend.name != SIMULATOR  # which counts by itself
-        outline = Outline(device, plan.memory.buffers, plan.cores, plan.rounds, traced)
-        if traced:
-            arrays.append(np.zeros(outline.trace_size + SPILL_BYTES, np.uint8))
-            trace = arrays[-1][: outline.trace_size]
-        built = build(outline, program)
-        # Loading anew means that no run sees what another left in its variables.
-        with Runner(
-            built.xclbin, built.instructions, elfs=[program.elf], backend=backend, checks=checks
-        ) as runner:
-            result = runner.run(
-                *arrays, log=records.log, trace=trace, profile=profile, timeout=timeout
+
+        def records_for(log_size: int) -> Records:
+            return Records(Planner(division, program, log_size).plan(cores, self._granule), device)
+
+        launch = partial(_launch, program, device, backend, profile, checks, timeout)
+        result = launch(records := records_for(first))
+        for log_size in larger:
+            if not result.log.dropped:
+                break
+            try:
+                records = records_for(log_size)
+            except UsageError:  # the tile has no room for it
+                break
+            result = launch(records)
+        if result.log.dropped:
+            result.warnings.append(
+                f"the log of {records.plan.log_size:,} bytes a piece was full, and "
+                f"{result.log.dropped:,} records were dropped: print less, or give a larger "
+                "log_size= or a smaller piece="
             )
         records.unpack()
         return result
@@ -124,6 +133,31 @@ class Kernel:
                     raise UsageError(f"{each.name} is {each.isa} code: give device={right!r}")
             self._objects[device.isa] = objects
         return self._objects[device.isa]
+
+
+def _launch(
+    program: Program,
+    device: Device,
+    backend: Backend,
+    profile: bool,
+    checks: bool | None,
+    timeout: float | EllipsisType | None,
+    records: Records,
+) -> Result:
+    """This changes only the records, so it can be repeated."""
+    plan = records.plan
+    arrays, trace = [records.arriving, records.leaving, records.resident], None
+    traced = profile and backend.name != SIMULATOR  # which counts by itself
+    outline = Outline(device, plan.memory.buffers, plan.cores, plan.rounds, traced)
+    if traced:
+        arrays.append(np.zeros(outline.trace_size + SPILL_BYTES, np.uint8))
+        trace = arrays[-1][: outline.trace_size]
+    built = build(outline, program)
+    # Loading anew means that no run sees what another left in its variables.
+    with Runner(
+        built.xclbin, built.instructions, elfs=[program.elf], backend=backend, checks=checks
+    ) as runner:
+        return runner.run(*arrays, log=records.log, trace=trace, profile=profile, timeout=timeout)
 
 
 def find_device(device: str | Device) -> Device:

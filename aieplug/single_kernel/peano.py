@@ -2,17 +2,16 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aieplug.cache import cached
+from aieplug.compiler.tools import run_compiler
 from aieplug.design.linking import ObjectFile, read_object
 from aieplug.errors import UsageError
 from aieplug.log import include_dir
-from aieplug.log.conversions import readable
 
 # Those of mlir-aie's programming_examples/makefile-common.
 _FLAGS = (
@@ -59,13 +58,16 @@ def compile_cpp(
     command.append(str(source.absolute()) if isinstance(source, Path) else "-")
     text = b"" if isinstance(source, Path) else source.encode()
 
+    def run(*options: str) -> bytes:
+        return run_compiler("Peano", [*command, *options], text, _PATIENCE)[0]
+
     def compiled() -> bytes:
         with TemporaryDirectory() as scratch:
             output = Path(scratch, "kernel.o")
-            _run([*command, "-c", "-o", str(output)], text)
+            run("-c", "-o", str(output))
             return output.read_bytes()
 
-    key = repr((command, compiler.stat().st_mtime_ns)).encode() + _run([*command, "-E"], text)
+    key = repr((command, compiler.stat().st_mtime_ns)).encode() + run("-E")
     name = source.name if isinstance(source, Path) else "the C++ source"
     return read_object(cached("peano", key, compiled), name)
 
@@ -85,13 +87,3 @@ def _api_folders() -> list[Path]:
     return [
         root / "include" for root in ([Path(named)] if named else _wheel("mlir-aie", "mlir_aie"))
     ]
-
-
-def _run(command: list[str], text: bytes) -> bytes:
-    try:
-        done = subprocess.run(command, input=text, capture_output=True, timeout=_PATIENCE)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise UsageError(f"Peano did not run: {error}") from None
-    if done.returncode:
-        raise UsageError(f"Peano could not compile the kernel:\n{readable(done.stderr)}")
-    return done.stdout

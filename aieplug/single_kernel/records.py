@@ -31,7 +31,7 @@ class Records:
     """The arrays that the design takes, filled from the caller's arguments."""
 
     def __init__(self, plan: Plan, device: Device) -> None:
-        self._plan = plan
+        self.plan = plan
         self._arrays = plan.division.arrays
         memory, count = plan.memory, plan.rounds * plan.cores
         size = count * (memory.record_size(*ARRIVING) + memory.record_size(*LEAVING))
@@ -52,13 +52,13 @@ class Records:
 
     @property
     def log(self) -> NDArray[np.uint8] | None:
-        if not self._plan.log_size:
+        if not self.plan.log_size:
             return None
-        start = self._plan.memory.record_offset(len(self._arrays), *LEAVING)
-        return self.leaving[:, start : start + self._plan.log_size]
+        start = self.plan.memory.record_offset(len(self._arrays), *LEAVING)
+        return self.leaving[:, start : start + self.plan.log_size]
 
     def _pieces(self) -> Iterator[_Piece]:
-        plan, first = self._plan, 0
+        plan, first = self.plan, 0
         for round, rows in enumerate(self._rows):
             for row in rows:
                 count = min(plan.piece, plan.division.size - first)
@@ -66,7 +66,7 @@ class Records:
                 first += count
 
     def _order(self, piece: _Piece) -> list[int]:
-        plan, has_resident = self._plan, bool(len(self.resident))
+        plan, has_resident = self.plan, bool(len(self.resident))
         orders = plan.memory.buffers[0].addresses
         order = Order(
             next=DATA_START + orders[(piece.round + 1) % len(orders)],
@@ -80,17 +80,17 @@ class Records:
         return [*order, *(word for x in plan.division.bound for word in self._words(x, piece))]
 
     def _address(self, need: int, piece: _Piece) -> int:
-        return DATA_START + self._plan.memory.address(need, piece.round)
+        return DATA_START + self.plan.memory.address(need, piece.round)
 
     def _words(self, bound: Bound, piece: _Piece) -> list[int]:
         _, _, first, count = piece
         if isinstance(bound, ScalarArgument):
             words = bound.words()
-            return [count, 0][: len(words)] if bound is self._plan.division.length else words
+            return [count, 0][: len(words)] if bound is self.plan.division.length else words
         if isinstance(bound, Ids):
             ids = {Ids.FIRST: first, Ids.COUNT: count, Ids.END: first + count}
-            return [count if self._plan.division.counts_from_zero else ids[bound]]
-        window = self._plan.window(bound, first, count)
+            return [count if self.plan.division.counts_from_zero else ids[bound]]
+        window = self.plan.window(bound, first, count)
         address = self._address(self._arrays.index(bound), piece)
         return [address + window.anchor - window.origin & _POINTER_MASK]
 
@@ -98,16 +98,16 @@ class Records:
         self, need: int, records: NDArray[np.uint8], travels: Sequence[Travel]
     ) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
         """For each piece with work, the bytes of the array and their place in its record."""
-        offset = self._plan.memory.record_offset(need, *travels)
+        offset = self.plan.memory.record_offset(need, *travels)
         for row, _, first, count in self._pieces():
             if count:
-                start, stop, origin, _ = self._plan.window(self._arrays[need], first, count)
+                start, stop, origin, _ = self.plan.window(self._arrays[need], first, count)
                 yield slice(start, stop), records[row, offset - origin + start :][: stop - start]
 
     def _pack(self, need: int, array: ArrayArgument) -> None:
-        travel, source = self._plan.travel(need), array.bytes
+        travel, source = self.plan.travel(need), array.bytes
         if travel is Travel.RESIDENT:
-            self.resident[self._plan.memory.record_offset(need, travel) :][: len(source)] = source
+            self.resident[self.plan.memory.record_offset(need, travel) :][: len(source)] = source
         elif travel in ARRIVING:
             later = _neutral(array).view(np.uint8) if array.parameter.reduction else source
             for part, copy in self._copies(need, self.arriving, ARRIVING):
@@ -116,7 +116,7 @@ class Records:
     def unpack(self) -> None:
         """Write the results into the caller's arrays."""
         for need, array in enumerate(self._arrays):
-            if self._plan.travel(need) not in LEAVING:
+            if self.plan.travel(need) not in LEAVING:
                 continue
             reduction, flat = array.parameter.reduction, array.flat
             for number, (part, copy) in enumerate(self._copies(need, self.leaving, LEAVING)):

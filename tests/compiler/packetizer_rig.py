@@ -58,7 +58,8 @@ def arrays_among(arguments):
 
 def split_of(kernel, arguments):
     scalars = {k: int(each) for k, each in enumerate(arguments) if isinstance(each, np.integer)}
-    return find_split(kernel, scalars)
+    split = find_split(kernel, scalars)
+    return split if split and split.size else None
 
 
 def run_piece(packed, split, arguments, first, end):
@@ -85,7 +86,8 @@ def run_piece(packed, split, arguments, first, end):
 
 def run_kernel(kernel, arguments, in_pieces=False, **options):
     split = split_of(kernel, arguments) if in_pieces else None
-    packed = packetize(kernel, "aie2", ranged=bool(split), **options)
+    options |= {"ranged": True, "granule": split.granule} if split else {}
+    packed = packetize(kernel, "aie2", **options)
     watch_accesses(packed.function, arrays_among(arguments))
     if split:
         middle = split.size // 2 // split.granule * split.granule

@@ -93,7 +93,7 @@ INTS = np.zeros(8, np.int32)
     ("arguments", "options", "message"),
     [
         ((INTS.copy(), INTS, 1), {}, "size="),
-        ((INTS.copy(), INTS, 1), {"size": 0}, "positive integer"),
+        ((INTS.copy(), INTS, 1), {"size": -1}, "count of work items"),
         ((INTS.copy(), INTS, 1), {"size": (8, 2)}, r"never calls aieplug.global_id\(1\)"),
         ((INTS.copy(), INTS, 1), {"size": 9}, "reaches 8"),
         ((INTS.copy(), INTS, 1, 2), {"size": 8}, "takes 3 arguments"),

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from aieplug import UsageError
+from aieplug import CompileError, UsageError
 from aieplug.log import include_dir
 from aieplug.single_kernel import IN, IN_OUT, Kernel, peano
 from tests.corpus.cases import MANIFESTS
@@ -96,7 +96,7 @@ def test_the_command_line_is_mlir_aies_and_a_changed_header_compiles_again(fake,
 
 
 def test_the_compilers_message_is_shown_as_text(fake):
-    with pytest.raises(UsageError, match=r"1:1: error: a \\x1b\[2Jmistake"):
+    with pytest.raises(CompileError, match=r"1:1: error: a \\x1b\[2Jmistake"):
         peano.compile_cpp("mistake", "aie2p")
 
 

@@ -22,18 +22,24 @@ def shaped(parameters: Sequence[Parameter], arguments: Sequence[Any]) -> tuple[P
         p: given for p, given in zip(parameters, arguments, strict=True) if p.role != "scalar"
     }
     for parameter, array in arrays.items():
-        if not isinstance(array, np.ndarray) or not array.ndim or not array.size:
+        if not isinstance(array, np.ndarray) or not array.ndim:
             what = (
                 f"one of shape {array.shape}" if type(array) is np.ndarray else type(array).__name__
             )
-            raise UsageError(f"{parameter.name} must be a NumPy array with elements, not {what}")
+            raise UsageError(f"{parameter.name} must be a NumPy array with dimensions, not {what}")
     for written, other in permutations(arrays, 2):
         if written.role != "in" and np.shares_memory(arrays[written], arrays[other]):
             raise UsageError(
                 f"{written.name} shares memory with {other.name}: pass a copy, or work in place "
                 "on one array that the kernel both reads and writes"
             )
-    return tuple(replace(p, shape=arrays[p].shape) if p in arrays else p for p in parameters)
+    return tuple(_sized(p, arrays[p]) if p in arrays else p for p in parameters)
+
+
+def _sized(parameter: Parameter, array: Any) -> Parameter:
+    if parameter.dtype.itemsize:
+        return replace(parameter, shape=array.shape)
+    return replace(parameter, dtype=np.dtype("V1"), shape=(array.nbytes,))  # structs, or void
 
 
 def integers_in(arguments: Sequence[Any]) -> dict[int, int]:
@@ -42,8 +48,8 @@ def integers_in(arguments: Sequence[Any]) -> dict[int, int]:
 
 def checked_size(size: Any) -> tuple[int, ...]:
     counts = tuple(size) if isinstance(size, tuple | list) else (size,)
-    if not all(isinstance(count, int | np.integer) and count > 0 for count in counts):
-        raise UsageError(f"size must be a positive integer or a tuple of them, not {size!r}")
+    if not all(isinstance(count, int | np.integer) and count >= 0 for count in counts):
+        raise UsageError(f"size must be a count of work items, or a tuple of them, not {size!r}")
     if prod(map(int, counts)) >= 1 << 31:
         raise UsageError(f"size={size} is more than 2**31 - 1 work items")
     return tuple(map(int, counts))

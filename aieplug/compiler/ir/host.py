@@ -11,7 +11,6 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.builder import Builder
 from aieplug.compiler.ir.optimiser import host_machine, verified
@@ -27,6 +26,7 @@ from aieplug.compiler.ir.values import (
     Module,
     Value,
 )
+from aieplug.errors import CompileError
 
 # LLVM calls these to round to bfloat16, and not every C library has them.
 _TO_BFLOAT = """

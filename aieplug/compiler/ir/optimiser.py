@@ -43,14 +43,15 @@ def optimise(module: Module, unroll: Collection[Block] = ()) -> Module:
     return read_module(str(parsed))
 
 
-def simplified(kernel: ScalarKernel) -> ScalarKernel:
+def simplified(kernel: ScalarKernel, unroll: bool = True) -> ScalarKernel:
     """Optimise a kernel and unroll its short loops. Without ids, lanes must come from a loop."""
     module = optimise(kernel.module)
     latches = [
         loop.latches[0]
         for function in module.functions.values()
         for loop in natural_loops(function)
-        if _unrolled_length(loop, most_turns=32 if kernel.size else 9) <= _LONGEST_UNROLLED
+        if unroll
+        and _unrolled_length(loop, most_turns=32 if kernel.size else 9) <= _LONGEST_UNROLLED
     ]
     return replace(kernel, module=optimise(module, latches) if latches else module)
 

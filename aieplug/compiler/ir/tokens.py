@@ -4,9 +4,9 @@ import re
 import struct
 from collections.abc import Iterator
 
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir import types
 from aieplug.compiler.ir.types import Aggregate, Type
+from aieplug.errors import CompileError
 
 _TOKEN = re.compile(r'[%@c!]?"[^"]*"|[%@!#]?[-\w$.+]+|;.*|\S')
 _INTEGER_TYPE = re.compile(r"i\d+")

@@ -10,11 +10,11 @@ from aieplug.compiler.packetizer import editing, local_arrays
 from aieplug.compiler.packetizer.choice import Chooser, Version
 from aieplug.compiler.packetizer.explanation import Outcome, Quote, explain
 from aieplug.compiler.packetizer.facts import Facts
-from aieplug.compiler.packetizer.ids import limit_to_piece, wrap_in_id_loops
+from aieplug.compiler.packetizer.ids import WIDEST, limit_to_piece, wrap_in_id_loops
 from aieplug.compiler.packetizer.preparation import improve, working_copy
-from aieplug.compiler.packetizer.splitting import Reach, Split, find_split, only_loop
+from aieplug.compiler.packetizer.splitting import Reach, Split, find_overrun, find_split, only_loop
 
-__all__ = ["Packetized", "Reach", "Split", "find_split", "packetize"]
+__all__ = ["Packetized", "Reach", "Split", "find_overrun", "find_split", "packetize"]
 
 
 @dataclass
@@ -40,27 +40,30 @@ def packetize(
     *,
     vectorise: bool = True,
     ranged: bool = False,
+    granule: int = WIDEST,
     lanes: int | None = None,
 ) -> Packetized:
     """The function runs every work item or, with `ranged`, one piece of those that `find_split`
-    describes: two more arguments then give its first index and its end. `lanes` (16, 32 or 64)
-    overrides the choice by cost."""
+    describes: two more arguments then give its first index and its end, and `granule` is the
+    split's. `lanes` (16, 32 or 64) overrides the choice by cost."""
     function, memory = working_copy(kernel)
     if kernel.size:
-        wrap_in_id_loops(function, kernel.size, memory, ranged, flatten=True)
+        wrap_in_id_loops(function, kernel.size, memory, granule if ranged else None, flatten=True)
     elif ranged:
         name = only_loop(function, memory)
         assert name, "find_split says whether a kernel can run in pieces"
         facts = Facts(function, memory)
-        limit_to_piece(facts.loop_named(name), facts)
+        limit_to_piece(facts.loop_named(name), facts, granule)
     improve(function, memory)
     editing.name_uniquely(function)
     version = Version(function)
     if vectorise:
+        memory = local_arrays.with_decoys(memory) if ranged else memory
         local_arrays.align(function, memory)
         version = Chooser(memory, isa, lanes).choose(function)
         local_arrays.pad(version.function, memory)
-    module = ir.Module(
-        kernel.module.functions | {kernel.name: version.function}, dict(memory.globals)
-    )
+    used = {operand for each in version.function.instructions() for operand in each.operands}
+    idle = set(memory.decoys.values()) - used
+    globals = {name: each for name, each in memory.globals.items() if ir.Symbol(name) not in idle}
+    module = ir.Module(kernel.module.functions | {kernel.name: version.function}, globals)
     return Packetized(module, version.function, function, version.outcomes)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from aieplug.compiler import ir
 from aieplug.compiler.backend.vector import code_size
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.packetizer import cost, editing
 from aieplug.compiler.packetizer.accesses import Mode
 from aieplug.compiler.packetizer.body import PRINTING_LOOP
@@ -17,10 +16,12 @@ from aieplug.compiler.packetizer.reshaping import reshape
 from aieplug.compiler.packetizer.sliding import slide
 from aieplug.compiler.packetizer.uniformity import Obstacle
 from aieplug.compiler.packetizer.vector_loop import VectorLoop, plan_loop
+from aieplug.errors import CompileError
 
 _FEWEST_LANES = 16
 _WIDEST_VALUE = 2048  # bits
 _ROOM = 1500  # instructions, of about 8 bytes each, in 16 KB of program memory
+_TOO_LARGE = "the vector code would not fit in program memory"
 _MARGIN = 0.93  # by which other lanes must beat those that fill a register
 
 
@@ -143,6 +144,8 @@ class Chooser:
         try:
             _check_size(function, outcome.line, lanes, self.isa)
             return min(map(self._estimated, versions), key=lambda each: each.cycles)
+        except RecursionError:
+            raise Obstacle(_TOO_LARGE, outcome.line) from None
         except CompileError as error:
             raise Obstacle(f"the vector unit cannot do it ({error})", outcome.line) from error
 
@@ -153,7 +156,7 @@ def _check_size(function: ir.Function, line: ir.SourceLine | None, lanes: int, i
         if is_wide and it.op != "shufflevector":
             raise Obstacle("its values are too wide for the vector registers", it.line)
     if sum(code_size(block.instructions, isa) for block in function.blocks) > _ROOM:
-        raise Obstacle("the vector code would not fit in program memory", line)
+        raise Obstacle(_TOO_LARGE, line)
 
 
 def _is_open_sum(outcome: Outcome) -> bool:

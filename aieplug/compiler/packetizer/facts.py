@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aieplug.compiler import ir
 from aieplug.compiler.packetizer.editing import instructions_of
@@ -19,6 +19,8 @@ class Memory:
 
     sizes: Mapping[ir.Value, int]  # in bytes, of the arrays that arguments point to
     globals: Mapping[str, ir.Global]
+    # Where idle lanes may load and store, for arrays whose start may not be on the tile.
+    decoys: Mapping[ir.Value, ir.Value] = field(default_factory=dict)
 
 
 @dataclass

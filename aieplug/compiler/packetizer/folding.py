@@ -1,7 +1,9 @@
 """Constant folding and algebraic identities, one instruction at a time."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 
 from aieplug.compiler import ir
 from aieplug.compiler.ir.builder import Operand
@@ -21,6 +23,12 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "shl": lambda a, b: a << min(b, 64),
     "lshr": operator.rshift,
     "udiv": lambda a, b: a // (b or 1),
+    "urem": lambda a, b: a % (b or 1),
+}
+_SIGNED: dict[str, Callable[[int, int], int]] = {
+    "ashr": lambda a, b: a >> (b & 63),
+    "sdiv": lambda a, b: math.trunc(Fraction(a, b or 1)),
+    "srem": lambda a, b: a - b * math.trunc(Fraction(a, b or 1)),
 }
 _RIGHT_IDENTITY = {"mul": 1, "udiv": 1, "and": -1} | dict.fromkeys(
     ("add", "sub", "or", "xor", "shl", "lshr", "ashr", "ptradd"), 0
@@ -29,7 +37,7 @@ _ABSORBING = {"mul": 0, "and": 0, "or": -1}
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor")
 
 
-def _holds(predicate: str, a: ir.Constant, b: ir.Constant) -> bool:
+def holds(predicate: str, a: ir.Constant, b: ir.Constant) -> bool:
     pair = (a.signed, b.signed) if predicate[0] == "s" else (a.bits, b.bits)
     return bool(getattr(operator, predicate[-2:])(*pair))
 
@@ -37,12 +45,14 @@ def _holds(predicate: str, a: ir.Constant, b: ir.Constant) -> bool:
 def _evaluated(it: ir.Instruction, operands: list[ir.Constant]) -> ir.Value | None:
     if it.op in _ARITHMETIC:
         return ir.Constant(it.type, _ARITHMETIC[it.op](operands[0].bits, operands[1].bits))
+    if it.op in _SIGNED:
+        return ir.Constant(it.type, _SIGNED[it.op](operands[0].signed, operands[1].signed))
     if it.op == "icmp":
-        return ir.Constant(it.type, int(_holds(it.predicate, *operands)))
+        return ir.Constant(it.type, int(holds(it.predicate, *operands)))
     if it.op in ("trunc", "zext", "sext"):
         return ir.Constant(it.type, operands[0].signed if it.op == "sext" else operands[0].bits)
     if it.intrinsic in EXTREMES:
-        return operands[not _holds(EXTREMES[it.intrinsic], *operands)]
+        return operands[not holds(EXTREMES[it.intrinsic], *operands)]
     if it.op == "extractelement":
         return ir.Constant(it.type, operands[0].bits)
     return None

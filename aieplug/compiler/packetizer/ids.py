@@ -13,9 +13,9 @@ ID_LOOP = "ids"  # how the names of their headers start
 _LONGEST = (1 << 27) - 1
 
 
-def granule(is_innermost: bool) -> int:
+def granule(is_innermost: bool, most: int = WIDEST) -> int:
     """What the first index of a piece must be a multiple of."""
-    return WIDEST if is_innermost else 1
+    return most if is_innermost else 1
 
 
 def expose_ids(function: ir.Function, size: tuple[int, ...]) -> list[ir.Instruction]:
@@ -47,9 +47,9 @@ def only_used_together(facts: Facts, outer: ir.Value, inner: ir.Value, extent: i
 
 
 def wrap_in_id_loops(
-    function: ir.Function, size: tuple[int, ...], memory: Memory, ranged: bool, flatten: bool
+    function: ir.Function, size: tuple[int, ...], memory: Memory, step: int | None, flatten: bool
 ) -> None:
-    """With `ranged`, two new last arguments give the first index of dimension 0, and its end."""
+    """With `step`, a granule, two new last arguments give dimension 0's first index and end."""
     ids, extents = expose_ids(function, size), list(size)
     while flatten and len(ids) > 1:
         if not only_used_together(Facts(function, memory), ids[-2], ids[-1], extents[-1]):
@@ -68,8 +68,8 @@ def wrap_in_id_loops(
     bounds: list[tuple[ir.Value, ir.Value]] = [
         (ir.Constant(ir.I32, 0), ir.Constant(ir.I32, extent)) for extent in extents
     ]
-    if ranged:
-        first, end = _piece(function, entry, size[0], granule(len(size) == 1))
+    if step:
+        first, end = _piece(function, entry, size[0], granule(len(size) == 1, step))
         scale = extents[0] // size[0]
         bounds[0] = entry.apply("mul", first, scale), entry.apply("mul", end, scale)
     builder, headers = entry, []
@@ -92,14 +92,14 @@ def wrap_in_id_loops(
     builder.ret()
 
 
-def limit_to_piece(loop: ir.Loop, facts: Facts) -> None:
+def limit_to_piece(loop: ir.Loop, facts: Facts, step: int) -> None:
     """Make a plain counted loop run only the iterations that two new last arguments give."""
     counter, before, latch = facts.counter(loop), loop.entries[0], loop.latches[0]
     assert counter
     builder = FoldingBuilder(before, latch.terminator.line)
     before.instructions.pop()
     size = facts.constant_trips(loop) or _LONGEST
-    first, end = _piece(facts.function, builder, size, granule(not loop.children))
+    first, end = _piece(facts.function, builder, size, granule(not loop.children, step))
     builder.jump(loop.header)
     builder.block = ir.Block()
     index = builder.phi(ir.I32, (first, before))

@@ -15,6 +15,15 @@ def align(function: ir.Function, memory: Memory) -> None:
             each.align = max(each.align, VECTOR_BYTES)
 
 
+def with_decoys(memory: Memory) -> Memory:
+    """Each array has its own, so that accesses to different arrays stay independent."""
+    names = {array: f"decoy.{number}" for number, array in enumerate(memory.sizes)}
+    room = bytes(2 * VECTOR_BYTES)  # an access that may be unaligned takes two vectors
+    added = {name: ir.Global(name, room, VECTOR_BYTES, constant=False) for name in names.values()}
+    decoys: dict[ir.Value, ir.Value] = {array: ir.Symbol(name) for array, name in names.items()}
+    return Memory(memory.sizes, {**memory.globals, **added}, decoys)
+
+
 def pad(function: ir.Function, memory: Memory) -> None:
     """A vector may overhang the end of an array, and a blend writes back what it finds there."""
     facts = Facts(function, memory)

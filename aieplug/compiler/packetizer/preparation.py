@@ -31,6 +31,10 @@ def working_copy(kernel: ir.ScalarKernel) -> tuple[ir.Function, Memory]:
             if each.op == "or" and "disjoint" in each.flags:
                 each.op, each.flags = "add", frozenset()
     intrinsics.rewrite(function, _as_clamp)
+    for block in reversed(ir.reverse_postorder(function)):
+        _skip_unreachable(block)
+        _store_extreme(block)
+    function.blocks = ir.reverse_postorder(function)
     rejoin(function)
     sizes: dict[ir.Value, int] = {
         argument: math.prod(parameter.shape) * parameter.dtype.itemsize
@@ -39,6 +43,44 @@ def working_copy(kernel: ir.ScalarKernel) -> tuple[ir.Function, Memory]:
     }
     globals = {name: replace(each) for name, each in kernel.module.globals.items()}
     return function, Memory(sizes, globals)
+
+
+def _skip_unreachable(block: ir.Block) -> None:
+    """The default of a full `switch` would look like a way out of its loop."""
+    live = [each for each in block.successors if each.instructions[0].op != "unreachable"]
+    if block.terminator.op == "br" and len(live) < len(block.successors):
+        block.terminator.op = "br" if live else "unreachable"
+        block.terminator.operands, block.terminator.blocks = [], live
+
+
+def _store_extreme(block: ir.Block) -> None:
+    """`if x > a[k]: a[k] = x` becomes `a[k] = max(a[k], x)`, which is seen to be a reduction."""
+    branch = block.terminator
+    if branch.op != "br" or not branch.operands:
+        return
+    test, (then, after) = branch.operands[0], branch.blocks
+    if [it.op for it in then.instructions] != ["store", "br"] or then.successors != [after]:
+        return
+    store, (new, pointer) = then.instructions[0], then.instructions[0].operands
+    if not isinstance(test, ir.Instruction) or test.op not in ("icmp", "fcmp") or after.phis:
+        return
+    if store.flags or test.predicate in ("eq", "ne"):
+        return
+    old = test.operands[test.operands[0] is new]
+    effects = [it for it in block.instructions if it is old or (it.has_effect and it is not branch)]
+    if new not in test.operands or not effects or effects[-1] is not old or new.type.is_pointer:
+        return
+    if (effects[-1].op, effects[-1].operands) != ("load", [pointer]):
+        return
+    builder = ir.Builder(block, store.line)
+    block.instructions.pop()
+    if test.op == "icmp":
+        is_larger = (test.predicate[1] == "g") == (test.operands[0] is new)
+        kept = builder.intrinsic(test.predicate[0] + ("max" if is_larger else "min"), old, new)
+    else:
+        kept = builder.select(test, new, old)
+    builder.store(kept, pointer, store.align)
+    builder.jump(after)
 
 
 def _as_clamp(builder: ir.Builder, it: ir.Instruction) -> ir.Value | None:

@@ -8,11 +8,11 @@ from aieplug.compiler.packetizer.folding import SWAPPED, FoldingBuilder
 from aieplug.compiler.packetizer.uniformity import Obstacle
 
 _BY_COMPARISON = {"greatest": "ogt", "least": "olt"}  # `if x > best: best = x`, on floats
-_IDEMPOTENT = {"and", "or", "smin", "smax", "umin", "umax", *_BY_COMPARISON}
-_IDEMPOTENT |= {"minimum", "maximum", "minnum", "maxnum"}
+IDEMPOTENT = {"and", "or", "smin", "smax", "umin", "umax", *_BY_COMPARISON}
+IDEMPOTENT |= {"minimum", "maximum", "minnum", "maxnum"}
 _FLAG = "setting it to "  # a constant, which follows
 _SPELLED_AS = {"sub": "add", "fsub": "fadd"}
-_OPERATIONS = _IDEMPOTENT | {"add", "mul", "xor", "fadd"}
+_OPERATIONS = IDEMPOTENT | {"add", "mul", "xor", "fadd"}
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Reduction:
 
     @property
     def is_idempotent(self) -> bool:
-        return self.operation in _IDEMPOTENT or self.operation.startswith(_FLAG)
+        return self.operation in IDEMPOTENT or self.operation.startswith(_FLAG)
 
     def start(self, builder: FoldingBuilder, initial: ir.Value, lanes: int) -> ir.Value:
         if self.is_idempotent:
@@ -60,7 +60,7 @@ class Reduction:
 
 def can_start_anew(operation: str, initial: ir.Value) -> bool:
     """Whether each part of a reduction may start from the initial value of the whole."""
-    return operation in _IDEMPOTENT or initial == ir.Constant(initial.type, operation == "mul")
+    return operation in IDEMPOTENT or initial == ir.Constant(initial.type, operation == "mul")
 
 
 def _operation_of(it: ir.Instruction, chain: set[ir.Value]) -> str | None:

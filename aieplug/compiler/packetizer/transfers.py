@@ -2,7 +2,7 @@
 
 An array has 64 spare bytes at each end. So a block of up to 64 bytes with an active lane in it can
 be loaded whole, and stored by blending with what it held. A block with no active lane, which could
-be anywhere, is sent to the start of the array instead.
+be anywhere, is sent to the start of the array instead or, since a piece may lack that, to a decoy.
 """
 
 import itertools
@@ -51,6 +51,7 @@ class Transfers:
     def __init__(self, lanes: Lanes, masks: Masks, alignment: Alignment, at_edge: bool) -> None:
         self.lanes, self.masks, self.alignment, self.at_edge = lanes, masks, alignment, at_edge
         self.plan, self.builder = lanes.plan, lanes.builder
+        self._decoys = self.plan.facts.memory.decoys
         self._loaded: dict[object, ir.Value] = {}
         self._waiting: dict[object, _Group] = {}
 
@@ -59,8 +60,9 @@ class Transfers:
         self._make_way(access)
         if access.mode is Mode.SCALAR:
             pointer = lanes.scalar(it.operands[0])
-            if mask and not self.masks.has_lanes(mask) and not self.plan.is_safe(access):
-                pointer = builder.select(builder.any(mask), pointer, access.arrays[0])
+            is_safe = self.plan.is_safe(access) and access.arrays[0] not in self._decoys
+            if mask and not self.masks.has_lanes(mask) and not is_safe:
+                pointer = builder.select(builder.any(mask), pointer, self._idle_place(access))
             lanes.scalars[it] = builder.copy(it, it.type, pointer)
         elif access.mode is Mode.ARBITRARY:
             lanes.define(it, self._gather(access, mask))
@@ -79,13 +81,18 @@ class Transfers:
                 whole = builder.shuffle(whole, None, span.positions)
             lanes.define(it, whole)
 
+    def _idle_place(self, access: Access) -> ir.Value:
+        return self._decoys.get(access.arrays[0], access.arrays[0])
+
     def _gather(self, access: Access, mask: Mask) -> ir.Value:
         it, builder = access.instruction, self.builder
 
         def fetch(lane: ir.Value) -> ir.Value:
             pointer = self.lanes.lane(it.operands[0], lane)
             if mask and not self.at_edge:
-                pointer = builder.select(builder.extract(mask, lane), pointer, access.arrays[0])
+                pointer = builder.select(
+                    builder.extract(mask, lane), pointer, self._idle_place(access)
+                )
             return builder.copy(it, it.type, pointer)
 
         return self.lanes.each_lane(
@@ -191,7 +198,7 @@ class Transfers:
 
     def _guarded(self, access: Access, span: _Span, start: int, active: ir.Value) -> ir.Value:
         pointer = self.builder.apply("add", span.pointer, start * access.type.size)
-        return self.builder.select(self.builder.any(active), pointer, access.arrays[0])
+        return self.builder.select(self.builder.any(active), pointer, self._idle_place(access))
 
     def _postpone(self, access: Access, mask: Mask) -> None:
         span = self._span(access)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from aieplug.compiler import ir
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir.intrinsics import rewrite
 from aieplug.compiler.runtime.floats import FORMATS
+from aieplug.errors import CompileError
 
 _LETTERS = {ir.BF16: "bf", ir.F32: "sf", ir.F64: "df", ir.I32: "si", ir.I64: "di"}
 _ARITHMETIC = {"fadd": "__add{}3", "fmul": "__mul{}3", "fdiv": "__div{}3"}

@@ -6,13 +6,12 @@ from copy import deepcopy
 from pathlib import Path
 
 from aieplug.compiler import ir, runtime
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.frontends.clang.driver import compile_to_ir
 from aieplug.compiler.frontends.clang.signatures import parameters_of
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.metadata import Metadata
 from aieplug.compiler.ir.tokens import name_of
-from aieplug.errors import UsageError
+from aieplug.errors import CompileError, UsageError
 from aieplug.log import include_dir, layout
 
 _DEFINITION = re.compile(r'^define (.*?)(@"[^"]*"|@[\w$.]+)\(.* !dbg (!\d+)', re.MULTILINE)
@@ -52,9 +51,10 @@ class ClangFrontEnd:
         self._check_calls(entry)
 
     def _entry(self, names: dict[str, str], wanted: str | None) -> str:
-        """The function of that name, or else the one that no other calls."""
+        """The function of that name, or else the one that no other calls and returns void."""
         called = {it.callee for f in self._module.functions.values() for it in f.instructions()}
         found = [s for s, name in names.items() if (name == wanted if wanted else s not in called)]
+        found = [s for s in found if self._module.functions[s].returns == ir.VOID] or found
         if not names:
             raise CompileError("the source defines no kernel: write a function that is not static")
         if len(found) != 1:

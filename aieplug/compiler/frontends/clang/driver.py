@@ -1,8 +1,8 @@
 """Runs the clang in the ziglang wheel, for a 32-bit target whose C types are a tile's."""
 
 import json
+import re
 import shutil
-import subprocess
 import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aieplug.cache import cached
-from aieplug.compiler.errors import CompileError
+from aieplug.compiler.tools import run_compiler
 from aieplug.errors import UsageError
 from aieplug.log import include_dir
 from aieplug.log.conversions import readable
@@ -49,9 +49,14 @@ _OPENCL = (
     *("-Xclang", "-cl-ext=+cl_khr_fp64", "-include", str(_INCLUDE / "opencl.h")),
 )
 _LIBRARY_HEADERS = (
-    *("algorithm", "cfloat", "climits", "cmath", "cstddef", "cstdint", "cstdio", "cstdlib"),
-    *("cstring", "math.h", "stdio.h", "stdlib.h", "string.h", "utility"),
+    *("algorithm", "cfloat", "climits", "cmath", "cstddef", "cstdint", "cstdlib"),
+    *("cstring", "math.h", "stdlib.h", "string.h", "utility"),
+    *("array", "limits", "type_traits"),
 )
+_HEADERS = dict.fromkeys(_LIBRARY_HEADERS, "library.h")
+_HEADERS |= dict.fromkeys(("assert.h", "cassert", "cstdio", "stdio.h"), "printing.h")
+_SUPPLIED = {f"<{name}>" for name in (*_HEADERS, "aieplug/printf.h", "stddef.h", "stdint.h")}
+_INCLUDED = re.compile(r"#\s*include\s*(\S+)")
 _PATIENCE = 60  # seconds
 
 
@@ -68,25 +73,17 @@ def compile_to_ir(text: str, file: str, is_opencl: bool, flags: Sequence[str]) -
 
     def compiled() -> bytes:
         with TemporaryDirectory() as headers:
-            for name in _LIBRARY_HEADERS:
-                shutil.copy(_INCLUDE / "library.h", Path(headers, name))
+            for name, original in _HEADERS.items():
+                shutil.copy(_INCLUDE / original, Path(headers, name))
             folders = ["-isystem", headers, "-isystem", str(_INCLUDE)]
-            return _run([*command, *folders, "-o", "-", "-"], source)
+            whole = [*command, *folders, "-o", "-", "-"]
+            code, diagnostics = run_compiler("clang", whole, source, _PATIENCE)
+        return code.replace(b"\r\n", b"\n") + b"\0" + diagnostics
 
-    has_own_headers = flags or '#include"' in text.replace(" ", "")
+    has_own_headers = flags or not _SUPPLIED.issuperset(_INCLUDED.findall(text))
     key = repr((command, Path(zig).stat().st_mtime_ns)).encode() + source
     output = compiled() if has_own_headers else cached("clang", key, compiled)
     ir_text, _, diagnostics = output.partition(b"\0")
     if diagnostics:
         warnings.warn(readable(diagnostics), stacklevel=5)
     return ir_text.decode()
-
-
-def _run(command: list[str], source: bytes) -> bytes:
-    try:
-        done = subprocess.run(command, input=source, capture_output=True, timeout=_PATIENCE)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise CompileError(f"clang did not finish: {error}") from None
-    if done.returncode:
-        raise CompileError(readable(done.stderr.replace(b"\r", b"")).rstrip())
-    return done.stdout.replace(b"\r\n", b"\n") + b"\0" + done.stderr

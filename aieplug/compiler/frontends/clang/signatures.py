@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from aieplug.compiler import ir
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir.metadata import Metadata
+from aieplug.errors import CompileError
 
 ANY = np.dtype("V0")  # what a pointer to void or to a struct takes
 _ALIASES = {"typedef", "const_type", "volatile_type", "restrict_type", "enumeration_type"}
@@ -26,8 +26,9 @@ def parameters_of(function: ir.Function, program: str, metadata: Metadata) -> li
     types = metadata.field(metadata.field(program, "type"), "types")
     _, *nodes = re.findall(r"null|!\d+", metadata.nodes[types])
     if function.returns != ir.VOID or len(nodes) != len(function.arguments):
+        name = metadata.field(program, "name").strip('"')
         raise CompileError(
-            f"{function.name} must return void and take only pointers and numbers: "
+            f"{name} must return void and take only pointers and numbers: "
             "give results through a pointer"
         )
     return [

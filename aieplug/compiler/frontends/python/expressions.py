@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from aieplug.compiler import ir
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.frontends.python import calls, numbers
 from aieplug.compiler.frontends.python.arrays import Array, constant_array
 from aieplug.compiler.frontends.python.context import Context, Range
 from aieplug.compiler.frontends.python.numbers import Number
 from aieplug.compiler.frontends.python.paths import UNASSIGNED, Unusable
 from aieplug.compiler.frontends.python.source import Refusal, Source, assigned_names, captured
+from aieplug.errors import CompileError
 
 OPERATORS: dict[type[ast.AST], Any] = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul},

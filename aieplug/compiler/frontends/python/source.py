@@ -9,7 +9,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
-from aieplug.compiler.errors import CompileError
+from aieplug.errors import CompileError
 from aieplug.log.conversions import harmless
 
 Definition = ast.FunctionDef | ast.Lambda

@@ -46,6 +46,55 @@ template <class T>
     b = first;
 }
 
+template <class T, class U>
+constexpr bool is_same_v = __is_same(T, U);
+template <class T>
+constexpr bool is_integral_v = __is_integral(T);
+template <class T>
+constexpr bool is_floating_point_v = __is_floating_point(T);
+template <class T>
+constexpr bool is_signed_v = __is_signed(T);
+template <class T>
+constexpr bool is_unsigned_v = __is_unsigned(T);
+template <class T>
+using make_signed_t = __make_signed(T);
+template <class T>
+using make_unsigned_t = __make_unsigned(T);
+
+template <class T>
+struct numeric_limits {
+    static_assert(is_integral_v<T>, "numeric_limits has the integers and float");
+    static constexpr bool is_signed = is_signed_v<T>;
+    static constexpr int digits = 8 * sizeof(T) - is_signed;
+    [[gnu::nodebug]] static constexpr T max() { return ~0ull >> (64 - digits); }
+    [[gnu::nodebug]] static constexpr T min() { return ~max(); }
+    [[gnu::nodebug]] static constexpr T lowest() { return min(); }
+};
+template <>
+struct numeric_limits<float> {
+    static constexpr bool is_signed = true;
+    static constexpr int digits = FLT_MANT_DIG;
+    [[gnu::nodebug]] static constexpr float max() { return FLT_MAX; }
+    [[gnu::nodebug]] static constexpr float min() { return FLT_MIN; }
+    [[gnu::nodebug]] static constexpr float lowest() { return -FLT_MAX; }
+    [[gnu::nodebug]] static constexpr float epsilon() { return FLT_EPSILON; }
+    [[gnu::nodebug]] static constexpr float infinity() { return INFINITY; }
+};
+
+template <class T, size_t N>
+struct array {
+    T items[N];
+    [[gnu::nodebug]] static constexpr size_t size() { return N; }
+    [[gnu::nodebug]] constexpr T &operator[](size_t i) { return items[i]; }
+    [[gnu::nodebug]] constexpr const T &operator[](size_t i) const { return items[i]; }
+    [[gnu::nodebug]] constexpr T *data() { return items; }
+    [[gnu::nodebug]] constexpr const T *data() const { return items; }
+    [[gnu::nodebug]] constexpr T *begin() { return items; }
+    [[gnu::nodebug]] constexpr const T *begin() const { return items; }
+    [[gnu::nodebug]] constexpr T *end() { return items + N; }
+    [[gnu::nodebug]] constexpr const T *end() const { return items + N; }
+};
+
 }  // namespace std
 
 #endif
