@@ -24,7 +24,7 @@ from tests.corpus.cases import Case
 from tests.samples import WORDS
 
 # The stand-in warns of every missing sync, wrong bank and dropped run.
-pytestmark = pytest.mark.filterwarnings("error::aieplug_sim.pyxrt.messages.StandInWarning")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::aieplug.pytest_plugin.KernelWarning")
 
 
 @pytest.fixture(autouse=True)
