@@ -122,11 +122,13 @@ class Fifo(Shaped):
         self.source: End | None = None
         self.sinks: list[End] = []
 
-    def producer(self, *, read: Pattern | None = None, depth: int | None = None) -> End:
+    def producer(
+        self, *, read: Pattern | None = None, depth: int | None = None, north: bool = False
+    ) -> End:
         """For a worker. Each item that it releases is sent in the order `read`."""
         if self.source:
             raise DesignError(f"{self.name!r} already has a producer: join() gathers several")
-        self.source = End(self, True, self._depth(depth), checked_order(read))
+        self.source = End(self, True, self._depth(depth), checked_order(read), north=north)
         return self.source
 
     def consumer(

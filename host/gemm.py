@@ -1,0 +1,127 @@
+"""An int8 matrix product on one core, from no schedule to the best: see docs/gemm.md."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+import aieplug
+from aieplug import In, Out, Schedule
+from aieplug.arch.devices import DEVICES
+from aieplug.profile.roofline import DesignPoint, bar_chart, plot
+from aieplug.profile.roofline.pictures import can_plot
+
+LONGEST_SIDE = 1024  # beyond it, the plain form takes too many of the host's transfers
+
+
+@aieplug.kernel
+def gemm(c: Out[np.int16], a: In[np.int8], b: In[np.int8]) -> None:
+    for i in range(c.shape[0]):
+        for j in range(c.shape[1]):
+            c[i, j] = 0
+            for k in range(a.shape[1]):
+                c[i, j] += np.int16(a[i, k]) * np.int16(b[k, j])
+
+
+def schedules() -> dict[str, Schedule]:
+    tiled = Schedule().split("i", 64).split("j", 96).split("k", 120)
+    tiled = tiled.reorder("i_outer", "j_outer", "k_outer", "i_inner", "j_inner", "k_inner")
+    buffered = tiled.buffer_at("c", "j_outer")
+    reused = buffered.reuse_at("a", "j_outer")
+    blocks, within = ("i_inner_outer", "j_inner_outer"), ("i_inner_inner", "j_inner_inner")
+    interleaved = reused.split("i_inner", 16).split("j_inner", 16)
+    interleaved = interleaved.reorder(*blocks, "k_inner", *within).buffer_at("c", blocks[1])
+    return {
+        "no schedule": Schedule(),
+        "split and reorder": tiled,
+        "buffer in tile memory": buffered,
+        "reuse of a": reused,
+        "one accumulator": reused.buffer_at("c", "j_inner"),
+        "interleaved accumulators": interleaved,
+    }
+
+
+def measure(
+    name: str, schedule: Schedule, shape: Sequence[int], device: str, backend: str | None
+) -> tuple[DesignPoint, DesignPoint]:
+    """The predicted point and the measured one. Only the simulator counts bytes."""
+    (m, k, n), random = shape, np.random.default_rng(0)
+    a, b = (random.integers(-128, 128, each, np.int8) for each in ((m, k), (k, n)))
+    c = np.ones((m, n), np.int16)
+    plan = gemm.plan(c, a, b, schedule=schedule, device=device)
+    result = plan.run(profile=True, backend=backend)
+    if not np.array_equal(c, (a.astype(float) @ b).astype(np.int64).astype(np.int16)):
+        sys.exit(f"FAIL: {name} differs from NumPy")
+    on_board = result.backend != "sim"
+    counted = plan.run(profile=True, backend="sim") if on_board else result
+    measured = DesignPoint.of_run(counted, name, plan.macs)
+    measured = replace(measured, traffic={"host": measured.traffic["host"]})
+    if on_board and result.profile and result.profile.host_seconds:
+        measured = measured.timed(result.profile.host_seconds)
+    return plan.predict(name), measured
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("-d", "--device", choices=DEVICES, default="npu1")
+    add("-M", type=int, default=512, help="rows of a and c")
+    add("-K", type=int, default=480, help="columns of a, and rows of b")
+    add("-N", type=int, default=480, help="columns of b and c")
+    add("--backend", help="such as sim or xrt; by default a board, or else the simulator")
+    add("--json", action="store_true", help="print the design points, and draw only if asked")
+    add(
+        "-o", "--output", type=Path, metavar="FOLDER", help="for the pictures; by default, this one"
+    )
+    given = parser.parse_args(arguments)
+    shape = given.M, given.K, given.N
+    if not all(1 <= each <= LONGEST_SIDE for each in shape):
+        parser.error(f"-M, -K and -N must be from 1 to {LONGEST_SIDE}")
+
+    pairs = [measure(*each, shape, given.device, given.backend) for each in schedules().items()]
+    points = [measured for _, measured in pairs]
+    rows = [
+        {
+            "name": measured.name,
+            "cycles": measured.cycles,
+            "bytes_predicted": predicted.bytes("host"),
+            "bytes_measured": measured.bytes("host"),
+            "share_of_roof": measured.efficiency,
+        }
+        for predicted, measured in pairs
+    ]
+    if given.json:
+        print(json.dumps(rows, indent=2))
+    else:
+        table = Table("Schedule", box=None)
+        for heading in ("Cycles", "Bytes predicted", "Measured", "Of the roof"):
+            table.add_column(heading, justify="right")
+        for name, *counts, share in (row.values() for row in rows):
+            table.add_row(str(name), *(f"{each:,}" for each in counts), f"{share:.0%}")
+        Console().print(table)
+        print(f"{points[-1].advice}\nPASS!")
+    if given.output or not given.json:
+        draw(points, given.output or Path())
+
+
+def draw(points: Sequence[DesignPoint], folder: Path) -> None:
+    if not can_plot():
+        print('for pictures: pip install "aieplug[plot]"', file=sys.stderr)
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    bar_chart(points, bars := folder / "gemm_bars.svg")
+    plot(points, roofline := folder / "gemm_roofline.svg")
+    print(f"drew {bars} and {roofline}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (OSError, aieplug.Error) as error:
+        sys.exit(f"{type(error).__name__}: {error}")
