@@ -1,11 +1,13 @@
 """Cycles of compiled kernels, from event 0 to event 1: python -m benchmarks.kernels [name ...]
 
-Each is checked against NumPy, and set beside its scalar build and the floor that its loads and
-stores set. Those named after a corpus design are also set beside that design's own kernel.
+Each is checked against NumPy, and set beside its scalar build, the floor that its loads and stores
+set, and any other slot of the core that has more to do than that. Those named after a corpus design
+are also set beside that design's own kernel, both as bundles from entry to return.
 """
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -83,6 +85,16 @@ def blur(dst: Out[np.uint8], src: In[np.uint8]):
 
 
 @aieplug.kernel
+def convolve(dst: Out[np.uint8], src: In[np.uint8], weights: In[np.int8]):
+    y, x = global_id(0), global_id(1)
+    total = np.int32(0)
+    for j in range(3):
+        for i in range(3):
+            total += np.int32(src[y + j, x + i]) * weights[j, i]
+    dst[y, x] = min(max(total >> 7, 0), 255)
+
+
+@aieplug.kernel
 def scale(dst: Out[np.int16], src: In[np.int16], factor: np.int16):
     i = global_id()
     dst[i] = src[i] * factor
@@ -112,7 +124,7 @@ def threshold(
 
 class Benchmark(NamedTuple):
     kernel: object
-    size: int
+    size: int | tuple[int, int]
     inputs: tuple
     reference: Callable
     design: str = ""  # of the corpus, whose kernel does the same work in each call
@@ -125,6 +137,11 @@ def data(dtype, count):
 def blurred(src):
     wide = np.pad(src, 1, "edge").astype(int)
     return ((wide[:-2] + 2 * wide[1:-1] + wide[2:]) >> 2).astype(np.uint8)
+
+
+def convolved(src, weights):
+    windows = np.lib.stride_tricks.sliding_window_view(src.astype(int), (3, 3))
+    return ((windows * weights).sum((2, 3)) >> 7).clip(0, 255).astype(np.uint8)
 
 
 def thresholded(src, *limits):
@@ -148,6 +165,9 @@ BENCHMARKS = {
     ),
     "masked": Benchmark(masked, 8192, (HALVES,), lambda src: np.maximum(src, 0)),
     "blur": Benchmark(blur, 16384, (BYTES,), blurred),
+    "convolve": Benchmark(
+        convolve, (16, 512), (data(np.uint8, (18, 514)), data(np.int8, (3, 3))), convolved
+    ),
     "scale_i16": Benchmark(scale, 1024, (HALVES[:1024], 3), np.multiply, "scale_i16"),
     "add_bf16": Benchmark(add, 1024, (FLOATS[:1024], FLOATS[1024:]), np.add, "add_bf16"),
     "reduce_add_i32": Benchmark(
@@ -167,17 +187,17 @@ BENCHMARKS = {
 }
 
 
-def intervals(result):
-    return [each for tile in result.profile.tiles.values() for each in tile.intervals]
+def cycles(result):
+    return sum(each for tile in result.profile.tiles.values() for each in tile.intervals)
 
 
-def cycles(benchmark, device, vectorise=True):
+def checked_run(benchmark, device, vectorise=True):
     expected = benchmark.reference(*benchmark.inputs)
     output = np.zeros(expected.shape, expected.dtype)
     options = {"size": benchmark.size, "device": device, "vectorise": vectorise}
     result = benchmark.kernel.run(output, *benchmark.inputs, backend="sim", profile=True, **options)
     np.testing.assert_array_equal(output, expected)
-    return sum(intervals(result))
+    return result
 
 
 def floor(benchmark, device):
@@ -188,29 +208,53 @@ def floor(benchmark, device):
     return math.ceil(max(sum(loaded) / 2, *loaded, blended) / PORT_BYTES[device])
 
 
-def vendor_cycles(design):
-    """Of one call of the design's busiest function, had it never been stalled."""
+def busiest_slot(routine, least):
+    """The slot that issues most, apart from loads and stores, if that is more than `least`."""
+    issued = Counter()
+    for line in routine.function.lines:
+        for slot in (slot for each in line.operations for slot in each.slots):
+            issued[slot] += (line.executions or 0) * (slot in ("mv", "vec", "alu"))
+    [(slot, count)] = issued.most_common(1)
+    return f"{slot} {count}" if count > least else ""
+
+
+def bundles_a_call(routine):
+    """Its cycles, had it never been stalled."""
+    return routine.bundles // routine.function.lines[0].executions
+
+
+def vendor_bundles(design):
     try:
         case = Case(f"npu1/{design}", gather(f"npu1/{design}"))
     except Unavailable:
         return "not gathered"
     with case.runner("sim") as runner:
         result = runner.run(*case.buffers(RANDOM), profile=True)
-    kernel = hotspots(result.profile).routines[0]
-    return kernel.bundles // kernel.function.lines[0].executions
+    return bundles_a_call(hotspots(result.profile).routines[0])
 
 
 def main(names):
-    headings = ["Kernel", "Device", "Lanes", "Cycles", "Floor", "Scalar", "Gain", "Vendor's"]
+    headings = ["Kernel", "Device", "Lanes", "Cycles", "Floor", "Busier slot", "Scalar", "Gain"]
+    headings.append("Bundles: ours, vendor's")
     print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
     for name in names or BENCHMARKS:
         benchmark = BENCHMARKS[name]
         for device in PORT_BYTES:
-            scalar, packed = cycles(benchmark, device, False), cycles(benchmark, device)
+            scalar = cycles(checked_run(benchmark, device, vectorise=False))
+            result, least = checked_run(benchmark, device), floor(benchmark, device)
+            routines = hotspots(result.profile).routines
+            ours = next(each for each in routines if each.name == benchmark.kernel.name)
             has_rival = benchmark.design and device == "npu1"
-            vendor = vendor_cycles(benchmark.design) if has_rival else ""
-            figures = (benchmark.kernel.build().lanes, packed, floor(benchmark, device), scalar)
-            row = (name, device, *figures, f"{scalar / packed:.1f}", vendor)
+            rivals = (
+                f"{bundles_a_call(ours)}, {vendor_bundles(benchmark.design)}" if has_rival else ""
+            )
+            figures = (
+                benchmark.kernel.build().lanes,
+                cycles(result),
+                least,
+                busiest_slot(ours, least),
+            )
+            row = (name, device, *figures, scalar, f"{scalar / cycles(result):.1f}", rivals)
             print("|", " | ".join(map(str, row)), "|")
 
 

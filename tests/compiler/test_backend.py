@@ -11,7 +11,7 @@ from aieplug.arch.isa import load_isa
 from aieplug.compiler import ir
 from aieplug.compiler.backend import compile_module
 from aieplug.compiler.backend.vector.matrices import multiply_accumulate
-from aieplug.compiler.errors import CompileError
+from aieplug.errors import CompileError
 from aieplug.formats.elf import read_elf
 from tests.compiler import random_ir
 from tests.compiler.bare import Bare, read

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aieplug
-from aieplug import In, Out, global_id
+from aieplug import In, InOut, Out, global_id
 from aieplug.arch.isa import load_isa
 from aieplug.design.linking import link
 from tests.compiler.bare import library
@@ -27,7 +27,7 @@ def cycles_for_64_items(kernel, device, expected, *inputs):
     build = kernel.build()
     code = link([build.object], kernel.name, library=library).code
     assert not list(Listing(code, load_isa(ISAS[device])).violations())
-    return build.iis[0] * 64 // build.lanes
+    return max(build.iis, default=0) * 64 // build.lanes
 
 
 @pytest.mark.parametrize(("dtype", "cycles"), [(np.int32, 8), (np.int16, 6), (np.int8, 7)])
@@ -58,6 +58,33 @@ def test_a_threshold_on_npu2_stores_every_cycle(dtype, holds):
     for limit in np.array([0, 127, 128, 255]).astype(dtype):
         expected = 255 * holds(src, limit).astype(np.uint8)
         assert cycles_for_64_items(threshold, "npu2", expected, src, limit) == 1
+
+
+@devices
+def test_a_reduction_folds_its_lanes_with_one_rotation_a_level(device):
+    @aieplug.kernel
+    def total(dst: InOut[np.int32], src: In[np.int32]):
+        dst[0] += src[global_id()]
+
+    src, dst = numbers(np.int32, 1024), np.zeros(1, np.int32)
+    total.run(dst, src, size=len(src), device=device, backend="sim")
+    assert dst[0] == src.sum(dtype=np.int32)
+    assembly = total.build().assembly
+    assert (assembly.count("vshift"), assembly.count("vshuffle")) == (4, 0)
+
+
+@devices
+@pytest.mark.parametrize("size", [64, 320, 384, 448, 512, 1000, 2112])
+def test_neighbours_are_kept_from_earlier_iterations(device, size):
+    @aieplug.kernel
+    def blur(dst: Out[np.uint8], src: In[np.uint8]):
+        i = global_id()
+        dst[i] = (src[max(i - 1, 0)] + 2 * np.int32(src[i]) + src[min(i + 1, len(src) - 1)]) >> 2
+
+    src = numbers(np.uint8, size)
+    expected = (np.correlate(np.pad(src, 1, "edge"), [1, 2, 1]) >> 2).astype(np.uint8)
+    took = cycles_for_64_items(blur, device, expected, src)
+    assert size < 2000 or took <= 3
 
 
 def test_fields_are_subtracted_as_fast_as_npu2_loads_them():

@@ -7,7 +7,7 @@ from aieplug.arch import shapes
 from aieplug.compiler import ir
 from aieplug.compiler.backend.vector import code_size, loop_cycles, selectable
 from aieplug.compiler.backend.vector.matrices import multiply_accumulate
-from aieplug.compiler.errors import CompileError
+from aieplug.errors import CompileError
 from tests.compiler.bare import Bare
 from tests.compiler.vector_cases import TYPES, Case, families, random_tree
 from tests.compiler.vector_rig import faults, faults_in_batches, kernel, read, spelled

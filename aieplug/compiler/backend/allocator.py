@@ -9,7 +9,7 @@ from aieplug.compiler.backend.liveness import Liveness
 from aieplug.compiler.backend.machine import Function, Kind, Op, Reg, Slot, Var
 from aieplug.compiler.backend.spiller import Spiller
 from aieplug.compiler.backend.target import Target
-from aieplug.compiler.errors import CompileError
+from aieplug.errors import CompileError
 
 _FAR = 128  # points: lifetimes this far apart seldom hinder each other's scheduling
 

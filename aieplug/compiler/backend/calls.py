@@ -6,8 +6,8 @@ from aieplug.compiler import ir
 from aieplug.compiler.backend import moves
 from aieplug.compiler.backend.machine import Address, Kind, Op, Operand, Reg, Slot, Word
 from aieplug.compiler.backend.selector import Selector, word_count
-from aieplug.compiler.errors import CompileError
 from aieplug.design.linking import convention
+from aieplug.errors import CompileError
 
 _HELPER_PREFIX = "__"  # arithmetic helpers use no vector register and change no mode
 

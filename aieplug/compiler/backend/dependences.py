@@ -1,6 +1,6 @@
 """How far apart instructions must be. Distances may be negative, since results land late."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from aieplug.compiler.backend.aliasing import first_meeting
@@ -35,6 +35,7 @@ class Edge(NamedTuple):
     distance: int = 0  # in iterations
     cell: Cell | None = None
     carries_value: bool = False
+    lag: int = 0  # iterations fewer, since the value that is read was already this old
 
 
 def read_after_write(write: Touch, read: Touch) -> int:
@@ -95,6 +96,16 @@ def _register_edges(nodes: Sequence[Node], looping: bool) -> Iterator[Edge]:
                 source, write = writer[cell]
                 yield Edge(source, index, write_after_write(write, touch), lap, cell)
             writer[cell] = position, touch
+
+
+def delay_edges(nodes: Sequence[Node], sources: Mapping[Cell, tuple[Cell, int]]) -> Iterator[Edge]:
+    """For the reads of cells that stand for others, as they were some iterations ago."""
+    for reader, node in enumerate(nodes):
+        for (source, lag), read in ((sources[x], read) for x, read in node.reads if x in sources):
+            for writer, other in enumerate(nodes):
+                for write in (touch for cell, touch in other.writes if cell == source):
+                    yield Edge(writer, reader, read_after_write(write, read), lag)
+                    yield Edge(reader, writer, write_after_read(read, write), 1, source, lag=lag)
 
 
 class Reservations:

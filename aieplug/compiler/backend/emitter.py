@@ -8,7 +8,7 @@ from aieplug.compiler import ir
 from aieplug.compiler.backend import moves
 from aieplug.compiler.backend.machine import Block, Function, Kind, Op, Operand, Reg, stand_in
 from aieplug.compiler.backend.target import Names, Pattern, Target, accepts
-from aieplug.compiler.errors import CompileError
+from aieplug.errors import CompileError
 
 _ROOMY = 8  # a variable is confined to a class this large; a smaller class gets a copy
 

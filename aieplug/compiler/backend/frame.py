@@ -2,7 +2,7 @@
 
 from aieplug.compiler.backend import moves
 from aieplug.compiler.backend.machine import Function, Kind, Op, SlotOffset, shape_of
-from aieplug.compiler.errors import CompileError
+from aieplug.errors import CompileError
 
 _MOST_BYTES = 64 << 10
 

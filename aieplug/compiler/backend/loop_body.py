@@ -1,12 +1,20 @@
 """A loop's instructions and variables, reshaped until there are registers enough for them."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from aieplug.compiler.backend.dependences import Node, edges
 from aieplug.compiler.backend.liveness import Liveness
 from aieplug.compiler.backend.machine import Block, Function, Kind, Op, Slot, Var
 from aieplug.compiler.backend.moves import VECTOR_BITS
 from aieplug.compiler.backend.spiller import Spiller
+
+
+class Delay(NamedTuple):
+    """The value that `source` had `lag` iterations ago."""
+
+    source: Var
+    lag: int
 
 
 class LoopBody:
@@ -20,17 +28,18 @@ class LoopBody:
         self._spiller = Spiller(function)
         self.passing = [var for var in life.weights if var.pinned and self.lasts(var)]
         self.saved: dict[Var, Slot] = {}  # invariants that it loads
+        self.delayed: dict[Var, Delay] = {}  # it reads these, and they borrow their registers
         self.hints: dict[Var, str] = {}  # where arguments arrive
         for op in (op for op in function.ops() if op.is_copy):
             source = op.reg("a").var
             if name := source.pinned if op.kind == Kind.ABI_COPY else self.hints.get(source):
                 self.hints[op.reg("dst").var] = name
-        self._set(self._with_late_loads([op for op in block.ops if op.kind != Kind.UNDEFINED]))
+        self.set(self._with_late_loads([op for op in block.ops if op.kind != Kind.UNDEFINED]))
 
-    def _set(self, ops: list[Op]) -> None:
+    def set(self, ops: list[Op]) -> None:
         self.ops = ops
         regs = (reg for op in ops for reg in (*op.uses(), *op.definitions()))
-        self.variables = list(dict.fromkeys(reg.var for reg in regs))
+        self.variables = list(dict.fromkeys(x.var for x in regs if x.var not in self.delayed))
         self.written = {reg.var for op in ops for reg in op.definitions()}
         self.lasting = [var for var in self.variables if not var.pinned and self.lasts(var)]
         self.local = [var for var in self.variables if not var.pinned and not self.lasts(var)]
@@ -85,14 +94,14 @@ class LoopBody:
         var, spiller = min(candidates, key=uses.__getitem__), self._spiller
         origin = spiller.origin(var)
         if var.whole.bits < VECTOR_BITS and spiller.recipe(var):
-            self._set(spiller.rewrite(self.ops, {var: None}))
+            self.set(spiller.rewrite(self.ops, {var: None}))
         elif var.whole.bits >= VECTOR_BITS and origin and self._beats_loading(origin):
             self._entering |= {cell for reg in origin.uses() for cell in reg.cells}
             self._outside |= {reg.var for reg in origin.uses()}
-            self._set(spiller.rewrite(self.ops, {var: None}, deep=False))
+            self.set(spiller.rewrite(self.ops, {var: None}, deep=False))
         else:
             self.saved[var] = spiller.new_slot(var)
-            self._set(spiller.rewrite(self.ops, {var: self.saved[var]}))
+            self.set(spiller.rewrite(self.ops, {var: self.saved[var]}))
         return True
 
     def _beats_loading(self, origin: Op) -> bool:
@@ -111,5 +120,5 @@ class LoopBody:
         if not places:
             return False
         var = max(places, key=lambda var: (places[var][-1] - places[var][0]) / len(places[var]))
-        self._set(self._spiller.rewrite(self.ops, {var: self._spiller.new_slot(var)}))
+        self.set(self._spiller.rewrite(self.ops, {var: self._spiller.new_slot(var)}))
         return True

@@ -65,11 +65,11 @@ def _install(function: Function, body: Block, pipeline: Pipeline) -> None:
             target, pipeline, early + late + odd if looped else trips, looped, early
         )
         setup = [moves.set_count(count if count < 1 << 31 else count - (1 << 32))] * looped
-        body.ops = [*setup, *_as_one_op(function, pipeline, timeline)]
+        body.ops = [*setup, *_as_one_op(function, pipeline, timeline, trips)]
         body.successors, body.counter = [after], None
         return
     assert isinstance(trips, Reg)
-    whole = _as_one_op(function, pipeline, _timeline(function.target, pipeline, 0, True))
+    whole = _as_one_op(function, pipeline, _timeline(function.target, pipeline, 0, True), ramp)
     if ramp + unrolled == 1:
         body.ops, body.successors, body.counter = [counter, *whole], [after], None
         return
@@ -149,8 +149,11 @@ def _timeline(
     return Timeline(placed, (max(each.time for each in placed) + 1) // 2)
 
 
-def _as_one_op(function: Function, pipeline: Pipeline, timeline: Timeline) -> list[Op]:
-    """The loop as an instruction with fixed registers, between copies that mostly coalesce."""
+def _as_one_op(function: Function, pipeline: Pipeline, timeline: Timeline, trips: int) -> list[Op]:
+    """The loop as an instruction with fixed registers, between copies that mostly coalesce.
+
+    `trips` need only be right modulo the unrolling.
+    """
     units = function.target.units
     loop, before, after = Op((), {}, kind=Kind.LOOP, timeline=timeline), [], []
     body = pipeline.body
@@ -166,6 +169,16 @@ def _as_one_op(function: Function, pipeline: Pipeline, timeline: Timeline) -> li
         if var in body.written:
             loop.outputs += (role,)
             after += [] if var.pinned else moves.copies(var.whole, own)
+    for var in body.delayed:
+        names = pipeline.registers[var]
+        first, last = function.pin(names[0]), function.pin(names[trips % len(names)])
+        roles = {f"_in{var.cell}": first, f"_out{var.cell}": last}
+        loop.operands |= roles
+        loop.classes = {**loop.classes, **{role: reg.choices for role, reg in roles.items()}}
+        loop.inputs += (f"_in{var.cell}",)
+        loop.outputs += (f"_out{var.cell}",)
+        before += moves.copies(first, var.whole)
+        after += moves.copies(var.whole, last)
     local = (names for var, names in pipeline.registers.items() if var not in kept)
     loop.clobbers = frozenset(unit for names in local for name in names for unit in units[name])
     return [*before, loop, *after]

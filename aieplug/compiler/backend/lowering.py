@@ -7,9 +7,9 @@ from aieplug.compiler import ir
 from aieplug.compiler.backend.arithmetic import WORD, limits
 from aieplug.compiler.backend.nests import collapse_a_nest
 from aieplug.compiler.backend.records import share_records
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.types import Aggregate
+from aieplug.errors import CompileError
 
 _IGNORED = ("assume", "lifetime", "dbg", "experimental", "donothing", "sideeffect", "invariant")
 _EXTREMES = {"smin": "slt", "smax": "sgt", "umin": "ult", "umax": "ugt"}

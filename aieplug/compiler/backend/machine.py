@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from aieplug.compiler import ir
 from aieplug.compiler.backend.aliasing import Footprint
 from aieplug.compiler.backend.target import Names, Shape, Target
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir.values import reverse_edges
+from aieplug.errors import CompileError
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.timeline import Timeline

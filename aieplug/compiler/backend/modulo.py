@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from itertools import chain, islice
 
 import numpy as np
@@ -32,9 +32,12 @@ class Schedule:
 class ModuloScheduler:
     """`rotating` cells may have a different register in each of several successive iterations."""
 
-    def __init__(self, nodes: Sequence[Node], rotating: Set[Cell], unread: Set[Cell]) -> None:
+    def __init__(
+        self, nodes: Sequence[Node], rotating: Set[Cell], unread: Set[Cell], more: Iterable[Edge]
+    ) -> None:
         self.nodes, self._rotating = nodes, rotating
         self.edges = [each for each in edges(nodes, looping=True) if each.cell not in unread]
+        self.edges += more
         self._options = _with_banks(nodes)
         self._later: list[set[int]] = [set() for _ in nodes]
         self._feeds = [False] * len(nodes)
@@ -53,8 +56,8 @@ class ModuloScheduler:
     def _longest_paths(self, edges: Sequence[Edge], ii: int, copies: int) -> Matrix:
         count = len(self.nodes)
         direct: dict[tuple[int, int], int] = {(index, index): 0 for index in range(count)}
-        for source, sink, latency, distance, cell, _ in edges:
-            weight = latency - ii * distance * (copies if cell in self._rotating else 1)
+        for source, sink, latency, distance, cell, _, lag in edges:
+            weight = latency - ii * (distance * (copies if cell in self._rotating else 1) - lag)
             direct[source, sink] = max(weight, direct.get((source, sink), weight))
         paths = np.full((count, count), -_FAR, np.int32)
         paths[tuple(zip(*direct, strict=True))] = list(direct.values())

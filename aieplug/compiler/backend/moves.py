@@ -15,7 +15,7 @@ from aieplug.compiler.backend.machine import (
     shape_of,
 )
 from aieplug.compiler.backend.target import Target
-from aieplug.compiler.errors import CompileError
+from aieplug.errors import CompileError
 
 CONSTANT = ("mova", "movx", "mov", "movxm")
 POINTER_ADD = ("paddb", "padds", "padda")

@@ -4,10 +4,12 @@ At each II it first schedules freely and then looks for registers. Where they ar
 better to deal them out in program order, and to schedule within the reuse that this implies.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from aieplug.compiler.backend.allocator import assign
-from aieplug.compiler.backend.dependences import Node
+from aieplug.compiler.backend.delays import without_carried_copies
+from aieplug.compiler.backend.dependences import Node, delay_edges
 from aieplug.compiler.backend.loop_body import LoopBody
 from aieplug.compiler.backend.machine import Cell, Op
 from aieplug.compiler.backend.modulo import ModuloScheduler, Schedule, resource_floor
@@ -19,6 +21,7 @@ _MOST_II = 160
 _TOO_LONG = "its body is too long"
 _MOST_BUNDLES = 96  # of a body that is unrolled for its lifetimes' sake
 _MOST_COPIES = 4
+_VARIANT_TRIES = 3
 _EFFORT = 400  # instructions placed for each II, over all attempts
 
 
@@ -40,6 +43,38 @@ class Unsuitable(Exception):
 def find_pipeline(body: LoopBody) -> Pipeline:
     if not 0 < len(body.ops) <= _MOST_OPS:
         raise Unsuitable(_TOO_LONG if body.ops else "its body is empty")
+    variant = without_carried_copies(body)
+    plain = _first_pipeline(body)
+    if variant and variant.ops:
+        scheduler = _scheduler(variant, variant.ops)
+        for ii in range(scheduler.floor, plain.schedule.ii)[:_VARIANT_TRIES]:
+            with suppress(Shortage):
+                if found := _freely(variant, scheduler, ii):
+                    return Pipeline(variant, *found, scheduler.floor)
+    return plain
+
+
+def _attempts(body: LoopBody) -> int:
+    return min(12, max(2, _EFFORT // len(body.ops)))
+
+
+def _freely(
+    body: LoopBody, scheduler: ModuloScheduler, ii: int
+) -> tuple[Schedule, Assignment] | None:
+    """A schedule that is made first, and then given registers."""
+    for copies in (1, 2, _MOST_COPIES):
+        small, shortage = copies == 1 or copies * ii <= _MOST_BUNDLES, None
+        for schedule in scheduler.attempts(ii, copies, _attempts(body)) if small else ():
+            try:
+                return schedule, after_scheduling(body, scheduler, schedule)
+            except Shortage as error:
+                shortage = error
+        if shortage:  # longer lifetimes would not help
+            raise shortage
+    return None
+
+
+def _first_pipeline(body: LoopBody) -> Pipeline:
     floor, search = resource_floor([Node(op, body.target) for op in body.ops]), _Search(body)
     ii = first = search.least_ii()
     while ii <= _MOST_II:
@@ -62,7 +97,12 @@ def _scheduler(body: LoopBody, ops: list[Op]) -> ModuloScheduler:
     pinned = (var.pinned for var in body.variables if var.pinned)
     unread = {unit for name in pinned for unit in target.units[name]} - read
     unread -= {unit for var in body.passing for unit in target.units[min(var.allowed)]}
-    return ModuloScheduler(nodes, rotating, unread)
+    sources: dict[Cell, tuple[Cell, int]] = {
+        cell: (original, lag)
+        for var, (source, lag) in body.delayed.items()
+        for cell, original in zip(var.whole.cells, source.whole.cells, strict=True)
+    }
+    return ModuloScheduler(nodes, rotating, unread, delay_edges(nodes, sources))
 
 
 class _Search:
@@ -78,7 +118,6 @@ class _Search:
                 self._relieve(shortage.var.file)
         self.free = _scheduler(body, body.ops)
         self._bound: ModuloScheduler | None = None
-        self._attempts = min(12, max(2, _EFFORT // len(body.ops)))
 
     def _relieve(self, file: str) -> None:
         if not (self._body.evict_invariant(file) or self._body.evict_local(file)):
@@ -100,18 +139,14 @@ class _Search:
 
     def schedule(self, ii: int) -> tuple[Schedule, Assignment] | None:
         self.short = ""
-        for copies in (1, 2, _MOST_COPIES):
-            small = copies == 1 or copies * ii <= _MOST_BUNDLES
-            for schedule in self.free.attempts(ii, copies, self._attempts) if small else ():
-                try:
-                    return schedule, after_scheduling(self._body, self.free, schedule)
-                except Shortage as shortage:
-                    self.short = shortage.var.file
-            if self.short:  # longer lifetimes would not help
-                break
+        try:
+            if free := _freely(self._body, self.free, ii):
+                return free
+        except Shortage as shortage:
+            self.short = shortage.var.file
         if not self._bound:
             names = {var: name for var, [name] in self._dealt.items()}
             ops = [assign(self._body.target, op, names) for op in self._body.ops]
             self._bound = _scheduler(self._body, ops)
-        found = next(self._bound.attempts(ii, 1, self._attempts), None)
+        found = next(self._bound.attempts(ii, 1, _attempts(self._body)), None)
         return (found, self._dealt) if found else None

@@ -60,14 +60,22 @@ def after_scheduling(body: LoopBody, scheduler: ModuloScheduler, schedule: Sched
     ii, times = schedule.ii, schedule.times
     owners = {cell: var for var in body.local for cell in var.whole.cells}
     copies = dict.fromkeys(body.local, 1)
+    for source, lag in body.delayed.values():
+        copies[source] = max(copies[source], lag)
     for edge in scheduler.edges:
         if edge.distance and isinstance(edge.cell, int) and (var := owners.get(edge.cell)):
-            while times[edge.sink] + copies[var] * ii - times[edge.source] < edge.latency:
+            while (
+                times[edge.sink] + (copies[var] - edge.lag) * ii - times[edge.source] < edge.latency
+            ):
                 copies[var] *= 2
     period = ii * max(copies.values(), default=1)
     spans = _lifetimes(scheduler, times)
 
+    kept = {source for source, _ in body.delayed.values()}  # from before the loop to after it
+
     def cycles(cell: int, copy: int, count: int) -> int:
+        if owners[cell] in kept:
+            return (1 << period) - 1
         first, last = spans.get(cell, (0, -1))
         mask = 0
         for shift in range(copy * ii, period, count * ii):
@@ -80,9 +88,12 @@ def after_scheduling(body: LoopBody, scheduler: ModuloScheduler, schedule: Sched
         for copy in range(copies[var])
     ]
     try:
-        return _Registers(body).pack(wanted)
+        found = _Registers(body).pack(wanted)
     except Shortage:
-        return _Registers(body).pack(sorted(wanted, key=lambda x: -max(map(int.bit_count, x[1]))))
+        found = _Registers(body).pack(sorted(wanted, key=lambda x: -max(map(int.bit_count, x[1]))))
+    for var, (source, lag) in body.delayed.items():
+        found[var] = found[source][-lag:] + found[source][:-lag]
+    return found
 
 
 def _start(var: Var, spans: Mapping[Cell, tuple[int, int]]) -> int:

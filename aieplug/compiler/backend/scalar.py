@@ -5,9 +5,9 @@ from aieplug.compiler.backend.arithmetic import WORD, Words, limits
 from aieplug.compiler.backend.machine import Kind, Word
 from aieplug.compiler.backend.moves import simple
 from aieplug.compiler.backend.selector import Selector, word_count
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.types import Aggregate
+from aieplug.errors import CompileError
 
 _SIGNED_USES = ("sext", "ashr", "sdiv", "srem")
 INLINE_CALLS = ("aieplug_core_id", "aieplug_cycles")

@@ -12,7 +12,7 @@ from aieplug.compiler.backend.scalar import INLINE_CALLS, select_scalar
 from aieplug.compiler.backend.selector import Selector, word_count
 from aieplug.compiler.backend.streams import reduce_strength
 from aieplug.compiler.backend.target import Target
-from aieplug.compiler.errors import CompileError
+from aieplug.errors import CompileError
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.vector import VectorSelector

@@ -11,8 +11,8 @@ from aieplug.arch.multiplies import Mode, configuration, dense_shapes
 from aieplug.arch.shapes import Layout
 from aieplug.compiler.backend.vector.forms import WHOLE, Form, Held
 from aieplug.compiler.backend.vector.multiplier import accumulator_kind
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir import Builder, Constant, Instruction, Value
+from aieplug.errors import CompileError
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector

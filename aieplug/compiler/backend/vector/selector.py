@@ -18,9 +18,9 @@ from aieplug.compiler.backend.vector.shuffles import shuffle
 from aieplug.compiler.backend.vector.spans import Spans
 from aieplug.compiler.backend.vector.sums import Sums
 from aieplug.compiler.backend.vector.support import is_any, selectable
-from aieplug.compiler.errors import CompileError
 from aieplug.compiler.ir import CASTS, Block, ConstantVector, Instruction, Undefined, Value
 from aieplug.compiler.ir.intrinsics import SHIFT
+from aieplug.errors import CompileError
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.machine import Reg

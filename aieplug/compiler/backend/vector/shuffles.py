@@ -122,7 +122,9 @@ def _whole_halves(vectors: "VectorSelector", origins: Origins, each: int) -> lis
         group, first = origins[start : start + each], origins[start]
         if not first or first[1] % each:
             return None
-        if any(origin != (first[0], first[1] + i) for i, origin in enumerate(group)):
+        is_short = first[0].type.lanes == each  # then to rotate it into place would cost more
+        given = [(i, origin) for i, origin in enumerate(group) if origin or not is_short]
+        if any(origin != (first[0], first[1] + i) for i, origin in given):
             return None
         if len(origins) > each and vectors.form(first[0]).held().kind != "W":
             return None
@@ -181,13 +183,16 @@ class _Router:
             ]
         return [self._register(regs, picks[start : start + lanes]) for start in starts]
 
+    def _turns(self, picks: Picks) -> set[int]:
+        """The steps from each pick to the next, whichever registers they are in."""
+        return {step % self.lanes for step in _steps(picks)}
+
     def _interleaves(self, picks: Picks) -> bool:
         """Whether even and odd lanes come from different places, and each in a regular order."""
-        if len(picks) % 2 or len(_steps(picks)) < 2:
+        if len(picks) % 2 or len(self._turns(picks)) < 2:
             return False
         # Such as a field, or a window on two registers, widened with zeros.
-        halves = ({step % self.lanes for step in _steps(picks[half::2])} for half in (0, 1))
-        if all(steps in _UNZIPPED for steps in halves):
+        if all(self._turns(picks[half::2]) in _UNZIPPED for half in (0, 1)):
             return True
         return any(
             len(picks) > 2 * ways and _steps(picks, ways) in ({1}, {-1}) for ways in (2, 4, 6, 8)
