@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice, pairwise
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from aieplug.compiler.frontends.arguments import checked_size, integers_in, shap
 from aieplug.compiler.frontends.python import PythonFrontEnd
 from aieplug.compiler.frontends.python.source import Refusal, assigned_names, captured
 from aieplug.compiler.schedules.affine import Affine, Condition, all_of
+from aieplug.compiler.schedules.conditions import where
 from aieplug.compiler.schedules.nest import (
     ACCESS,
     COUNTER,
@@ -30,8 +30,8 @@ from aieplug.compiler.schedules.nest import (
 from aieplug.errors import CompileError, UsageError
 
 _MOST_UNROLLED = 1024
-_MOST_CLAUSES = 256
 _UNKNOWN = object()
+_UNCHANGING = (Affine, int, float, tuple, np.generic)  # unlike a local array
 _COMMUTING = (ast.Add, ast.Sub, ast.Mult, ast.BitAnd, ast.BitOr, ast.BitXor)
 _OF_THE_TILE = (language.printf, language.event, language.cycles)
 _AFFINE = "a constant plus loop counters times constants"
@@ -141,7 +141,7 @@ class _Reader(ast.NodeTransformer):
         """What Python makes of an expression, with counters as `Affine`s, or else `_UNKNOWN`."""
         counters = {COUNTER + name: Affine.counter(name) for name in self.extents}
         names = {"__builtins__": {}, **self.scope, **counters, **self.known}
-        # `==` on a counter, here or in a helper, would give an answer that is not true of each turn.
+        # `==` on a counter, here or in a helper, would give one answer for all its turns.
         tests = [each for each in ast.walk(node) if isinstance(each, ast.Compare | ast.Call)]
         read = [x.id for test in tests for x in ast.walk(test) if isinstance(x, ast.Name)]
         if _has_counters(tuple(map(names.get, read))):
@@ -157,30 +157,17 @@ class _Reader(ast.NodeTransformer):
         except TypeError:
             raise self.refusal(node, f"{what} must be {_AFFINE}") from None
 
-    def condition(self, node: ast.expr, holds: bool) -> Condition | None:
-        """Where a test holds, or where it fails. None if that depends on more than counters."""
-        match node:
-            case ast.UnaryOp(ast.Not(), operand):
-                return self.condition(operand, not holds)
-            case ast.BoolOp(op, values):
-                parts = [self.condition(each, holds) for each in values]
-                return _joined(parts, isinstance(op, ast.And) == holds)
-            case ast.Compare(left, ops, others):
-                pairs = zip(ops, pairwise(map(self.value, [left, *others])), strict=True)
-                return _joined([_compared(op, a, b, holds) for op, (a, b) in pairs], holds)
-        return _compared(ast.NotEq(), self.value(node), 0, holds)
-
-    def bind(self, target: ast.expr, value: Any) -> bool:
+    def bind(self, target: ast.expr, value: Any, kinds: Any = _UNCHANGING) -> bool:
         """Returns whether every name in the target now has a value that never changes."""
         if isinstance(target, ast.Tuple | ast.List):
             is_known = isinstance(value, tuple | list | np.ndarray)
             values = value if is_known else [_UNKNOWN] * len(target.elts)
-            bound = [self.bind(*pair) for pair in zip(target.elts, values, strict=False)]
+            bound = [self.bind(*pair, kinds) for pair in zip(target.elts, values, strict=False)]
             return all(bound)
         if not isinstance(target, ast.Name) or target.id.startswith(ACCESS):
             return False
         self.known.pop(target.id, None)
-        if isinstance(value, Affine | int | float | tuple | np.generic):
+        if isinstance(value, kinds):
             self.known |= {} if target.id in self.varying else {target.id: value}
         self.fixed |= {target.id} & self.known.keys()
         return target.id in self.known
@@ -234,7 +221,7 @@ class _Reader(ast.NodeTransformer):
     def branch(self, node: ast.If) -> ast.stmt:
         test, first, sides = self.visit(node.test), len(self.accesses), []
         for holds, statements in ((True, node.body), (False, node.orelse)):
-            with self.within(condition := self.condition(test, holds)):
+            with self.within(condition := where(test, holds, self.value)):
                 sides.append(self.block(statements))
             if condition is None and any(each.writes for each in self.accesses[first:]):
                 raise self.refusal(
@@ -255,19 +242,22 @@ class _Reader(ast.NodeTransformer):
         if step.terms or name in self.varying:
             raise self.refusal(node.iter, f"{name} must advance by a constant, and only here")
         sign = 1 if step.constant > 0 else -1
-        length = (stop - start) * sign
-        extent = -(-length.bounds(self.extents)[1] // abs(step.constant))
+        first = start
+        if (stop - start).terms and abs(step.constant) == 1:  # a triangle is part of a box
+            first = Affine.of((start * sign).bounds(self.extents)[0] * sign)
+        extent = -(-((stop - first) * sign).bounds(self.extents)[1] // abs(step.constant))
         loop = self._new_loop(name, max(extent, 1))
         self.band += [loop] * in_band
-        self.known[name] = value = start + Affine.counter(loop) * step.constant
+        self.known[name] = value = first + Affine.counter(loop) * step.constant
         self.fixed.add(name)
-        room, is_ragged = (stop - value) * sign - 1, bool(length.terms) or extent < 1
-        with self.within(((room,),) if is_ragged else None, loop):
+        margins = ((value - start) * sign, (stop - value) * sign - 1)
+        rooms = tuple(each for each in margins if each.bounds(self.extents)[0] < 0)
+        with self.within((rooms,), loop):
             body = self.block(node.body, in_band)
         for each in assigned_names(node):
             self.known.pop(each, None)
         body = [*ast.parse(f"{name} = {value.text(COUNTER)}").body, *body]
-        if is_ragged:
+        for room in rooms:
             body = [ast.If(expression(f"{room.text(COUNTER)} >= 0"), body, [])]
         return body if in_band else [counted_loop(loop, self.extents[loop], body)]
 
@@ -283,7 +273,7 @@ class _Reader(ast.NodeTransformer):
     def unrolled(self, node: ast.For) -> list[ast.stmt]:
         code: list[ast.stmt] = []
         for item in self.items(node.iter):
-            self.bind(node.target, item)
+            self.bind(node.target, item, object)
             code.append(ast.Assign([node.target], self._constant(item), lineno=node.lineno))
             code += self.block(copy.deepcopy(node.body))
         return code
@@ -363,14 +353,14 @@ class _Reader(ast.NodeTransformer):
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         test, sides = self.visit(node.test), []
         for holds, side in ((True, node.body), (False, node.orelse)):
-            with self.within(self.condition(test, holds)):
+            with self.within(where(test, holds, self.value)):
                 sides.append(self.visit(side))
         return ast.IfExp(test, *sides)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         first, *others = node.values
         first = self.visit(first)
-        with self.within(self.condition(first, isinstance(node.op, ast.And))):
+        with self.within(where(first, isinstance(node.op, ast.And), self.value)):
             rest = self.visit(ast.BoolOp(node.op, others) if others[1:] else others[0])
         return ast.BoolOp(node.op, [first, rest])
 
@@ -409,27 +399,3 @@ def _size(dtype: np.dtype[Any]) -> int:
 def _stored(node: ast.AST) -> list[str]:
     names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
     return [each.id for each in names if isinstance(each.ctx, ast.Store)]
-
-
-def _joined(parts: Sequence[Condition | None], needs_all: bool) -> Condition | None:
-    known = [each for each in parts if each is not None]
-    if len(known) < len(parts) or prod(map(len, known)) > _MOST_CLAUSES:
-        return None
-    return all_of(*known) if needs_all else sum(known, ())
-
-
-def _compared(op: ast.cmpop, left: Any, right: Any, holds: bool) -> Condition | None:
-    try:
-        gap = Affine.of(left) - right
-    except TypeError:
-        return None
-    less, more = ((-gap - 1,),), ((gap - 1,),)
-    opposites: list[tuple[type, type, Condition, Condition]] = [
-        (ast.Lt, ast.GtE, less, ((gap,),)),
-        (ast.Gt, ast.LtE, more, ((-gap,),)),
-        (ast.NotEq, ast.Eq, less + more, ((gap, -gap),)),
-    ]
-    for one, other, if_one, if_other in opposites:
-        if isinstance(op, (one, other)):
-            return if_one if isinstance(op, one) == holds else if_other
-    return None

@@ -26,15 +26,21 @@ _MOST_BYTES = 1 << 31
 
 
 class Buffering(NamedTuple):
-    ahead: int  # records that arrive on a channel while a step runs
+    ahead: int  # records beyond the window that can arrive while a step runs
     inward: int  # channels that bring records in turn
     outward: int
     results: int  # buffers for each of those
 
 
 # The fastest first.
-_BUFFERINGS = [Buffering(1, 2, 2, 2), Buffering(1, 1, 2, 2), Buffering(1, 2, 2, 1)]
-_BUFFERINGS += [Buffering(1, 1, 2, 1), Buffering(0, 1, 1, 1)]
+_BUFFERINGS = (
+    Buffering(3, 2, 2, 2),
+    Buffering(1, 2, 2, 2),
+    Buffering(1, 1, 2, 2),
+    Buffering(1, 2, 2, 1),
+    Buffering(1, 1, 2, 1),
+    Buffering(0, 1, 1, 1),
+)
 
 
 class StreamingPlan(Plan):
@@ -137,9 +143,12 @@ class StreamingPlan(Plan):
         return {
             "streamed": (
                 inward * bool(layout.streamed.nbytes),
-                -(-layout.window // inward) + ahead,
+                -(-(layout.window + ahead) // inward),
             ),
-            "held": ((2 - inward) * bool(layout.held.nbytes), 1 + ahead * bool(layout.held_loops)),
+            "held": (
+                (2 - inward) * bool(layout.held.nbytes),
+                1 + bool(ahead and layout.held_loops),
+            ),
             "results": (outward, results),
         }
 
