@@ -9,7 +9,7 @@ from aieplug.arch.registers import COMPUTE, MEMORY
 from aieplug.design.fifos import End, Fifo, Link, Node, Port, Worker
 from aieplug.design.image import Script, registers_of
 from aieplug.design.lowering import WORD_BYTES, Piece, tile_pieces
-from aieplug.design.memory import ALIGNMENT
+from aieplug.design.memory import alignment_in, rounded
 from aieplug.design.patterns import Pattern, Shaped
 from aieplug.errors import DesignError
 
@@ -35,8 +35,8 @@ class Ring:
 
     @property
     def stride(self) -> int:
-        """Between items that lie together. Only a core needs them aligned."""
-        return self.nbytes + -self.nbytes % (ALIGNMENT if registers_of(self.tile) is COMPUTE else 4)
+        """Between items that lie together."""
+        return rounded(self.nbytes, alignment_in(self.tile))
 
 
 @dataclass(eq=False)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from aieplug.arch.isa import load_isa
 from aieplug.design.linking import CONVENTIONS, Library, ObjectFile, Program, assemble_object, link
 from aieplug.design.linking.convention import Kind
+from aieplug.design.memory import rounded
 from aieplug.log import layout
 from aieplug.single_kernel.memory import Travel
 
@@ -65,7 +66,7 @@ def linked(
 def _assembly(isa: str, function: str, kinds: Sequence[Kind], with_log: bool) -> str:
     convention = CONVENTIONS[isa]
     call = convention.call(kinds)
-    frame = call.stack_bytes + -call.stack_bytes % convention.stack_alignment
+    frame = rounded(call.stack_bytes, convention.stack_alignment)
     delay = load_isa(isa).branch_delay
 
     def jump(text: str, *last: str) -> list[str]:

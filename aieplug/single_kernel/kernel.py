@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import EllipsisType
@@ -17,6 +18,7 @@ from aieplug.design.linking import Library, ObjectFile, Program, assemble_object
 from aieplug.errors import UsageError
 from aieplug.formats.binary import reading
 from aieplug.formats.elf import MAGIC
+from aieplug.log import LogDecoder
 from aieplug.result import Result
 from aieplug.runner import Runner
 from aieplug.single_kernel.arguments import bind, guess_parameters, kind_of
@@ -157,7 +159,10 @@ def _launch(
     with Runner(
         built.xclbin, built.instructions, elfs=[program.elf], backend=backend, checks=checks
     ) as runner:
-        return runner.run(*arrays, log=records.log, trace=trace, profile=profile, timeout=timeout)
+        result = runner.run(*arrays, log=records.log, trace=trace, profile=profile, timeout=timeout)
+    if records.log is not None and plan.cores > 1:  # whose records lie by column, and not by id
+        return replace(result, log=LogDecoder(runner.design).decode(records.log[records.rows]))
+    return result
 
 
 def find_device(device: str | Device) -> Device:

@@ -6,9 +6,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from aieplug.arch.registers import COMPUTE
+from aieplug.design.memory import ALIGNMENT, BANK, rounded
 
-VECTOR = 64
-BANK = 16 << 10  # two of the hardware's, which are interleaved
 _BANKS = COMPUTE.memory_bytes // BANK
 
 
@@ -60,10 +59,6 @@ class Memory:
         return self.record_size(*travels, before=buffer) + offset
 
 
-def rounded(size: int, unit: int = VECTOR) -> int:
-    return size + -size % unit
-
-
 def allocate(needs: Sequence[Need], orders: Buffer, start: int) -> Memory | None:
     """Lays the needs out from `start`, as many times as there are orders, if they fit.
 
@@ -75,9 +70,9 @@ def allocate(needs: Sequence[Need], orders: Buffer, start: int) -> Memory | None
         end = 0
         for member in group:
             spots[member] = Spot(1 + len(sizes), end)
-            end += rounded(needs[member].size) + VECTOR
+            end += rounded(needs[member].size) + ALIGNMENT
         travels.append(needs[group[0]].travel)
-        sizes.append(end - VECTOR)
+        sizes.append(end - ALIGNMENT)
     slots = [range(1 if travel is Travel.RESIDENT else depth) for travel in travels]
     copies = [(number, slot) for number, each in enumerate(slots) for slot in each]
     places = (
@@ -115,11 +110,11 @@ _Copy = tuple[int, int]  # a buffer's number, and a slot
 
 def _in_banks(copies: list[_Copy], sizes: list[int], start: int) -> dict[_Copy, int] | None:
     """One piece's buffers keep apart first, since the core uses them at once."""
-    ends = [max(start, bank * BANK) + VECTOR for bank in range(_BANKS)]
+    ends = [max(start, bank * BANK) + ALIGNMENT for bank in range(_BANKS)]
     slots: list[list[int]] = [[] for _ in ends]
     places = {}
     for number, slot in sorted(copies, key=lambda copy: -sizes[copy[0]]):
-        size = sizes[number] + VECTOR
+        size = sizes[number] + ALIGNMENT
         roomy = [bank for bank, end in enumerate(ends) if end + size <= (bank + 1) * BANK]
         if not roomy:
             return None
@@ -135,8 +130,8 @@ def _in_a_row(
 ) -> dict[_Copy, int] | None:
     """Each but the first starts at a multiple of `boundary`."""
     places: dict[_Copy, int] = {}
-    end = start + VECTOR
+    end = start + ALIGNMENT
     for copy in copies:
-        places[copy] = end + -end % boundary if places else end
-        end = places[copy] + sizes[copy[0]] + VECTOR
+        places[copy] = rounded(end, boundary) if places else end
+        end = places[copy] + sizes[copy[0]] + ALIGNMENT
     return places if end <= COMPUTE.memory_bytes else None

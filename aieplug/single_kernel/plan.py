@@ -6,24 +6,22 @@ from typing import NamedTuple
 
 from aieplug.arch.registers import COMPUTE
 from aieplug.design.linking import DATA_START, Program
+from aieplug.design.memory import ALIGNMENT, BANK, rounded
 from aieplug.errors import UsageError
 from aieplug.single_kernel.arguments import ArrayArgument, kind_of
 from aieplug.single_kernel.caller import ORDERS, logs, order_size
 from aieplug.single_kernel.division import Division
 from aieplug.single_kernel.memory import (
-    BANK,
     LEAVING,
-    VECTOR,
     Buffer,
     Memory,
     Need,
     Travel,
     allocate,
-    rounded,
 )
 
 # Two of these share a bank, with their slack. Larger pieces would only wait longer for the first.
-_STREAMED_BYTES = BANK // 2 - 4 * VECTOR
+_STREAMED_BYTES = BANK // 2 - 4 * ALIGNMENT
 _WAYS_OUT = (
     "There are two ways to run in pieces:\n"
     "- write the kernel so that the compiler proves it safe, as @aieplug.kernel does where each id "
@@ -61,7 +59,7 @@ class Plan:
             return Window(0, size, 0, 0)
         start, stop = (min(max(end, 0), size) for end in footprint.span(first, count))
         anchor = footprint.stride * first if self.division.counts_from_zero else 0
-        return Window(start, stop, start - (start - anchor) % VECTOR, anchor)
+        return Window(start, stop, start - (start - anchor) % ALIGNMENT, anchor)
 
 
 class Planner:
@@ -111,7 +109,7 @@ class Planner:
         needs = [self._need(array, piece, rounds) for array in self._division.arrays]
         # Something must leave, to tell the host that a piece is done.
         if self._log_size or not any(need.travel in LEAVING for need in needs):
-            needs.append(Need(Travel.OUT, self._log_size or VECTOR))
+            needs.append(Need(Travel.OUT, self._log_size or ALIGNMENT))
         first = self._program.symbols[ORDERS] - DATA_START
         addresses = tuple(first + slot * self._order_size for slot in range(min(rounds, 2)))
         memory = allocate(needs, Buffer(Travel.IN, self._order_size, addresses), self._start)
@@ -125,10 +123,12 @@ class Planner:
         if footprint:
             start, stop = footprint.span(0, piece)
             steady = footprint.stride >= 0 and (
-                self._division.counts_from_zero or footprint.stride * piece % VECTOR == 0
+                self._division.counts_from_zero or footprint.stride * piece % ALIGNMENT == 0
             )
-            lead = start % VECTOR if steady else VECTOR - 1
-            size = min(stop - start + lead, size + (VECTOR - 1) * self._division.counts_from_zero)
+            lead = start % ALIGNMENT if steady else ALIGNMENT - 1
+            size = min(
+                stop - start + lead, size + (ALIGNMENT - 1) * self._division.counts_from_zero
+            )
         if not parameter.writes:
             travel = Travel.RESIDENT if rounds > 1 and not footprint else Travel.IN
         else:

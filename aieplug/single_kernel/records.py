@@ -57,6 +57,11 @@ class Records:
         start = self.plan.memory.record_offset(len(self._arrays), *LEAVING)
         return self.leaving[:, start : start + self.plan.log_size]
 
+    @property
+    def rows(self) -> list[int]:
+        """In the order of their pieces."""
+        return [piece.row for piece in self._pieces()]
+
     def _pieces(self) -> Iterator[_Piece]:
         plan, first = self.plan, 0
         for round, rows in enumerate(self._rows):

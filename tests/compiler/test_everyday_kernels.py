@@ -47,6 +47,20 @@ def test_the_log_grows_and_losses_are_reported():
     assert "records were dropped" in warning
 
 
+def test_records_from_several_cores_come_in_id_order():
+    src = np.arange(40_000, dtype=np.int32)
+    log = (
+        aieplug.cpp_kernel("""#include <stdio.h>
+    void f(const int *s, int n) {
+        for (int i = 0; i < n; i++) if (s[i] % 512 == 0) printf("%d", s[i]);
+    }""")
+        .run(src, len(src), cores=2)
+        .log
+    )
+    assert log.texts == [str(each) for each in src[::512]]
+    assert len({record.tile for record in log}) == 2
+
+
 def test_cpp_arguments_that_cannot_be_right():
     src = numbers(100, np.int32)
     with pytest.raises(aieplug.UsageError, match=r"reach d\[99\], but that array has 50"):

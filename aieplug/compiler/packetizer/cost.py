@@ -12,6 +12,7 @@ from aieplug.compiler.packetizer.linear import linear_parts
 _UNKNOWN_TRIPS = 1024
 _UNKNOWN_INNER_TRIPS = 8  # of a loop whose end depends on data
 _LOOP_START = 12  # cycles to set a loop up and to fill its pipeline
+_REFILL = 40  # more for one that keeps vectors, as it cannot be joined with the loop around it
 _BRANCH = 6
 _IN_SOFTWARE = 40  # a division, a floating-point operation or a call
 _FREE = ("phi", "ptradd", "trunc", "zext", "sext", "bitcast", "alloca", "br", "ret")
@@ -93,12 +94,13 @@ def estimate(facts: Facts, known_trips: Mapping[str, float], isa: str) -> float:
         return sum(map(_plain_cycles, own)) + sum(map(repeated, loops))
 
     def repeated(loop: ir.Loop) -> float:
-        body = _without_counting(loop.header)
+        body, start = _without_counting(loop.header), _LOOP_START
         if len(loop.blocks) > 1:
             each = run(loop.blocks, loop.children)
         elif any(map(is_vector, body)):
             busiest, moves = loop_cycles(loop.header.instructions, isa), _moves(loop.header)
-            if moves > 1 or busiest == 1:  # otherwise there is likely a free slot
+            start += _REFILL * bool(moves and loop.parent)
+            if moves > 2:  # for fewer, the back end finds registers to use in turn
                 busiest += moves
             each = max(busiest, _bank_cycles(body, facts, isa))
         else:  # pipelined, with memory and arithmetic in slots of their own
@@ -106,6 +108,6 @@ def estimate(facts: Facts, known_trips: Mapping[str, float], isa: str) -> float:
             slots = [[n for op, n in costs if op == slot] for slot in ("load", "store")]
             memory = list(map(sum, slots))
             each = max(1, *memory, sum(n for _, n in costs) - sum(memory))
-        return _LOOP_START + each * known_trips.get(loop.header.name, trips(loop, facts))
+        return start + each * known_trips.get(loop.header.name, trips(loop, facts))
 
     return run(facts.function.blocks, [loop for loop in facts.loops if not loop.parent])

@@ -58,6 +58,30 @@ def _evaluated(it: ir.Instruction, operands: list[ir.Constant]) -> ir.Value | No
     return None
 
 
+def _evaluated_by_lane(it: ir.Instruction) -> ir.Value | None:
+    """Such as the mask of a tail whose length is known."""
+    vectors = [each for each in it.operands if isinstance(each, ir.ConstantVector)]
+    if not vectors or not all(isinstance(x, ir.Constant | ir.ConstantVector) for x in it.operands):
+        return None
+    if it.callee.startswith("llvm.vector.reduce.or.") and it.type == ir.I1:
+        return ir.Constant(ir.I1, any(vectors[0].lanes))
+    if it.op != "icmp" and it.op not in _ARITHMETIC:
+        return None
+    columns = ([ir.Constant(x.type.element, bits) for bits in _lanes(x)] for x in it.operands)
+    results = (_evaluated(it, list(row)) for row in zip(*columns, strict=True))
+    lanes = tuple(each.bits for each in results if isinstance(each, ir.Constant))
+    return (
+        ir.ConstantVector(it.type, lanes) if len(set(lanes)) > 1 else ir.Constant(it.type, lanes[0])
+    )
+
+
+def _lanes(constant: ir.Value) -> Sequence[int]:
+    if isinstance(constant, ir.ConstantVector):
+        return constant.lanes
+    assert isinstance(constant, ir.Constant)
+    return [constant.bits] * constant.type.lanes
+
+
 def fold(it: ir.Instruction) -> ir.Value | None:
     """A constant or an existing value that equals the instruction, if there is an evident one."""
     operands = it.operands
@@ -74,6 +98,8 @@ def fold(it: ir.Instruction) -> ir.Value | None:
         match operands[0]:
             case ir.Instruction(op="insertelement", operands=[_, ir.Constant(bits=bits), lane]):
                 return ir.Constant(it.type, bits) if lane == ir.Constant(ir.I32, 0) else None
+    if by_lane := _evaluated_by_lane(it):
+        return by_lane
     constants = [each for each in operands if isinstance(each, ir.Constant)]
     if constants and len(constants) == len(operands) and (result := _evaluated(it, constants)):
         return result

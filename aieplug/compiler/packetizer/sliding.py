@@ -5,6 +5,7 @@ cycle, and an array usually lies in one bank.
 """
 
 from aieplug.compiler import ir
+from aieplug.compiler.backend.delays import LONGEST_DELAY
 from aieplug.compiler.packetizer.facts import Facts
 from aieplug.compiler.packetizer.folding import FoldingBuilder
 from aieplug.compiler.packetizer.linear import atom
@@ -23,14 +24,16 @@ def slide(loop: ir.Loop, facts: Facts) -> bool:
     }
     places = {(form.variable_part, form.constant, it.type): it for it, form in loads.items()}
     builder, kept = FoldingBuilder(ir.Block()), dict[ir.Value, ir.Value]()
-    # One that is kept passes nothing on: a chain of copies would hold the pipeline up.
+    ages = dict.fromkeys(loads, 0)  # passes since each was loaded
     for it, form in sorted(
         loads.items(), key=lambda pair: -pair[1].constant * counter.stride(pair[1])
     ):
         ahead = places.get((form.variable_part, form.constant + counter.stride(form), it.type))
         first = counter.first(form)
         bases = [each for each in first.terms if each.type.is_pointer]
-        if ahead and ahead not in (it, *kept) and counter.is_affine(form) and len(bases) == 1:
+        is_near = ahead and ahead is not it and ages[ahead] < LONGEST_DELAY
+        if ahead and is_near and counter.is_affine(form) and len(bases) == 1:
+            ages[it] = ages[ahead] + 1
             builder.line = it.line
             pointer = builder.apply("add", bases[0], first.plus(atom(bases[0]), -1).build(builder))
             initial = builder.load(it.type, pointer, it.align)
