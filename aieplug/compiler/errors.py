@@ -1,5 +1,0 @@
-"""What the compiler raises."""
-
-from aieplug.errors import CompileError
-
-__all__ = ["CompileError"]
