@@ -19,7 +19,6 @@ from aieplug.formats.commands import (
     LoadPdi,
     PatchAddress,
     WaitTokens,
-    Write,
     with_configurations,
 )
 from aieplug.formats.control_elf import ControlElf
@@ -98,8 +97,7 @@ def _load(
     if instructions and insts is not None:
         raise UsageError("a full ELF holds its own instruction streams, so give no other")
 
-    found_beside = insts is None and not instructions
-    if found_beside:
+    if insts is None and not instructions:
         insts = _beside(design, ".seq")
     if insts is not None:
         instructions = _read_stream(insts)
@@ -111,11 +109,6 @@ def _load(
         metadata = _beside(design, ".json") or _beside(insts, ".json")
         if metadata:
             instructions, parameters = _with_defaults(instructions, metadata)
-        elif found_beside and any(map(_writes_to_core, instructions.commands)):
-            raise UsageError(
-                "the .seq beside the design sets run-time parameters, but the .json with their "
-                "values is missing; add it, or name the stream as `insts` to send it as it stands"
-            )
 
     stream = instructions.commands if instructions else ()
     if columns is None:
@@ -198,10 +191,6 @@ def _all_commands(
     configuration: Iterable[Command], instructions: Instructions | None
 ) -> Iterable[Command]:
     return chain(configuration, with_configurations(instructions.commands if instructions else ()))
-
-
-def _writes_to_core(command: Command) -> bool:
-    return isinstance(command, Write) and split_address(command.address)[1] > NPU1.memory_tile_rows
 
 
 def _beside(source: Source | None, suffix: str) -> Path | None:

@@ -96,12 +96,14 @@ def test_broken_metadata_is_not_ignored(tmp_path, text):
         load_design(path)
 
 
-def test_an_application_without_its_metadata_is_not_run_on_port_numbers(tmp_path):
+def test_an_application_without_metadata_is_sent_as_it_stands(tmp_path):
+    """Riallto publishes its denoisers so, with the values in the stream."""
     path = samples.save_application(tmp_path)
     path.with_suffix(".json").unlink()
-    with pytest.raises(UsageError, match=r"design sets run-time parameters, but the \.json"):
-        load_design(path)
-    assert load_design(path, path.with_suffix(".seq")).parameters == ()
+    design = load_design(path)
+    words = [int(word, 16) for word in path.with_suffix(".seq").read_text().split()]
+    assert design.parameters == ()
+    assert design.instructions.data == b"".join(word.to_bytes(4, "little") for word in words)
 
 
 def test_metadata_with_reordered_ports_is_refused(tmp_path):
