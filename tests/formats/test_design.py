@@ -101,9 +101,8 @@ def test_an_application_without_metadata_is_sent_as_it_stands(tmp_path):
     path = samples.save_application(tmp_path)
     path.with_suffix(".json").unlink()
     design = load_design(path)
-    words = [int(word, 16) for word in path.with_suffix(".seq").read_text().split()]
     assert design.parameters == ()
-    assert design.instructions.data == b"".join(word.to_bytes(4, "little") for word in words)
+    assert design.instructions.data == path.with_suffix(".seq").read_bytes()
 
 
 def test_metadata_with_reordered_ports_is_refused(tmp_path):
