@@ -11,6 +11,7 @@ import time
 
 import numpy as np
 
+from aieplug_sim.fabric.engine import load_engine, load_timed_engine
 from tests.corpus.cases import Case, case_names, gather
 from tests.debugging.programs import corpus_runner
 
@@ -54,6 +55,8 @@ def report(description, prepare):
     names = [name for pattern in parser.parse_args().patterns for name in case_names(pattern)]
     print("| Design | First, s | Ratio | Warm, ms | Ratio |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as os.environ["AIEPLUG_CACHE"]:
+        load_engine()  # every design shares these, so the first must not pay for them
+        load_timed_engine()
         for name in names:
             first, warm = measure(name, prepare)
             cells = f"{first[0]:.2f} | {first[1] / first[0]:.2f}"

@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ import numpy as np
 from tests.corpus.cases import Case, Unavailable, case_names, gather
 
 REPEAT_SECONDS, MOST_REPEATS = 2, 20
+LONG_RUN = 1_000_000  # bundles; in shorter runs, the launch outweighs them
 COLUMNS = {
     "Cold, s": "{cold:.2f}",
     "Cached, s": "{cached:.2f}",
@@ -70,11 +72,13 @@ def measure(name, first_only):
     warm = best(warm_run)
     prepare()
     profile = runner.run(*buffers, profile=True).profile
+    bundles = sum(tile.bundles or 0 for tile in profile.tiles.values())
     return {
         "first": first,
+        "bundles": bundles,
         "warm_ms": 1e3 * warm,
         "numpy_ms": 1e3 * best(lambda: timed(lambda: case.expected(inputs))),
-        "bundle_rate": sum(tile.bundles for tile in profile.tiles.values()) / warm / 1e6,
+        "bundle_rate": bundles / warm / 1e6,
         "cycles": profile.cycles,
         "slowdown": warm / (profile.cycles / runner.design.device.clock_hz),
     }
@@ -106,14 +110,24 @@ def main():
 
     print(f"{platform.machine()}, {os.cpu_count()} CPUs, Python {platform.python_version()}\n")
     print(f"| Design | {' | '.join(COLUMNS)} |\n|---|{'--:|' * len(COLUMNS)}")
-    failed = False
+    failed, rates = False, {}
     for name in names:
         try:
             gather(name)
-            cells = " | ".join(COLUMNS.values()).format(**measure_apart(name))
+            figures = measure_apart(name)
+            cells = " | ".join(COLUMNS.values()).format(**figures)
+            if figures["bundles"] >= LONG_RUN:
+                rates[name] = figures["bundle_rate"]
         except (Unavailable, subprocess.CalledProcessError) as error:
             cells, failed = str(error), True
         print(f"| {name.partition('/')[2]} | {cells} |", flush=True)
+    if rates:
+        slowest = min(rates, key=rates.get)
+        print(
+            f"\nOver the {len(rates)} designs that execute {LONG_RUN:,} bundles or more, the"
+            f" geometric mean is {statistics.geometric_mean(rates.values()):,.0f} M bundles/s."
+            f" The slowest is {slowest}, at {rates[slowest]:,.1f} M."
+        )
     return failed
 
 

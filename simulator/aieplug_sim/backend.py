@@ -1,5 +1,6 @@
 """The simulator, behind aieplug's backend interface."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +16,7 @@ from .fabric.controller import Controller
 from .fabric.machine import Breaks, Machine
 from .fabric.partition import Partition
 from .fabric.profiler import Profiler
+from .fabric.symbols import Symbols
 from .fabric.tracer import turns_tracing_on
 
 _MOST_FINDINGS = 5
@@ -38,6 +40,7 @@ class SimulatedSession(Session):
     def __init__(self, design: Design, options: Options) -> None:
         self._design, self._options = design, options
         self.breaks = Breaks()
+        self._symbols_of = functools.cache(functools.partial(Symbols, design.elfs))
         stream = design.instructions.commands if design.instructions else ()
         self._traced = turns_tracing_on([*design.configuration, *stream])
         self._profiling = False  # as the last run was
@@ -46,7 +49,7 @@ class SimulatedSession(Session):
     def reset(self) -> None:
         design, self._intact = self._design, False
         partition = Partition(design.device, design.columns)
-        self.machine = Machine(partition, design.elfs, self._options.checks, self.breaks)
+        self.machine = Machine(partition, self._symbols_of, self._options.checks, self.breaks)
         if self.machine.checker and design.instructions:
             self.machine.checker.expect_writes(design.instructions.commands)
         self._controller = Controller(self.machine)

@@ -168,8 +168,8 @@ class Checker:
                     plain_name(symbol.name),
                 )
         for page, place in self._partition.data_pages(core.place).items():
-            descriptors = self._tiles[place].dma.table.entries if place in self._tiles else ()
-            for number, descriptor in enumerate(descriptors):
+            for number in range(len(regs.COMPUTE.descriptors) if place in self._tiles else 0):
+                descriptor = self._tiles[place].dma.table.entries[number]
                 if descriptor.valid and descriptor.length:
                     start = (page << PAGE_BITS) + 4 * descriptor.address
                     name = f"the buffer of descriptor {number} of {tile_name(*place)}"

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from aieplug.arch import registers as regs
 from aieplug.arch.devices import Tile as Place
 from aieplug.errors import DesignError, Error, NotModelled, UsageError
-from aieplug.formats.elf import Elf
 
 from ..core.checks import CHECKS
 from ..core.core import Core
@@ -52,13 +51,16 @@ class Breaks:
 
 class Machine:
     def __init__(
-        self, partition: Partition, elfs: Sequence[Elf], checks: bool, breaks: Breaks
+        self,
+        partition: Partition,
+        symbols_of: Callable[[bytes], Symbols],
+        checks: bool,
+        breaks: Breaks,
     ) -> None:
         self.partition, self.fabric = partition, partition.fabric
         self.tiles = Tiles(partition)
         self._router = Router(self.tiles)
-        self._elfs, self._breaks = elfs, breaks
-        self._symbols: dict[bytes, Symbols] = {}
+        self._symbols_of, self._breaks = symbols_of, breaks
         self._diagnosis = Diagnosis(self.tiles, self.symbols)
         self.checker = Checker(self.tiles, self.symbols) if checks else None
         self._buffers: Buffers = ()
@@ -100,10 +102,7 @@ class Machine:
 
     def cores(self) -> list[Core]:
         """Those that have been enabled."""
-        places = sorted(
-            (a.column, a.row) for a in self.partition.actors if isinstance(a, Processor)
-        )
-        return [core for place in places if (core := self.tiles[place].core_unit.core)]
+        return [core for place in sorted(self.tiles) if (core := self.tiles[place].started_core)]
 
     def explain(self, headline: str, awaited: Actor | None) -> str:
         """Say why the run does not end. The machine is of no further use but to look at."""
@@ -112,11 +111,9 @@ class Machine:
         return self._diagnosis.explain(graph, headline, awaited, warnings)
 
     def symbols(self, place: Place) -> Symbols:
-        started = any(core.place == place for core in self.cores())
-        program = bytes(self.tiles[place].core_unit.program) if started and self._elfs else b""
-        if program not in self._symbols:
-            self._symbols[program] = Symbols(self._elfs, program)
-        return self._symbols[program]
+        tile = self.tiles.get(place)
+        core = tile.started_core if tile else None
+        return self._symbols_of(core.code if core else b"")
 
     def set_stops(self, place: Place, stops: frozenset[int] | range) -> None:
         self._breaks.stops[place] = stops

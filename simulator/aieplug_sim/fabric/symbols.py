@@ -21,10 +21,10 @@ class Symbols:
         agreed = sorted(set.intersection(*tables), key=lambda each: (each.address, each.name))
         functions = {symbol for table in tables for symbol in table if symbol.is_function}
         self._all = [*agreed, *functions]
-        self._functions = sorted(
-            functions, key=lambda each: (each.address, each in agreed, each.name)
-        )
         self._ambiguous = functions.difference(agreed)
+        self._functions = sorted(
+            functions, key=lambda each: (each.address, each not in self._ambiguous, each.name)
+        )
         self.variables = [symbol for symbol in agreed if _is_variable(symbol)]
 
     def find(self, name: str) -> list[Symbol]:

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from aieplug.arch import registers as regs
 from aieplug.errors import DesignError, NotModelled
 
+from ..core.core import Core
 from . import events
 from .control_packets import ControlUnit
 from .core_unit import CoreUnit
@@ -143,6 +144,11 @@ class Tile:
     def core_unit(self) -> CoreUnit:
         self.partition.switches_changed = True  # its cascade may complete a neighbour's
         return CoreUnit(self.partition, self.column, self.row)
+
+    @property
+    def started_core(self) -> Core | None:
+        """Unlike `core_unit`, this brings nothing into being."""
+        return self.core_unit.core if "core_unit" in vars(self) else None
 
     @functools.cached_property
     def control_unit(self) -> ControlUnit:
