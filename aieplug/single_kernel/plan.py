@@ -143,6 +143,8 @@ class Planner:
             travel, size = self._need(array, piece, rounds)
             twice = rounds > 1 and travel is not Travel.RESIDENT
             sizes.append(f"{'2 x ' * twice}{size:,} bytes for {array.label}")
+            if travel is Travel.RESIDENT:
+                sizes[-1] += " (any piece may read any of it)"
         free = COMPUTE.memory_bytes - self._start
         sizes += [f"{self._log_size:,} for the log"] * bool(self._log_size)
         raise UsageError(

@@ -25,7 +25,7 @@ def test_idle_lanes_stay_inside_a_piece():
         i = aieplug.global_id()
         dst[i] = src[i]
 
-    src, dst = numbers(70_001, np.int8), np.zeros(70_001, np.int32)
+    src, dst = numbers(69_985, np.int8), np.zeros(69_985, np.int32)
     result = widen.run(dst, src, size=len(src), device="npu2", cores=3, checks=True)
     assert widen.build().lanes > 16
     assert np.array_equal(dst, src)
@@ -187,6 +187,12 @@ def test_the_last_iterations_value_is_not_taken_from_every_piece():
     }""")
     with pytest.raises(aieplug.UsageError, match="could change the answer"):
         kernel.run(numbers(999, np.int32), np.zeros(2, np.int32), 999, cores=3)
+
+
+def test_a_refusal_names_the_array_that_stays_whole():
+    kernel = aieplug.cpp_kernel(SCALE.replace("s[i]", "s[s[i]]"))
+    with pytest.raises(aieplug.UsageError, match=r"for 's' \(any piece may read any of it\)"):
+        kernel.run(np.zeros(20_000, np.int32), np.zeros(20_000, np.int32), 20_000)
 
 
 def test_a_header_in_angle_brackets_is_read_again(tmp_path):
