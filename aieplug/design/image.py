@@ -273,8 +273,8 @@ class Image(Script):
 
     def instructions(self, format: str = "txn-0.1") -> bytes:
         commands = self.stream.commands
-        if format == SEQUENCE:  # its streams never name the controller, and cannot
-            commands = [each for each in commands if not _names_controller(each)]
+        if format == SEQUENCE:
+            commands = list(map(_naming_controller_unmasked, commands))
         else:
             commands = list(map(_as_firmware_takes, commands))
         return write_instructions(commands, format, device=self.device, columns=self.columns)
@@ -297,9 +297,12 @@ def _as_firmware_takes(command: Command) -> Command:
     return command
 
 
-def _names_controller(command: Command) -> bool:
+def _naming_controller_unmasked(command: Command) -> Command:
+    """A sequence has no masked write, but its tokens need the ID that is routed."""
     controller = SHIM.channel_control.fields["controller"].mask
-    return isinstance(command, MaskWrite) and command.mask == controller
+    if isinstance(command, MaskWrite) and command.mask == controller:
+        return Write(command.address, command.value)
+    return command
 
 
 def _path(source: Tile, target: Tile) -> list[Tile]:
