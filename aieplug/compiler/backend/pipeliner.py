@@ -21,6 +21,7 @@ _MOST_II = 160
 _TOO_LONG = "its body is too long"
 _MOST_BUNDLES = 96  # of a body that is unrolled for its lifetimes' sake
 _MOST_COPIES = 4
+_SHORT_BODY = 48  # instructions: it is quick to try the same II again with one invariant fewer
 _VARIANT_TRIES = 3
 _EFFORT = 400  # instructions placed for each II, over all attempts
 
@@ -80,11 +81,12 @@ def _first_pipeline(body: LoopBody) -> Pipeline:
     while ii <= _MOST_II:
         if found := search.schedule(ii):
             return Pipeline(body, *found, floor)
-        ii += 1 + (ii - first) // 4 + ii // 32
+        following = ii + 1 + (ii - first) // 4 + ii // 32
         evictions = range(1 + len(body.ops) // 64 if search.short else 0)
         if sum(body.evict_invariant(search.short) for _ in evictions):
             search = _Search(body)
-            ii = max(ii, search.free.floor)
+            following = max(ii if len(body.ops) <= _SHORT_BODY else following, search.free.floor)
+        ii = following
     raise Unsuitable(_TOO_LONG)
 
 

@@ -1,5 +1,6 @@
 """Strength reduction: a loop's accesses become pointers that the accesses themselves move on."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 _POINTERS = 7  # one is left for accesses that follow no pattern
 _ADDRESSING = ("ptr", "offset", "_start", "_step")
+_ROOMY_POINTERS = 4  # each may also need the registers of a 3-D walk
+_ROW_GAP = 128  # bytes
 _MOST_PERIOD = 1 << 19
 
 
@@ -52,8 +55,19 @@ def reduce_strength(
             groups.setdefault(sharing(access), []).append(access)
         if len(groups) <= _POINTERS:
             break
-    for group in groups.values():
+    rows = [row for group in groups.values() for row in _rows(group)]
+    for group in rows if len(rows) <= _ROOMY_POINTERS else groups.values():
         _Stream(selector, body).follow(group, induction)
+
+
+def _rows(group: list[Access]) -> list[list[Access]]:
+    """Accesses that share a pointer must stay within an II of each other, so far ones do not."""
+    places = sorted(each.address.constant for each in group)
+    starts = [after for before, after in pairwise(places) if after - before > _ROW_GAP]
+    rows: dict[int, list[Access]] = {}
+    for access in group:
+        rows.setdefault(bisect_right(starts, access.address.constant), []).append(access)
+    return list(rows.values())
 
 
 class _Stream:

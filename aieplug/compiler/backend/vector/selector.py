@@ -46,6 +46,7 @@ class VectorSelector:
         # Constants and rewritten instructions have no block, so what they gave may be out of reach.
         self._temporary: list[Value] = []
         self._fresh: list[Loaded] = []
+        self.turns: dict[Value, int] = {}  # the order in which instructions were selected
         self.repeatable: set[Value] = set()  # loads since which nothing has been stored
 
     def select(self, instruction: Instruction) -> None:
@@ -53,6 +54,7 @@ class VectorSelector:
             name = instruction.callee or instruction.op
             raise CompileError(f"there is no vector instruction for {name} of {instruction.type}")
         self._enter(self.sel.homes[instruction])
+        self.turns[instruction] = len(self.turns)
         inputs = instruction.operands
         if instruction.op == "store":
             self.memory.store(instruction)

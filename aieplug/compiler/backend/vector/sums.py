@@ -176,7 +176,7 @@ class Sums:
     def _evaluate(self, terms: list[Term], lanes: int, width: int) -> Form:
         constant, products = self._total([term for term in terms if term.is_constant]).low, []
         addends: list[Addend] = []
-        varying = [term for term in terms if not term.is_constant]
+        varying = sorted((term for term in terms if not term.is_constant), key=self._arrival)
         if width == 32:
             filtered, varying = Filters(self.vectors).take(varying, lanes)
             addends += [Addend(filtered)] if filtered else []
@@ -193,6 +193,11 @@ class Sums:
         if constant or not (products or addends):
             addends.append(Addend(self.vectors.form(Constant(integer(width, lanes), constant))))
         return Multiplier(self.sel, integer(width, lanes)).sum(products, addends)
+
+    def _arrival(self, term: Term) -> int:
+        """Adding terms in the order that they are made frees their registers soonest."""
+        factors = (each.value for each in (term.a, term.b) if each and not uniform(each.value))
+        return max((self.vectors.turns.get(each, 0) for each in factors), default=0)
 
     def _must_be_added(self, term: Term) -> bool:
         return term.b is None and (term.a.bits > _DIGIT or term.shift >= _DIGIT)
