@@ -14,6 +14,7 @@ from typing import NamedTuple
 from aieplug.arch import registers
 from aieplug.arch.devices import NPU1, Tile
 from aieplug.arch.registers import MEMORY, SHIM, TileRegisters
+from aieplug.arch.switches import can_connect
 from aieplug.design.image import TOKEN_ARBITER, Image, registers_of, switch_port
 from aieplug.errors import DesignError
 
@@ -69,23 +70,20 @@ def route(flows: Sequence[Flow], narrowest: int, widest: int) -> tuple[Routes, i
 
 @cache
 def _masters(kind: TileRegisters, slave: str) -> tuple[str, ...]:
-    """Where a slave port may lead, as mlir-aie's target model has it, less turns on the spot."""
-    side, lane = slave[:-1], slave[-1]
-    masters = []
-    for master in kind.masters:
-        onward, same_lane = master[:-1], master[-1] == lane
+    """Where a slave port may lead, less turns on the spot."""
+    side = slave[:-1]
+
+    def is_useful(master: str) -> bool:
+        onward = master[:-1]
         if kind is SHIM and onward == "south":
-            legal = master in registers.SHIM_S2MM_MASTERS
-        elif side == "trace":
-            legal = onward == "south"
-        elif onward == "dma":
-            legal = side != "dma" or same_lane
-        else:
-            straight = same_lane or kind is not MEMORY or side == "dma"
-            legal = onward in _WAYS and onward != side and straight
-        if legal:
-            masters.append(master)
-    return tuple(masters)
+            return master in registers.SHIM_S2MM_MASTERS
+        if side == "trace":
+            return onward == "south"
+        return onward == "dma" or (onward in _WAYS and onward != side)
+
+    return tuple(
+        each for each in kind.masters if is_useful(each) and can_connect(kind, slave, each)
+    )
 
 
 @cache
