@@ -209,13 +209,13 @@ def floor(benchmark, device):
 
 
 def busiest_slot(routine, least):
-    """The slot that issues most, apart from loads and stores, if that is more than `least`."""
+    """The slot that issues most, if that alone takes 15% longer than `least`."""
     issued = Counter()
     for line in routine.function.lines:
         for slot in (slot for each in line.operations for slot in each.slots):
-            issued[slot] += (line.executions or 0) * (slot in ("mv", "vec", "alu"))
+            issued[slot] += line.executions or 0
     [(slot, count)] = issued.most_common(1)
-    return f"{slot} {count}" if count > least else ""
+    return f"{slot} {count}" if count > 1.15 * least else ""
 
 
 def bundles_a_call(routine):

@@ -74,7 +74,7 @@ def test_a_reduction_folds_its_lanes_with_one_rotation_a_level(device):
 
 
 @devices
-@pytest.mark.parametrize("size", [64, 320, 384, 448, 512, 1000, 2112])
+@pytest.mark.parametrize("size", [64, 320, 384, 448, 512, 1000, 8256])
 def test_neighbours_are_kept_from_earlier_iterations(device, size):
     @aieplug.kernel
     def blur(dst: Out[np.uint8], src: In[np.uint8]):
@@ -84,7 +84,7 @@ def test_neighbours_are_kept_from_earlier_iterations(device, size):
     src = numbers(np.uint8, size)
     expected = (np.correlate(np.pad(src, 1, "edge"), [1, 2, 1]) >> 2).astype(np.uint8)
     took = cycles_for_64_items(blur, device, expected, src)
-    assert size < 2000 or took <= 3
+    assert size < 2000 or took == 2
 
 
 def test_fields_are_subtracted_as_fast_as_npu2_loads_them():
@@ -99,7 +99,7 @@ def test_fields_are_subtracted_as_fast_as_npu2_loads_them():
 @pytest.mark.parametrize(
     ("device", "columns", "dtype", "cycles"),
     [
-        ("npu1", 320, np.uint8, 14),
+        ("npu1", 320, np.uint8, 12),
         ("npu1", 258, np.int8, 18),
         ("npu2", 320, np.int8, 6),
         ("npu2", 258, np.uint8, 9),

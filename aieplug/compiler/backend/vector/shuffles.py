@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import eq
 from typing import TYPE_CHECKING, Any
 
 from aieplug.arch.shapes import matrix
@@ -140,7 +141,8 @@ def _transposed_shape(picks: Picks, bits: int) -> tuple[int, int] | None:
     """The rows and columns of the matrix that the picks transpose, if a mode does just that."""
     for size, rows, columns in AIE2_MATRICES:
         order = (y * columns + x for x in range(columns) for y in range(rows))
-        if size == bits and min(rows, columns) > 2 and list(picks) == list(order):
+        fits = size == bits and min(rows, columns) > 2 and len(picks) == rows * columns
+        if fits and all(map(eq, picks, order)):
             return rows, columns
     return None
 
