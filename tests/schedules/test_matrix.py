@@ -14,7 +14,6 @@ import aieplug
 from aieplug import Schedule
 from aieplug.arch.isa import load_isa
 from aieplug.compiler.schedules import ScheduleError
-from aieplug.compiler.schedules.matrix import MatrixPlan
 from aieplug.design.linking import link
 from aieplug.drivers import stand_in
 from aieplug.profile.roofline import DesignPoint
@@ -22,6 +21,10 @@ from host import gemm as example
 from tests.compiler.verifier import Listing
 from tests.corpus.cases import Case
 from tests.timing.matmul import DESIGN, PRODUCT, intervals
+
+pytest.importorskip("islpy", reason="install aieplug[schedules]")
+
+from aieplug.compiler.schedules.matrix import MatrixPlan
 
 both_devices = pytest.mark.parametrize("device", ["npu1", "npu2"])
 INTERLEAVED = example.schedules()["interleaved accumulators"]
