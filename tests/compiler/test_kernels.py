@@ -1,5 +1,7 @@
 """`aieplug.kernel` and `aieplug.cpp_kernel`, from source to a result on the simulator."""
 
+from importlib.util import find_spec
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from aieplug.single_kernel import Kernel
 from tests.compiler.random_kernels import on_device, random_case
 
 devices = pytest.mark.parametrize("device", ["npu1", "npu2"])
+needs_clang = pytest.mark.skipif(not find_spec("ziglang"), reason="install aieplug[cxx]")
 
 
 @aieplug.kernel
@@ -134,6 +137,7 @@ extern "C" void copy(const int32_t *in, int32_t *out, int n, const Limits &limit
 
 
 @devices
+@needs_clang
 def test_cpp(device):
     src, dst = np.arange(-20, 30, dtype=np.int32), np.zeros(50, np.int32)
     src.flags.writeable = False
@@ -143,6 +147,7 @@ def test_cpp(device):
     assert result.log.texts == ["49 is odd\n"]
 
 
+@needs_clang
 def test_cpp_from_a_file_as_people_save_it(tmp_path):
     (tmp_path / "gain.h").write_text("constexpr float gain = GAIN;")
     text = '#include "gain.h"\nvoid scale(bfloat16 *x, unsigned n) {\n'
@@ -155,6 +160,7 @@ def test_cpp_from_a_file_as_people_save_it(tmp_path):
     assert x.tolist() == (np.arange(40) * 1.5).tolist()
 
 
+@needs_clang
 def test_opencl():
     kernel = aieplug.cpp_kernel("""
     __kernel void brighten(__global const short *in, __global uchar *out, __global int *total) {
@@ -170,6 +176,7 @@ def test_opencl():
     assert (total[0], result.log.texts) == (3 * sum(range(40)), ["(1, 1)\n"])
 
 
+@needs_clang
 def test_clangs_diagnostics_are_passed_on():
     with pytest.raises(aieplug.CompileError, match=r"(?s)kernel.cpp:2:8: error.*\*x = y;.*\^"):
         aieplug.cpp_kernel("void f(int *x) {\n  *x = y;\n}")
@@ -177,6 +184,7 @@ def test_clangs_diagnostics_are_passed_on():
         aieplug.cpp_kernel("void f(int *x) { *x /= 0; }")
 
 
+@needs_clang
 def test_a_function_that_a_tile_lacks():
     with pytest.raises(aieplug.CompileError, match=r"kernel\.cpp:2: a tile has no expf"):
         aieplug.cpp_kernel("float expf(float);\nvoid f(float *x) { *x = expf(*x); }")
