@@ -15,7 +15,7 @@ from aieplug.errors import UsageError
 from aieplug.result import Result
 from aieplug.single_kernel import Array, Footprint, Ids, Scalar
 from aieplug.single_kernel.arguments import bind
-from aieplug.single_kernel.kernel import find_device
+from aieplug.single_kernel.kernel import chosen_device
 
 _ONE_PIECE_BYTES = 40_000  # surely fit a tile, beside the stack and the log
 _RUN_OPTIONS = ("length", "whole", "profile", "backend", "checks", "timeout", "log_size")
@@ -74,7 +74,7 @@ class CompiledKernel(ABC):
             options = {"size": ((1024,), (16, 64), (4, 4, 64))[min(dimensions, 3) - 1], **options}
             arguments = tuple(_example(each, ranks.get(each.name, 1)) for each in self.parameters)
             kernel = self._translated(arguments, options["size"] if dimensions else (), None)
-            isa = find_device(options.get("device", "npu1")).isa
+            isa = chosen_device(options.get("device"), options.get("backend")).isa
             return kernel.build(isa, options.get("vectorise", True))
         return self._launch(arguments, options).build
 
@@ -117,7 +117,7 @@ class CompiledKernel(ABC):
         arguments: list[Any],
         *,
         size: Any = None,
-        device: Any = "npu1",
+        device: Any = None,
         cores: Any = 1,
         piece: Any = None,
         vectorise: bool = True,
@@ -130,7 +130,8 @@ class CompiledKernel(ABC):
             )
             raise UsageError(f"there is no option {min(unknown)!r}; the options are {known}")
         integers = integers_in(arguments)
-        counts, device = checked_size(() if size is None else size), find_device(device)
+        counts = checked_size(() if size is None else size)
+        device = chosen_device(device, options.get("backend"))
         parameters: list[Any] = [_whole(each) for each in self.parameters]
         options |= {"device": device, "cores": cores, "piece": piece}
         if 0 in counts:

@@ -19,7 +19,7 @@ from aieplug.compiler.schedules import Schedule
 from aieplug.errors import CompileError, UsageError
 from aieplug.kernels.compiled import CompiledKernel
 from aieplug.result import Result
-from aieplug.single_kernel.kernel import find_device
+from aieplug.single_kernel.kernel import chosen_device
 
 if TYPE_CHECKING:
     from aieplug.compiler.schedules.analysis import Analysis
@@ -58,13 +58,15 @@ class PythonKernel(CompiledKernel):
         from aieplug.compiler.schedules.planning import plan
 
         given = self._arguments(arguments, options)
-        schedule, device = options.pop("schedule", Schedule()), options.pop("device", "npu1")
-        return plan(self._nest(given, options), schedule, given, find_device(device))
+        schedule = options.pop("schedule", Schedule())
+        device = chosen_device(options.pop("device", None), None)
+        return plan(self._nest(given, options), schedule, given, device)
 
     def run(self, *arguments: Any, **options: Any) -> Result:
         if "schedule" not in options or any(each.name == "schedule" for each in self.parameters):
             return super().run(*arguments, **options)
         running = {name: options.pop(name) for name in _PLAN_OPTIONS if name in options}
+        options["device"] = chosen_device(options.get("device"), running.get("backend"))
         return self.plan(*arguments, **options).run(**running)
 
     def _nest(self, arguments: Sequence[Any], options: dict[str, Any]) -> "Nest":

@@ -12,7 +12,7 @@ import numpy as np
 from aieplug.arch.devices import DEVICES, Device
 from aieplug.arch.isa import load_isa
 from aieplug.arch.statement import SYMBOL
-from aieplug.backend import SIMULATOR, Backend, default_backend, load_backend
+from aieplug.backend import SIMULATOR, Backend, Options, default_backend, load_backend
 from aieplug.compiler.building import runtime_object
 from aieplug.design.linking import Library, ObjectFile, Program, assemble_object, read_object
 from aieplug.errors import UsageError
@@ -21,6 +21,7 @@ from aieplug.formats.elf import MAGIC
 from aieplug.log import LogDecoder
 from aieplug.result import Result
 from aieplug.runner import Runner
+from aieplug.settings import load_settings
 from aieplug.single_kernel.arguments import bind, guess_parameters, kind_of
 from aieplug.single_kernel.caller import linked
 from aieplug.single_kernel.division import Name, divide, whole_number
@@ -36,6 +37,16 @@ Code = Source | Sequence[Source]
 _CPP_SUFFIXES = ".cc", ".cpp", ".cxx"
 _SMALLEST_LOG = 64
 _LOG_SIZES = 2048, 8192, 16384, 32768, 49152  # each is tried if the one before fills
+
+
+def chosen_device(device: str | Device | None, backend: str | Backend | None) -> Device:
+    """The one named, or else the backend's own: a board runs code for its device alone."""
+    if device is not None:
+        return find_device(device)
+    settings = load_settings()
+    if not isinstance(backend, Backend):
+        backend = load_backend(backend or default_backend(settings))
+    return find_device(backend.devices(Options(settings.device_index))[0])
 
 
 class Kernel:
@@ -68,7 +79,7 @@ class Kernel:
         self,
         *arguments: Argument,
         size: int | None = None,
-        device: str | Device = "npu1",
+        device: str | Device | None = None,
         cores: int = 1,
         piece: int | None = None,
         length: Name | None = None,
@@ -86,7 +97,7 @@ class Kernel:
         length, and `whole` are the arrays that are not cut. `log_size` is bytes for each piece;
         without it, a run that fills its log is repeated with a larger one, while that fits.
         """
-        device = find_device(device)
+        device = chosen_device(device, backend)
         cores = whole_number(f"cores on {device.name}", cores, 1, core_count(device))
         first, *larger = (
             _LOG_SIZES if log_size is None else [whole_number("log_size", log_size, _SMALLEST_LOG)]

@@ -10,6 +10,7 @@ import aieplug
 from aieplug import In, InOut, Out
 from aieplug.compiler import backend, runtime
 from aieplug.compiler.frontends.clang import driver
+from aieplug.drivers import stand_in
 from aieplug.single_kernel import Kernel
 from tests.compiler.random_kernels import on_device, random_case
 
@@ -29,6 +30,14 @@ def test_a_kernel_runs_whole_or_in_pieces(device, count, cores):
     src, dst = np.arange(count + 5, dtype=np.int32), np.full(count + 5, -1, np.int32)
     add_uniform.run(dst, src, alpha=7, size=count, device=device, cores=cores)
     assert np.array_equal(dst, np.where(src < count, src + 6, -1))
+
+
+@devices
+def test_a_kernel_is_built_for_the_board_that_it_runs_on(device):
+    src, dst = np.arange(100, dtype=np.int32), np.zeros(100, np.int32)
+    with stand_in.installed(device):
+        assert add_uniform.run(dst, src, 7, size=100, backend="xrt").backend == "xrt"
+    assert np.array_equal(dst, src + 6)
 
 
 def test_a_reduction_starts_from_its_output_and_spans_cores():
