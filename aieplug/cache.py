@@ -24,12 +24,20 @@ def version_of(roots: Iterable[Path], facts: Iterable[str] = ()) -> str:
     return digest(b"".join([*map(Path.read_bytes, sources), *map(str.encode, facts)])).hex()
 
 
-def _private(folder: Path) -> bool:
-    """What is cached gets executed, so nobody else may be able to put it there."""
+def _ours(status: os.stat_result, forbidden: int = 0) -> bool:
     if not hasattr(os, "getuid"):
         return True
-    status = folder.parent.stat()
-    return status.st_uid == os.getuid() and not status.st_mode & 0o077
+    return status.st_uid == os.getuid() and not status.st_mode & forbidden
+
+
+def _private(folder: Path) -> bool:
+    """What is cached gets executed, so nobody else may be able to put it there."""
+    return _ours(folder.parent.stat(), forbidden=0o077)
+
+
+def _file_name(room: str, shelf: str, item: bytes) -> str:
+    """It fits neither a damaged item nor one that has strayed from another shelf."""
+    return f"{digest(f'{room}/{shelf}/'.encode() + item).hex()}.bin"
 
 
 def read(room: str, shelf: str) -> list[bytes]:
@@ -38,9 +46,11 @@ def read(room: str, shelf: str) -> list[bytes]:
     folder = cache_folder() / room / shelf
     with contextlib.suppress(OSError):
         for path in sorted(folder.glob("*.bin")) if _private(folder) else ():
-            item = path.read_bytes()
-            if digest(item).hex() == path.stem:
-                items.append(item)
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                # Whoever can write the folder above could have swapped the room since its check.
+                item = file.read() if _ours(os.fstat(file.fileno())) else None
+                if item is not None and path.name == _file_name(room, shelf, item):
+                    items.append(item)
     return items
 
 
@@ -54,7 +64,7 @@ def write(room: str, shelf: str, item: bytes) -> None:
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 draft = Path(scratch, "draft")
                 draft.write_bytes(item)
-                draft.replace(folder / f"{digest(item).hex()}.bin")
+                draft.replace(folder / _file_name(room, shelf, item))
 
 
 @functools.cache
