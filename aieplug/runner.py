@@ -164,8 +164,12 @@ class Runner:
                     outcome = session.run(launch)
                 finally:
                     host.copy_back()
-            except Error as error:
-                self._add_evidence(error, launch, log)
+            except BaseException as error:  # Ctrl-C too makes the next run load the design again
+                try:
+                    if isinstance(error, Error):
+                        self._add_evidence(error, launch, log)
+                finally:
+                    self._runs, self._last_log = 0, _NO_LOG
                 raise
             records = self._last_log = _NO_LOG if log is None else self._decoder.decode(log)
             measured, warnings = outcome.profile, [*host.warnings, *outcome.warnings]
@@ -199,8 +203,8 @@ class Runner:
     def reset(self) -> None:
         """Reload the design, forgetting all that earlier runs left in the array."""
         with self._turn:
-            self.session.reset()
             self._runs, self._last_log = 0, _NO_LOG
+            self.session.reset()
 
     def close(self) -> None:
         with self._turn:
@@ -225,7 +229,6 @@ class Runner:
             error.log = self._decoder.decode_stopped(log, self.session.memories(), self._last_log)
         if isinstance(error, Unfinished) and self.backend != SIMULATOR:
             error.replay = Replay(self.design, launch, self.buffer_uses, self._runs)
-        self._runs, self._last_log = 0, _NO_LOG  # the next run loads the design again
 
     def _instructions_for(self, given: Mapping[str, object]) -> Instructions:
         if not (given or self._overrides):

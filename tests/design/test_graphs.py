@@ -1,5 +1,7 @@
 """What each part of a graph does, on the simulator with its checks on."""
 
+from unittest.mock import Mock
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -269,3 +271,15 @@ def test_a_saved_design_keeps_its_parameters_log_and_trace(device, backend, tmp_
             seen += outcome.profile.tiles[0, 2].intervals
     assert len(seen) == 200
     assert 16 * 35 < min(seen) <= max(seen) < 16 * 45
+
+
+def test_a_run_after_ctrl_c_is_traced(device, monkeypatch):
+    graph = one_core(device, offsetting, 4, 1, shapes=(64, 64))
+    graph.trace(4096)
+    arrays = numbers(64), np.zeros(64, np.int32)
+    with Runner(graph.build(), backend="sim") as runner:
+        expected = len(runner.run(*arrays).profile.trace.units[0].calls()[0])
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(runner.session.machine, "wait_in", Mock(side_effect=KeyboardInterrupt))
+            runner.run(*arrays)
+        assert len(runner.run(*arrays).profile.trace.units[0].calls()[0]) == expected > 0
