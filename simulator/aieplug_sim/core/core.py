@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from aieplug.arch.disassembler import bundles
 from aieplug.arch.instruction import Bundle
 from aieplug.arch.isa import load_isa
-from aieplug.errors import Error
+from aieplug.errors import Error, NotModelled
 
 from .dispatch import EntryTable, dispatcher
 from .flight import Flight, flight_id
@@ -55,6 +55,7 @@ class Core:
     def load_program(self, code: bytes) -> None:
         if code != self._code:
             self._code = bytes(code)
+            self._lost_flight = self.state.flight != flight_id([])
             self._forget_translations()
 
     def set_options(self, options: Options) -> None:
@@ -87,6 +88,7 @@ class Core:
     def reset(self) -> None:
         state = self.state
         state.pc, state.flight, state.variant, state.request_count = 0, flight_id([]), 0, 0
+        self._lost_flight = False
         self._bytes[: CoreState.registers.size] = 0
         checks = CoreState.checks.offset
         self._bytes[checks + CheckState.shadows.offset : checks + CheckState.depth.offset] = 0
@@ -117,6 +119,11 @@ class Core:
     def translate(self) -> None:
         """Provide the code for the core's next bundle."""
         state = self.state
+        if self._lost_flight:
+            raise NotModelled(
+                f"core ({self.column}, {self.row}) had its program changed while instructions "
+                "were in flight, which is not modelled; reset the core first"
+            )
         if self.at_stop:
             state.variant = _RESUMING
         try:
