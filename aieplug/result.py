@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aieplug.errors import UsageError
+from aieplug.formats.output import replace_files
 
 if TYPE_CHECKING:
     from aieplug.log import Log
@@ -29,10 +29,7 @@ class Result:
         return run_page(title, f"a run on {self.backend}", self.profile, self.warnings, self.log)
 
     def save_report(self, path: str | PathLike[str], title: str | None = None) -> None:
-        try:
-            Path(path).write_text(self.report(title), encoding="utf-8")
-        except OSError as error:
-            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        replace_files({Path(path): self.report(title).encode()})
 
     def _repr_html_(self) -> str:
         from aieplug.profile.page import framed

@@ -8,6 +8,8 @@ from typing import Any
 
 from aieplug.errors import UsageError
 
+_LARGEST_FILE = 4 << 20
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:
@@ -47,6 +49,8 @@ def _read_table(path: Path) -> object:
     import tomli
 
     try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ValueError(f"the limit is {_LARGEST_FILE:,} bytes")
         tools = tomli.loads(path.read_text(encoding="utf-8-sig")).get("tool")
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"cannot read the settings in {path}: {error}") from None

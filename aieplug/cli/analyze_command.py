@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
-from aieplug.cli.files import check_targets, replace_files
+from aieplug.cli.files import check_targets
 from aieplug.cli.terminal import plain, print_json, print_table, tile_name
 from aieplug.errors import UsageError
+from aieplug.formats.output import replace_files
 from aieplug.profile.microcode import Analysis, Elements, Finding, Function, Loop, analyze, compare
 from aieplug.profile.microcode.code import START_UP_CODE
 from aieplug.profile.microcode.nests import Length

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.backend import SIMULATOR
-from aieplug.cli.files import Buffer, check_targets, open_buffers, replace_files
+from aieplug.cli.files import Buffer, check_targets, open_buffers
 from aieplug.cli.run_command import parse_parameters
 from aieplug.cli.terminal import cycle_progress, plain, plain_lines, print_json
 from aieplug.errors import FormatError, UsageError
 from aieplug.formats.buffers import BufferUse
+from aieplug.formats.output import replace_files
 from aieplug.recording import (
     Recording,
     first_difference,

@@ -11,10 +11,11 @@ import numpy as np
 import aieplug
 from aieplug import In, Out
 from aieplug.backend import Options, default_backend, load_backend
-from aieplug.cli.files import file_content, replace_files
+from aieplug.cli.files import file_content
 from aieplug.cli.terminal import plain, print_json, print_table
 from aieplug.design import BuiltDesign, End, Graph, Kernel, event, loop
 from aieplug.errors import Error, UsageError
+from aieplug.formats.output import replace_files
 from aieplug.profile import tables
 from aieplug.profile.hotspots import hotspots
 from aieplug.runner import Runner

@@ -4,8 +4,7 @@ import io
 import math
 import os
 import re
-import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -126,22 +125,3 @@ def file_content(array: NDArray[Any], path: Path) -> bytes:
     content = io.BytesIO()
     np.save(content, array)
     return content.getvalue()
-
-
-def replace_files(contents: Mapping[Path, bytes]) -> None:
-    """Write every file aside first, so that a failure leaves the old ones as they were."""
-    staged: dict[Path, Path] = {}
-    try:
-        for path, content in contents.items():
-            target = path.resolve()
-            staged[target] = target.with_name(f".aieplug-{os.getpid()}-{len(staged)}")
-            staged[target].write_bytes(content)
-            if target.exists():
-                shutil.copymode(target, staged[target])
-        for path, temporary in staged.items():
-            temporary.replace(path)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        for temporary in staged.values():
-            temporary.unlink(missing_ok=True)

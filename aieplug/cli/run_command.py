@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.backend import SIMULATOR
-from aieplug.cli.files import Buffer, check_targets, file_content, open_buffers, replace_files
+from aieplug.cli.files import Buffer, check_targets, file_content, open_buffers
 from aieplug.cli.log_command import log_report
 from aieplug.cli.terminal import cycle_progress, plain, print_json
 from aieplug.errors import Error, Unfinished, UsageError
+from aieplug.formats.output import replace_files
 from aieplug.formats.parameters import resolve_parameters
 from aieplug.log import Log
 from aieplug.profile import Profile

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from aieplug.cli.files import check_targets, replace_files
+from aieplug.cli.files import check_targets
 from aieplug.cli.terminal import plain, print_json
 from aieplug.errors import FormatError
 from aieplug.formats.binary import reading
+from aieplug.formats.output import replace_files
 from aieplug.formats.trace_dump import Words, read_dump
 from aieplug.profile.collector import collect
 from aieplug.profile.saved import profile_report

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from aieplug.errors import FormatError
+from aieplug.formats import limits
 from aieplug.formats.listing import ListedBundle, ListedCode
 
-_OPENING = re.compile(r"\s*(<\?xml.*\s*)?(<profile>|Profiling information|Function profiling)")
+_OPENING = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<profile>|Profiling information|Function profiling)")
 _RULER = re.compile(r"\s*-{3,}( -+){3,}\s*")
 _COLUMNS = ("PC", "Instruction", "Assembly", "Exe-count", "Cycles")
 
@@ -19,6 +20,7 @@ def is_profile(text: str) -> bool:
 
 
 def read_profile(text: str) -> ListedCode:
+    limits.LISTING.check(len(text))
     text = text.strip()
     try:
         rows = list(_xml_rows(text) if text.startswith("<") else _text_rows(text))

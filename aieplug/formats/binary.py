@@ -7,17 +7,18 @@ from contextlib import contextmanager
 from typing import Any
 
 from aieplug.errors import FormatError, NotModelled, UsageError
+from aieplug.formats import limits
 
 Source = str | os.PathLike[str] | bytes  # a file's path, or its content
 
 WORD = 0xFFFFFFFF
-_LARGEST_FILE = 256 << 20
 
 
 @contextmanager
 def reading(source: Source) -> Iterator[bytes]:
     """Give a source's content, and put its name in front of any complaint about it."""
     if isinstance(source, bytes | bytearray):
+        limits.FILE.check(len(source))
         yield bytes(source)
         return
     if not isinstance(source, str | os.PathLike):
@@ -25,16 +26,15 @@ def reading(source: Source) -> Iterator[bytes]:
     name = os.fspath(source)
     try:
         with open(name, "rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
+            data = file.read(limits.FILE.most + 1)
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}") from None
     except ValueError:
         raise UsageError(f"{name!r} cannot be a file's name") from None
     if not data:
         raise FormatError(f"{name}: the file is empty")
-    if len(data) > _LARGEST_FILE:
-        raise FormatError(f"{name}: over {_LARGEST_FILE >> 20} MB is too large for a design's file")
     try:
+        limits.FILE.check(len(data))
         yield data
     except (FormatError, NotModelled) as error:
         raise type(error)(f"{name}: {error}") from None

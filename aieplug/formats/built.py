@@ -9,7 +9,9 @@ from zlib import crc32
 
 from aieplug.arch.devices import Tile
 from aieplug.errors import FormatError, UsageError
+from aieplug.formats import limits
 from aieplug.formats.binary import reading
+from aieplug.formats.output import replace_files
 from aieplug.formats.parameters import SCALAR_TYPES, Parameter
 
 VERSION = 1
@@ -61,10 +63,9 @@ class BuiltDesign:
         }
         try:
             xclbin.parent.mkdir(parents=True, exist_ok=True)
-            for path, data in files.items():
-                path.write_bytes(data)
         except OSError as error:
             raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
+        replace_files(files)
         return xclbin
 
 
@@ -77,6 +78,7 @@ def read_metadata(path: Path, xclbin: bytes, insts: bytes) -> tuple[Metadata, li
     import json
 
     with reading(path) as data:
+        limits.METADATA.check(len(data))
         try:
             described = json.loads(data.decode("utf-8-sig"))
             if described["version"] != VERSION:

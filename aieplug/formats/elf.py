@@ -1,10 +1,8 @@
 """A core's program as an ELF file, linked or relocatable."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
 
 from aieplug.arch.objects import SourceLine
 from aieplug.errors import FormatError
@@ -17,12 +15,15 @@ from aieplug.formats.elf_tables import (
     EXECUTE,
     HEADER,
     SYMBOL,
+    UNDEFINED,
     WRITE,
     RawSection,
     SectionKind,
     Strings,
+    read_sections,
     write_sections,
 )
+from aieplug.formats.relocations import FUNCTION, NAMING_PARTS, all_symbols
 
 MAGIC = elf_tables.MAGIC
 
@@ -76,43 +77,27 @@ def isa_of(data: bytes) -> str | None:
 
 
 def read_elf(data: bytes) -> Elf:
-    from elftools.elf.elffile import ELFFile
-
-    isa = isa_of(data)
-    try:
-        file = ELFFile(io.BytesIO(data))
-        symbols = _symbols(file)
-        sections = tuple(_sections(file, data, symbols))
-    except FormatError:
-        raise
-    except Exception as error:  # pyelftools lets many kinds through
-        raise FormatError(f"the ELF file is damaged or truncated: {error}") from None
+    isa, raw = isa_of(data), read_sections(data)
+    symbols = _symbols(raw)
+    sections = tuple(_sections(raw, symbols))
     return Elf(isa, sections, tuple(chain(*symbols.values())), data)
 
 
-def _symbols(file: Any) -> dict[int | str, list[Symbol]]:
+def _symbols(raw: list[RawSection]) -> dict[int, list[Symbol]]:
     """The defined ones, by their sections."""
-    symbols: dict[int | str, list[Symbol]] = {}
-    for table in file.iter_sections("SHT_SYMTAB"):
-        for symbol in table.iter_symbols():
-            kind = symbol["st_info"]["type"]
-            if symbol.name and kind not in ("STT_SECTION", "STT_FILE"):
-                found = Symbol(
-                    symbol.name, symbol["st_value"], symbol["st_size"], kind == "STT_FUNC"
-                )
-                symbols.setdefault(symbol["st_shndx"], []).append(found)
-    symbols.pop("SHN_UNDEF", None)
+    symbols: dict[int, list[Symbol]] = {}
+    for name, value, size, _, kind, home in all_symbols(raw):
+        if name and kind not in NAMING_PARTS and home != UNDEFINED:
+            symbols.setdefault(home, []).append(Symbol(name, value, size, kind == FUNCTION))
     return symbols
 
 
-def _sections(file: Any, data: bytes, symbols: dict[int | str, list[Symbol]]) -> Iterator[Section]:
+def _sections(raw: list[RawSection], symbols: dict[int, list[Symbol]]) -> Iterator[Section]:
     """Each takes its own out of `symbols`."""
-    for index, section in enumerate(file.iter_sections()):
-        flags, size = section["sh_flags"], section["sh_size"]
-        if section["sh_type"] == "SHT_PROGBITS" and flags & (ALLOCATE | EXECUTE) and size:
-            content = part(data, section["sh_offset"], size, f"section {section.name!r}")
+    for index, each in enumerate(raw):
+        if each.kind == SectionKind.DATA and each.flags & (ALLOCATE | EXECUTE) and each.data:
             inside = tuple(symbols.pop(index, ()))
-            yield Section(section.name, section["sh_addr"], content, bool(flags & EXECUTE), inside)
+            yield Section(each.name, each.address, each.data, bool(each.flags & EXECUTE), inside)
 
 
 def write_elf(elf: Elf, lines: Sequence[SourceLine] = ()) -> bytes:

@@ -6,6 +6,7 @@ from enum import IntEnum
 from struct import Struct
 
 from aieplug.errors import FormatError
+from aieplug.formats import limits
 from aieplug.formats.binary import padded, part, unpack
 
 MAGIC = b"\x7fELF"
@@ -91,6 +92,12 @@ def read_sections(data: bytes) -> list[RawSection]:
         sections.append(
             RawSection(name, kind, content, link, info, flags, address, alignment, size)
         )
+
+    def entries(*kinds: int) -> int:
+        return sum(len(x.data) // _ENTRY_SIZES[x.kind] for x in sections if x.kind in kinds)
+
+    limits.SYMBOLS.check(entries(SectionKind.SYMBOLS, SectionKind.DYNAMIC_SYMBOLS))
+    limits.RELOCATIONS.check(entries(SectionKind.RELOCATIONS))
     return sections
 
 

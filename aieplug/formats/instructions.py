@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from aieplug.arch.devices import NPU1, Device
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats import sequence, transaction
+from aieplug.formats import limits, sequence, transaction
 from aieplug.formats.binary import to_bytes, to_words
 from aieplug.formats.commands import Command, PatchEmbedded
 
@@ -30,6 +30,7 @@ class Instructions:
 
 
 def read_instructions(data: bytes) -> Instructions:
+    limits.STREAM.check(len(data))
     # Every format has a zero among its first four bytes, and text has none.
     if b"\0" not in data[:4]:
         data = to_bytes(_parse_text(data))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from aieplug.formats import limits
+
 _BUNDLE = re.compile(r"\s*(\d{1,8})\s+((?:0x[0-9a-f]{2}\s+){2,16})([a-z].*)", re.IGNORECASE)
 _LABEL = re.compile(r"\s*\.(?:label|text\s+\w+\s+\d+)\s+(\S+)")
 _MADE_UP_LABEL = re.compile(r"^(\.|TGT_|ZL[SE]_|__AIE_ARCH|__ll\d)|__(end|func_(begin|end)\d*)$")
@@ -28,6 +30,7 @@ class ListedCode:
 
 
 def read_listing(text: str) -> list[ListedCode]:
+    limits.LISTING.check(len(text))
     sections: list[ListedCode] = []
     for bundle, labels, function in _bundles(text):
         if not sections or bundle.address <= sections[-1].bundles[-1].address:

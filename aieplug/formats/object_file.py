@@ -15,13 +15,18 @@ from aieplug.formats.elf_tables import (
     EXECUTE,
     HEADER,
     RawSection,
-    SectionKind,
     read_sections,
 )
-from aieplug.formats.relocations import RawRelocation, RawSymbol, read_relocations, read_symbols
+from aieplug.formats.relocations import (
+    FUNCTION,
+    NAMING_PARTS,
+    RawRelocation,
+    RawSymbol,
+    all_symbols,
+    read_relocations,
+)
 
 _RELOCATABLE = 1
-_FUNCTION, _SECTION, _FILE = 2, 3, 4
 _BINDINGS: Mapping[int, Binding] = {0: "local", 1: "global", 2: "weak"}
 _ADDRESS_SPACE = 1 << 20
 
@@ -56,12 +61,7 @@ def _read(data: bytes, name: str) -> ObjectFile:
     raw = read_sections(data)
     loaded = [index for index, each in enumerate(raw) if each.flags & (ALLOCATE | EXECUTE)]
     numbers = {index: number for number, index in enumerate(loaded)}
-    symbols = [
-        symbol
-        for table in raw
-        if table.kind == SectionKind.SYMBOLS
-        for symbol in read_symbols(table, raw)
-    ]
+    symbols = all_symbols(raw)
     common = [symbol for symbol in symbols if symbol.section == COMMON]
     if sum(raw[index].size for index in loaded) + sum(x.size for x in common) > _ADDRESS_SPACE:
         raise FormatError("its code and data are larger than a core's address space")
@@ -85,9 +85,9 @@ def _section(raw: RawSection) -> ObjectSection:
 
 def _definitions(symbols: list[RawSymbol], numbers: Mapping[int, int]) -> Iterator[Definition]:
     for name, value, size, binding, kind, home in symbols:
-        if name and kind not in (_SECTION, _FILE) and (home in numbers or home == ABSOLUTE):
+        if name and kind not in NAMING_PARTS and (home in numbers or home == ABSOLUTE):
             visible = _BINDINGS.get(binding, "weak")
-            yield Definition(name, numbers.get(home), value, size, visible, kind == _FUNCTION)
+            yield Definition(name, numbers.get(home), value, size, visible, kind == FUNCTION)
 
 
 def _relocation(

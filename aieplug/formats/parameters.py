@@ -12,6 +12,7 @@ import numpy as np
 from aieplug.arch.devices import Tile
 from aieplug.arch.registers import COMPUTE
 from aieplug.errors import FormatError, UsageError
+from aieplug.formats import limits
 from aieplug.formats.binary import WORD, to_bytes, to_words
 from aieplug.formats.commands import PatchAddress
 from aieplug.formats.instructions import Instructions, read_instructions
@@ -49,6 +50,7 @@ def read_parameters(data: bytes, instructions: Instructions) -> tuple[Parameter,
     """Match an application's ports to the stream's writes, whose values are port numbers."""
     import json
 
+    limits.METADATA.check(len(data))
     places = {
         (named_tile(words[0]), words[2]): at + 2
         for at, opcode, words in operations(to_words(instructions.data))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from aieplug.errors import FormatError
+from aieplug.formats import limits
 from aieplug.formats.binary import WORD, checksum, padded, part, read_words, to_bytes, to_words
 from aieplug.formats.cdo import read_cdo, read_grouped_cdo
 from aieplug.formats.commands import Command
@@ -18,6 +19,7 @@ def read_pdi(data: bytes) -> tuple[Command, ...]:
     """Return the commands of every CDO in the image, in the order of loading."""
     if not data.startswith(MAGIC):
         raise FormatError("not a PDI")
+    limits.PDI.check(len(data))
     table = read_words(data, len(MAGIC), _TABLE_WORDS, "the PDI's header")
     if table[-1] != checksum(table[:-1]):
         raise FormatError("the PDI's header fails its checksum")

@@ -18,6 +18,8 @@ from aieplug.formats.elf_tables import (
 # By a bundle's address: the symbol that it names, and the address if that is in the same section.
 References = Mapping[int, tuple[str, int | None]]
 
+FUNCTION, NAMING_PARTS = 2, (3, 4)  # kinds of symbol; the latter name a section and a file
+
 
 class RawSymbol(NamedTuple):
     name: str
@@ -37,6 +39,11 @@ class RawRelocation(NamedTuple):
 
 def read_symbols(table: RawSection, sections: list[RawSection]) -> list[RawSymbol]:
     return [_symbol(table, sections, number) for number in range(len(table.data) // SYMBOL.size)]
+
+
+def all_symbols(sections: list[RawSection]) -> list[RawSymbol]:
+    tables = (each for each in sections if each.kind == SectionKind.SYMBOLS)
+    return [symbol for table in tables for symbol in read_symbols(table, sections)]
 
 
 def read_relocations(sections: list[RawSection]) -> dict[int, list[RawRelocation]]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aieplug.errors import FormatError
+from aieplug.formats import limits
 
 _HEADERS = (".h", ".hpp")
 
@@ -63,6 +64,8 @@ def _sequences(data: bytes) -> Iterator[list[_Row]]:
     file: Any = ELFFile(io.BytesIO(data))
     if file["e_type"] == "ET_REL" or not file.get_section_by_name(".debug_line"):
         return
+    limits.UNPACKED_ELF.check(sum(section.data_size for section in file.iter_sections()))
+    limits.LINE_TABLE.check(file.get_section_by_name(".debug_line").data_size)
     dwarf = file.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
     structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=4)
     offset = 0

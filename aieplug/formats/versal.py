@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from aieplug.arch.devices import Tile
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats import xclbin
+from aieplug.formats import limits, xclbin
 from aieplug.formats.binary import Source, part, reading
 from aieplug.formats.elf import Elf, read_elf
 
@@ -137,6 +137,7 @@ def load_versal(source: Source) -> VersalDesign | None:
 def _read(metadata: bytes, xml: bytes = b"<project/>", **container: Any) -> VersalDesign:
     import json
 
+    limits.METADATA.check(max(len(metadata), len(xml)))
     try:
         tree = json.loads(metadata.rstrip(b"\0").decode("utf-8-sig"))["aie_metadata"]
         array, clock = tree["driver_config"], (tree.get("DeviceData") or {}).get("AIEFrequency")

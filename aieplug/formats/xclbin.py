@@ -7,6 +7,7 @@ from struct import Struct
 from xml.etree import ElementTree
 
 from aieplug.errors import FormatError, UsageError
+from aieplug.formats import limits
 from aieplug.formats.binary import padded, part, unpack
 
 MAGIC = b"xclbin2\0"
@@ -141,6 +142,7 @@ def _read_images(partition: bytes, count: int, offset: int) -> dict[int, bytes]:
 
 
 def _read_kernels(metadata: bytes, images: dict[int, bytes]) -> Iterator[Kernel]:
+    limits.METADATA.check(len(metadata))
     try:
         for kernel in ElementTree.fromstring(metadata.rstrip(b"\0")).iter("kernel"):
             extended = kernel.find("extended-data[@dpu_kernel_id]")

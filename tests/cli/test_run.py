@@ -109,15 +109,12 @@ def test_a_hang_keeps_the_old_output(aieplug):
 
 
 def test_a_failed_write_keeps_every_old_output(aieplug, monkeypatch):
-    write_bytes = Path.write_bytes
-
-    def fill_the_disk(path, content):
-        write_bytes(path, content[:3])
-        if len(content) == 4:
+    def fill_the_disk(descriptor):
+        if os.fstat(descriptor).st_size == 4:
             raise OSError(28, "No space left on device")
 
     before = snapshot()
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    monkeypatch.setattr(os, "fsync", fill_the_disk)
     assert "No space" in aieplug(f"{RUN} --backend sim zeros out=a.npy out:int8:4=b", status=1)
     assert snapshot() == before
 

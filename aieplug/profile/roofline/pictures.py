@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from aieplug.arch.peaks import LEVELS
 from aieplug.errors import UsageError
+from aieplug.formats.output import replace_files
 from aieplug.profile.roofline.advice import percent
 from aieplug.profile.roofline.point import DesignPoint
 from aieplug.profile.roofline.roof import Roof
@@ -177,11 +178,7 @@ def _title(axes: Any, title: str, aside: str) -> None:
 
 def _saved(figure: Any, path: Target) -> Any:
     if path is not None:
-        content = rendered(figure, picture_format(path))
-        try:
-            Path(path).write_bytes(content)
-        except OSError as error:
-            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        replace_files({Path(path): rendered(figure, picture_format(path))})
     return figure
 
 

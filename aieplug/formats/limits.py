@@ -1,0 +1,25 @@
+"""How much the readers take. docs/limits.md lists these, with the limits of the other parts."""
+
+from typing import NamedTuple
+
+from aieplug.errors import FormatError
+
+
+class Limit(NamedTuple):
+    most: int
+    what: str
+
+    def check(self, amount: int) -> None:
+        if amount > self.most:
+            raise FormatError(f"too large: the limit is {self.most:,} {self.what}")
+
+
+FILE = Limit(256 << 20, "bytes in a file")
+STREAM = Limit(32 << 20, "bytes in an instruction stream")
+PDI = Limit(32 << 20, "bytes in a PDI")
+METADATA = Limit(16 << 20, "bytes of metadata")
+LISTING = Limit(64 << 20, "characters in a listing or a profile")
+SYMBOLS = Limit(1 << 17, "symbols in an ELF file")
+RELOCATIONS = Limit(1 << 18, "relocations in an ELF file")
+UNPACKED_ELF = Limit(FILE.most, "bytes in an ELF file's sections, once unpacked")
+LINE_TABLE = Limit(4 << 20, "bytes in a line table")
