@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import pytest
+
+from aieplug import FormatError, UsageError
+from aieplug.formats import limits, pdi
+from aieplug.formats.aiesimulator import is_profile
+from aieplug.formats.elf import read_elf
+from aieplug.formats.elf_tables import HEADER, SECTION, RawSection, SectionKind, write_sections
+from aieplug.formats.instructions import read_instructions
+from aieplug.formats.listing import read_listing
+from aieplug.formats.versal import load_versal
+from aieplug.settings import load_settings
+
+
+def elf(kind, size):
+    return write_sections([RawSection("", 0), RawSection("a", kind, bytes(size))], machine=264)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: read_instructions(bytes((32 << 20) + 4)),
+        lambda: pdi.read_pdi(pdi.MAGIC + bytes(32 << 20)),
+        lambda: load_versal(b'{"aie_metadata"' + bytes(16 << 20)),
+        lambda: read_listing("\n" * ((64 << 20) + 1)),
+        lambda: read_elf(elf(SectionKind.SYMBOLS, 16 * 131_073)),
+        lambda: read_elf(elf(SectionKind.RELOCATIONS, 12 * 262_145)),
+    ],
+)
+def test_beyond_a_limit_is_refused(read):
+    with pytest.raises(FormatError, match="too large: the limit is"):
+        read()
+
+
+def test_huge_settings_are_refused(tmp_path):
+    (tmp_path / "pyproject.toml").write_bytes(b"\n" * (5 << 20))
+    with pytest.raises(UsageError, match="the limit is"):
+        load_settings(tmp_path)
+
+
+def test_an_elf_cannot_multiply_its_bytes_by_repeating_a_section():
+    data = elf(SectionKind.DATA, 10_000)
+    header = list(HEADER.unpack_from(data))
+    header[-2] += 100
+    data += data[header[6] + SECTION.size :][: SECTION.size] * 100
+    with pytest.raises(FormatError, match="overlap"):
+        read_elf(HEADER.pack(*header) + data[HEADER.size :])
+
+
+def test_a_long_xml_declaration_is_read_once():
+    assert not is_profile("<?xml" + " " * 1_000_000)
+
+
+def test_the_manual_gives_each_limit():
+    page = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
+    for limit in vars(limits).values():
+        if isinstance(limit, limits.Limit):
+            assert f"{limit.most >> 20} MiB" in page or f"{limit.most:,}" in page
