@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 from aieplug.errors import FormatError
 from aieplug.formats import limits
 from aieplug.formats.listing import ListedBundle, ListedCode
+from aieplug.formats.markup import read_xml
 
 _OPENING = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<profile>|Profiling information|Function profiling)")
 _RULER = re.compile(r"\s*-{3,}( -+){3,}\s*")
@@ -40,7 +41,7 @@ def read_profile(text: str) -> ListedCode:
 
 
 def _xml_rows(text: str) -> Iterator[_Row]:
-    for function in ElementTree.fromstring(text).iter("function"):
+    for function in read_xml(text).iter("function"):
         name = function.findtext("mangled_function_name") or function.findtext("function_name", "")
         for row in function.iter("instruction"):
             address, executions, cycles = (

@@ -35,6 +35,7 @@ def read_listing(text: str) -> list[ListedCode]:
     for bundle, labels, function in _bundles(text):
         if not sections or bundle.address <= sections[-1].bundles[-1].address:
             sections.append(ListedCode())
+            limits.LISTED_SECTIONS.check(len(sections))
         code = sections[-1]
         code.bundles.append(bundle)
         code.labels.update(dict.fromkeys(labels, bundle.address))

@@ -12,6 +12,7 @@ from aieplug.errors import FormatError, UsageError
 from aieplug.formats import limits, xclbin
 from aieplug.formats.binary import Source, part, reading
 from aieplug.formats.elf import Elf, read_elf
+from aieplug.formats.markup import read_xml
 
 _AIE_METADATA = 25  # the kind of section
 _GENERATIONS = {1: "AIE", 2: "AIE-ML"}
@@ -149,7 +150,7 @@ def _read(metadata: bytes, xml: bytes = b"<project/>", **container: Any) -> Vers
             float(clock) if clock else None,
             tuple(_graph(graph, tree) for graph in _entries(tree, "graphs")),
             tuple(_ports(tree)),
-            tuple(_kernels(ElementTree.fromstring(xml.rstrip(b"\0")))),
+            tuple(_kernels(read_xml(xml.rstrip(b"\0")))),
             **container,
         )
     except KeyError as error:

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 from aieplug.errors import FormatError, UsageError
 from aieplug.formats import limits
 from aieplug.formats.binary import padded, part, unpack
+from aieplug.formats.markup import read_xml
 
 MAGIC = b"xclbin2\0"
 
@@ -144,7 +145,7 @@ def _read_images(partition: bytes, count: int, offset: int) -> dict[int, bytes]:
 def _read_kernels(metadata: bytes, images: dict[int, bytes]) -> Iterator[Kernel]:
     limits.METADATA.check(len(metadata))
     try:
-        for kernel in ElementTree.fromstring(metadata.rstrip(b"\0")).iter("kernel"):
+        for kernel in read_xml(metadata.rstrip(b"\0")).iter("kernel"):
             extended = kernel.find("extended-data[@dpu_kernel_id]")
             if extended is None:
                 continue

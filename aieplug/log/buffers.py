@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,16 +43,19 @@ def has_header(words: Words) -> bool:
 
 def host_buffers(words: Words) -> Iterator[Buffer]:
     """Buffers follow one another, whole or cut to the part used, with or without zeros between."""
-    magics = [*np.flatnonzero(words == MAGIC).tolist(), len(words)]
+    magics = np.flatnonzero(words == MAGIC)
+    whole = magics[magics + HEADER_WORDS <= len(words)]
+    headers = whole[_names_core(words[whole + Header._fields.index("core_id")])]
+    magic_places, header_places = ([*each.tolist(), len(words)] for each in (magics, headers))
 
-    def next_magic(start: int) -> int:
-        return magics[bisect_left(magics, min(start, len(words)))]
+    def following(places: list[int], start: int) -> int:
+        return places[bisect_left(places, min(start, len(words)))]
 
     at = 0
     while at < len(words):
         header = _header_at(words, at)
         if header is None:
-            end = next_magic(at + 1)
+            end = following(header_places, at + 1)
             if words[at:end].any():
                 yield Buffer(None, at, end, f"{4 * (end - at)} bytes are in no log buffer")
             at = end
@@ -61,15 +64,13 @@ def host_buffers(words: Words) -> Iterator[Buffer]:
         end, at = start + header.used, min(start + header.capacity, len(words))
         fault = "" if header.magic == MAGIC else "a buffer's magic number is wrong"
         if header.used > header.capacity:
-            end, fault = min(at, next_magic(start)), "a buffer claims more than it can hold"
+            end = min(at, following(magic_places, start))
+            fault = "a buffer claims more than it can hold"
         elif end > len(words):
             end, fault = len(words), f"the last {4 * (end - len(words))} bytes are missing"
         yield Buffer(header, start, end, fault)
         # The unused part holds old records, whose arguments may look like a magic number.
-        early = next_magic(end)
-        while early < at and _header_at(words, early) is None:
-            early = next_magic(early + 1)
-        at = min(at, early)
+        at = min(at, following(header_places, end))
 
 
 def memory_buffers(words: Words) -> Iterator[Buffer]:
@@ -83,11 +84,15 @@ def memory_buffers(words: Words) -> Iterator[Buffer]:
             yield Buffer(header, start, end)
 
 
+def _names_core(core_id: Any) -> Any:
+    """Of one word, or of each in an array."""
+    return (core_id & _ROW_BITS != 0) & (core_id & _CORE_ID_BITS == core_id)
+
+
 def _header_at(words: Words, at: int) -> Header | None:
     """The header there, if it names a core."""
     if at + HEADER_WORDS > len(words):
         return None
     header = Header(*words[at : at + HEADER_WORDS].tolist())
-    names_core = header.core_id & _ROW_BITS and not header.core_id & ~_CORE_ID_BITS
     adds_up = header.used <= header.capacity < 1 << 18 and header.capacity > 0
-    return header if names_core and (header.magic == MAGIC or adds_up) else None
+    return header if _names_core(header.core_id) and (header.magic == MAGIC or adds_up) else None

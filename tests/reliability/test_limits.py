@@ -4,13 +4,14 @@ import pytest
 
 from aieplug import FormatError, UsageError
 from aieplug.formats import limits, pdi
-from aieplug.formats.aiesimulator import is_profile
+from aieplug.formats.aiesimulator import is_profile, read_profile
 from aieplug.formats.elf import read_elf
 from aieplug.formats.elf_tables import HEADER, SECTION, RawSection, SectionKind, write_sections
 from aieplug.formats.instructions import read_instructions
 from aieplug.formats.listing import read_listing
 from aieplug.formats.versal import load_versal
 from aieplug.settings import load_settings
+from tests.log.buffers import Program
 
 
 def elf(kind, size):
@@ -24,6 +25,8 @@ def elf(kind, size):
         lambda: pdi.read_pdi(pdi.MAGIC + bytes(32 << 20)),
         lambda: load_versal(b'{"aie_metadata"' + bytes(16 << 20)),
         lambda: read_listing("\n" * ((64 << 20) + 1)),
+        lambda: read_listing("0 0x00 0x01 NOP\n" * 4097),
+        lambda: read_profile("<profile>" + "<function>" * 64 + "</function>" * 64 + "</profile>"),
         lambda: read_elf(elf(SectionKind.SYMBOLS, 16 * 131_073)),
         lambda: read_elf(elf(SectionKind.RELOCATIONS, 12 * 262_145)),
     ],
@@ -52,8 +55,13 @@ def test_a_long_xml_declaration_is_read_once():
     assert not is_profile("<?xml" + " " * 1_000_000)
 
 
+def test_a_log_of_nothing_but_magic_numbers_is_one_stretch_of_damage():
+    assert Program().decode([0xA1E10601] * 100_000).damaged == 1
+
+
 def test_the_manual_gives_each_limit():
     page = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
     for limit in vars(limits).values():
         if isinstance(limit, limits.Limit):
-            assert f"{limit.most >> 20} MiB" in page or f"{limit.most:,}" in page
+            shown = f"{limit.most >> 20} MiB" if limit.most >> 20 else f"{limit.most:,}"
+            assert shown in page
