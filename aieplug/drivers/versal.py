@@ -142,7 +142,8 @@ class VersalSession:
 
         def free() -> None:
             blocks.pop(handle, None)
-            api.release("xrtBOFree", handle)
+            if not api.is_blocked:
+                api.release("xrtBOFree", handle)
 
         try:
             address = api.call("map a buffer", "xrtBOMap", handle)
@@ -150,7 +151,8 @@ class VersalSession:
             free()
             raise
         memory = (ctypes.c_uint8 * size).from_address(address)
-        weakref.finalize(memory, free).atexit = False
+        # Also at exit: XRT's own clean-up of a live buffer runs after its shim is gone.
+        weakref.finalize(memory, free)
         blocks[handle] = _Block(handle, address, size, group & _BANK_BITS)
         ctypes.memset(memory, 0, size)
         return np.frombuffer(memoryview(memory), np.uint8)

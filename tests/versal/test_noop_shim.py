@@ -39,6 +39,8 @@ def drive(tmp_path):
     def run(root):
         command = [sys.executable, "-c", PROGRAM, "design"]
         variables = os.environ | {"XCL_EMULATION_MODE": "noop", "XILINX_XRT": str(root)}
+        # With these, a use of freed memory crashes every time.
+        variables |= {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
         return subprocess.check_output(command, env=variables, cwd=tmp_path, text=True, timeout=60)
 
     return run
