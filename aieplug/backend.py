@@ -127,6 +127,13 @@ def default_backend(settings: Settings | None = None) -> str:
     return named or next(attached_boards(), SIMULATOR)
 
 
+def chosen_backend(backend: str | Backend | None, settings: Settings | None = None) -> Backend:
+    """The one given or named, or else the default."""
+    if isinstance(backend, Backend):
+        return backend
+    return load_backend(backend or default_backend(settings))
+
+
 def backend_names() -> list[str]:
     return sorted(_installed().names)
 

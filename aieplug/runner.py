@@ -19,9 +19,8 @@ from aieplug.backend import (
     Options,
     Session,
     checked_timeout,
-    default_backend,
+    chosen_backend,
     default_checks,
-    load_backend,
 )
 from aieplug.errors import Error, Unfinished, UsageError
 from aieplug.formats.binary import Source
@@ -75,8 +74,7 @@ class Runner:
             self._prepare(load_design(design, insts, kernel=kernel, elfs=elfs))
         elif insts is not None or kernel is not None:
             raise UsageError("a Versal design takes no `insts` or `kernel`")
-        if not isinstance(backend, Backend):
-            backend = load_backend(backend or default_backend(settings))
+        backend = chosen_backend(backend, settings)
         self.backend = backend.name
         self._turn = Lock()  # sessions are not thread-safe
         options = Options(settings.device_index, default_checks() if checks is None else checks)

@@ -10,7 +10,7 @@ import numpy as np
 
 import aieplug
 from aieplug import In, Out
-from aieplug.backend import Options, default_backend, load_backend
+from aieplug.backend import Options, chosen_backend
 from aieplug.cli.files import file_content
 from aieplug.cli.terminal import plain, print_json, print_table
 from aieplug.design import BuiltDesign, End, Graph, Kernel, event, loop
@@ -31,7 +31,7 @@ def add_relu(a: In[np.int16], b: In[np.int16], out: Out[np.int16]) -> None:
 
 
 def run_demo(backend: str | None, save: Path | None, as_json: bool) -> None:
-    target = load_backend(backend or default_backend())
+    target = chosen_backend(backend)
     device = target.devices(Options())[0]
     a, b = np.random.default_rng(0).integers(-10_000, 10_000, (2, _BLOCKS * _BLOCK), np.int16)
     out = np.full_like(a, -1)

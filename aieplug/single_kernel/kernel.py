@@ -12,7 +12,12 @@ import numpy as np
 from aieplug.arch.devices import DEVICES, Device
 from aieplug.arch.isa import load_isa
 from aieplug.arch.statement import SYMBOL
-from aieplug.backend import SIMULATOR, Backend, Options, default_backend, load_backend
+from aieplug.backend import (
+    SIMULATOR,
+    Backend,
+    Options,
+    chosen_backend,
+)
 from aieplug.compiler.building import runtime_object
 from aieplug.design.linking import Library, ObjectFile, Program, assemble_object, read_object
 from aieplug.errors import UsageError
@@ -44,9 +49,8 @@ def chosen_device(device: str | Device | None, backend: str | Backend | None) ->
     if device is not None:
         return find_device(device)
     settings = load_settings()
-    if not isinstance(backend, Backend):
-        backend = load_backend(backend or default_backend(settings))
-    return find_device(backend.devices(Options(settings.device_index))[0])
+    devices = chosen_backend(backend, settings).devices(Options(settings.device_index))
+    return find_device(devices[0])
 
 
 class Kernel:
@@ -108,8 +112,7 @@ class Kernel:
         kinds = tuple(map(kind_of, division.bound))
         objects = self._objects_for(device)
         program = linked(objects, self.function, kinds, self._library, self._stack_size)
-        if not isinstance(backend, Backend):
-            backend = load_backend(backend or default_backend())
+        backend = chosen_backend(backend)
 
         def records_for(log_size: int) -> Records:
             return Records(Planner(division, program, log_size).plan(cores, self._granule), device)
