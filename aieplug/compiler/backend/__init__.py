@@ -8,6 +8,7 @@ from aieplug.compiler import ir
 from aieplug.compiler.backend.allocator import allocate
 from aieplug.compiler.backend.assembly import AssemblyWriter
 from aieplug.compiler.backend.coalescer import coalesce
+from aieplug.compiler.backend.delays import LONGEST_DELAY
 from aieplug.compiler.backend.frame import build_frame
 from aieplug.compiler.backend.layout import lay_out
 from aieplug.compiler.backend.loops import pipeline_loops
@@ -18,7 +19,7 @@ from aieplug.compiler.backend.selection import select
 from aieplug.compiler.backend.target import load_target
 from aieplug.compiler.runtime import soften
 
-__all__ = ["Compiled", "LoopReport", "compile_module"]
+__all__ = ["LONGEST_DELAY", "Compiled", "LoopReport", "compile_module"]
 
 
 @dataclass(frozen=True)
