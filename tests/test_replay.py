@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aieplug import Hang, Runner, Timeout
+from aieplug import Hang, Timeout
 from aieplug.cli import main
 from aieplug.design.image import MM2S, S2MM, Image
 from aieplug.replay import _copies
@@ -75,9 +75,7 @@ def test_copies_overlap_as_their_originals_do(spans):
 
 
 def test_the_command_line_offers_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "aieplug.cli.run_command.Runner", lambda *files, **_: Runner(*files, backend=Board())
-    )
+    monkeypatch.setattr("aieplug.runner.chosen_backend", lambda *_: Board())
     design, insts = samples.save(samples.starved(), tmp_path)
     line = ["run", str(design), "--insts", str(insts), "zeros"]
     assert (
