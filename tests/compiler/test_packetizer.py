@@ -9,8 +9,8 @@ import pytest
 
 import aieplug
 from aieplug.compiler.frontends.python import lower
+from aieplug.compiler.ir.ranges import Range
 from aieplug.compiler.packetizer import Reach, packetize
-from aieplug.compiler.packetizer.ranges import Range
 from aieplug.compiler.packetizer.reshaping import _reciprocal
 from tests.compiler.packetizer_rig import on_host, run_kernel, split_of
 from tests.compiler.random_kernels import Case, random_case

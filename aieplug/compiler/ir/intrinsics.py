@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from aieplug.compiler.ir.builder import Builder
-from aieplug.compiler.ir.types import I32, integer
+from aieplug.compiler.ir.types import I32, integer, integer_limits
 from aieplug.compiler.ir.values import Block, Constant, Function, Instruction, Value
 
 GLOBAL_ID = "aieplug.global_id"
@@ -56,8 +56,8 @@ class Shift(NamedTuple):
             carry = self._rounds_up(builder, x, amount, result)
             result = builder.binary("add", result, builder.cast("zext", carry, x.type))
         if self.saturate:
-            low, high = _limits(self.to_signed, self.to_bits)
-            lowest, highest = _limits(self.from_signed, self.from_bits)
+            low, high = integer_limits(self.to_bits, self.to_signed)
+            lowest, highest = integer_limits(self.from_bits, self.from_signed)
             if low > lowest:
                 result = builder.intrinsic("smax", result, low)
             if high < highest:
@@ -77,10 +77,6 @@ class Shift(NamedTuple):
         if self.rounding == "half_away" and self.from_signed:
             limit = builder.binary("add", limit, builder.binary("lshr", x, self.from_bits - 1))
         return builder.compare("ugt", rest, limit)
-
-
-def _limits(signed: bool, bits: int) -> tuple[int, int]:
-    return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
 
 
 def global_id(builder: Builder, dimension: int) -> Instruction:

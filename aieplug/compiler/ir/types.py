@@ -83,6 +83,10 @@ def integer(bits: int, lanes: int = 0) -> Type:
     return Type("int", bits, lanes)
 
 
+def integer_limits(bits: int, signed: bool) -> tuple[int, int]:
+    return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
+
+
 def array_of(element: Type, count: int) -> Aggregate:
     return Aggregate("array", 8 * element.size * count, members=(element,), count=count)
 

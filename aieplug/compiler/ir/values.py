@@ -247,3 +247,14 @@ class Module:
         else:
             self.globals[item.name] = item
         return Symbol(item.name)
+
+
+def splatted(value: Value) -> Value | None:
+    """The scalar that fills every lane, if one is known to."""
+    if isinstance(value, Constant):
+        return Constant(value.type.element, value.bits)
+    if isinstance(value, Instruction) and value.op == "shufflevector" and max(value.indices) == 0:
+        match value.operands[0]:
+            case Instruction(op="insertelement", operands=[_, scalar, Constant(bits=0)]):
+                return scalar
+    return None

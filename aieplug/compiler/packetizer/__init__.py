@@ -6,7 +6,8 @@ docs/vectorising.md describes the stages.
 from dataclasses import dataclass
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer import editing, local_arrays
+from aieplug.compiler.ir import editing
+from aieplug.compiler.packetizer import local_arrays
 from aieplug.compiler.packetizer.choice import Chooser, Version
 from aieplug.compiler.packetizer.explanation import Outcome, Quote, explain
 from aieplug.compiler.packetizer.facts import Facts

@@ -7,10 +7,10 @@ from enum import Enum
 from typing import NamedTuple
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.editing import instructions_of
+from aieplug.compiler.ir.editing import instructions_of
+from aieplug.compiler.ir.linear import Linear, atom
 from aieplug.compiler.packetizer.facts import Counter, Facts, accessed_type
 from aieplug.compiler.packetizer.ids import WIDEST
-from aieplug.compiler.packetizer.linear import Linear, atom
 from aieplug.compiler.packetizer.uniformity import Obstacle, Uniformity
 
 _LARGEST_GROUP = 8  # elements from one lane's address to the next
@@ -60,7 +60,7 @@ class Access:
 
     def may_meet(self, other: "Access", lanes: int) -> bool:
         """Whether any lane of one can touch what any lane of the other does."""
-        difference = self.address.plus(other.address, -1)
+        difference = self.address - other.address
         if difference.terms or not self.stride or self.stride != other.stride:
             return self.shares_array(other)
         is_near = abs(difference.constant) < (lanes - 1) * abs(self.stride) + max(
@@ -126,7 +126,7 @@ class Dependences:
                 self.most_lanes, self.obstacle = limit, Obstacle(reason, store.instruction.line)
 
     def _can_check(self, a: Access, b: Access, counter: Counter) -> bool:
-        distance = counter.first(a.address.plus(b.address, -1))
+        distance = counter.first(a.address - b.address)
         if not (
             a.is_affine and b.is_affine and a.stride and a.stride == b.stride and distance.terms
         ):
@@ -144,11 +144,11 @@ def _first_conflict(ahead: Access, behind: Access, facts: Facts, counter: Counte
     if _are_apart(ahead, behind, facts):
         return WIDEST
     fixed = [_fixed(each, counter) for each in (ahead, behind)]
-    stride, gap = counter.stride(fixed[0]), fixed[0].plus(fixed[1], -1)
+    stride, gap = counter.stride(fixed[0]), fixed[0] - fixed[1]
     if stride != counter.stride(fixed[1]):
         return 1
     # The rest of each address can be anywhere in its range, whatever the other's is.
-    rest = [ahead.address.plus(fixed[0], -1), behind.address.plus(fixed[1], -1)]
+    rest = [ahead.address - fixed[0], behind.address - fixed[1]]
     middle, near, far = map(facts.range_of, [gap, *rest])
     low, high = middle.low + near.low - far.high, middle.high + near.high - far.low
     period = math.gcd(*(k for each in (gap, *rest) for k in each.terms.values()))
@@ -164,12 +164,12 @@ def _fixed(access: Access, counter: Counter) -> Linear:
     """The part of an address that stays the same throughout an iteration."""
     terms = access.address.terms.items()
     kept = {each: k for each, k in terms if each in counter.steps or each not in counter.inside}
-    return Linear(access.address.constant, kept)
+    return Linear(kept, access.address.constant)
 
 
 def _are_apart(a: Access, b: Access, facts: Facts) -> bool:
     """Whether they keep to different parts of their array, whatever the iteration."""
     if len(a.arrays) > 1 or a.arrays != b.arrays:
         return False
-    first, second = (facts.range_of(each.address.plus(atom(a.arrays[0]), -1)) for each in (a, b))
+    first, second = (facts.range_of(each.address - atom(a.arrays[0])) for each in (a, b))
     return first.high + a.type.size <= second.low or second.high + b.type.size <= first.low

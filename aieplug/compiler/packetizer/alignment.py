@@ -3,9 +3,9 @@
 import math
 
 from aieplug.compiler import ir
+from aieplug.compiler.ir.folding import FoldingBuilder
+from aieplug.compiler.ir.linear import Linear
 from aieplug.compiler.packetizer.accesses import Mode
-from aieplug.compiler.packetizer.folding import FoldingBuilder
-from aieplug.compiler.packetizer.linear import Linear
 from aieplug.compiler.packetizer.plan import Plan
 
 
@@ -15,7 +15,7 @@ class Alignment:
 
     def __init__(self, plan: Plan, lanes: int) -> None:
         self.facts, self.lanes = plan.facts, lanes
-        self._anchor, self._size, self._boundary = Linear(0, {}), 1, 0
+        self._anchor, self._size, self._boundary = Linear({}), 1, 0
         candidates = [
             each
             for each in plan.accesses.values()
@@ -31,7 +31,7 @@ class Alignment:
         if self.facts.modulus(first) < boundary:
             self._anchor, self._size, self._boundary = first, size, boundary
         elif access.is_store:
-            self._anchor = Linear(first.constant % boundary // size, {})
+            self._anchor = Linear({}, first.constant % boundary // size)
 
     @property
     def skips(self) -> bool:
@@ -42,7 +42,7 @@ class Alignment:
             return self._anchor.build(builder)
         terms = self._anchor.terms.items()
         kept = {each: k for each, k in terms if k * self.facts.divisor(each) % self._boundary}
-        address = Linear(self._anchor.constant, kept).build(builder)
+        address = Linear(kept, self._anchor.constant).build(builder)
         past = builder.apply("and", address, self._boundary - 1)
         return builder.apply("lshr", past, self._size.bit_length() - 1)
 
@@ -53,7 +53,7 @@ class Alignment:
             modulus = math.gcd(self.facts.modulus(first), stride)
         else:
             scale = stride // self._size
-            first = first.plus(self._anchor, -scale)
+            first -= self._anchor * scale
             modulus = math.gcd(
                 self.facts.modulus(first), stride * self.lanes, scale * self._boundary
             )

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from aieplug.compiler import ir
+from aieplug.compiler.ir.editing import instructions_of, is_speculatable
+from aieplug.compiler.ir.folding import FALSE, TRUE, FoldingBuilder
 from aieplug.compiler.packetizer.alignment import Alignment
-from aieplug.compiler.packetizer.editing import instructions_of, is_speculatable
-from aieplug.compiler.packetizer.folding import FALSE, TRUE, FoldingBuilder
 from aieplug.compiler.packetizer.lanes import Lanes, Mask, Packet
 from aieplug.compiler.packetizer.masks import Masks, Predicate
 from aieplug.compiler.packetizer.plan import Plan

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from aieplug.compiler import ir
 from aieplug.compiler.backend.vector import code_size
-from aieplug.compiler.packetizer import cost, editing
+from aieplug.compiler.ir import editing
+from aieplug.compiler.packetizer import cost
 from aieplug.compiler.packetizer.accesses import Mode
 from aieplug.compiler.packetizer.body import PRINTING_LOOP
 from aieplug.compiler.packetizer.explanation import Outcome

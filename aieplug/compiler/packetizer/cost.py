@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from aieplug.compiler import ir
 from aieplug.compiler.backend.vector import loop_cycles
-from aieplug.compiler.packetizer.editing import DIVISIONS
+from aieplug.compiler.ir.editing import DIVISIONS
+from aieplug.compiler.ir.linear import linear_parts
 from aieplug.compiler.packetizer.facts import Facts, accessed_type
-from aieplug.compiler.packetizer.linear import linear_parts
 
 _UNKNOWN_TRIPS = 1024
 _UNKNOWN_INNER_TRIPS = 8  # of a loop whose end depends on data

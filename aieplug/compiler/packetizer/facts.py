@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.editing import instructions_of
-from aieplug.compiler.packetizer.folding import EXTREMES, NEGATED, SWAPPED
-from aieplug.compiler.packetizer.linear import Linear, atom, linear_parts
-from aieplug.compiler.packetizer.ranges import Range, full_range, result_range
+from aieplug.compiler.ir.editing import instructions_of
+from aieplug.compiler.ir.folding import EXTREMES, NEGATED, SWAPPED
+from aieplug.compiler.ir.linear import Linear, atom, expanded
+from aieplug.compiler.ir.ranges import Range, Ranges
 
 VECTOR_BYTES = 64
 
@@ -48,13 +48,13 @@ class Counter:
     @property
     def trips(self) -> Linear | None:
         """The number of iterations, where it is linear."""
-        distance, stride = self.bound.plus(self.first(self.tested), -1), self.stride(self.tested)
+        distance, stride = self.bound - self.first(self.tested), self.stride(self.tested)
         if self.relation != "ne" or any(
             k % stride for k in (distance.constant, *distance.terms.values())
         ):
             return None
         terms = {value: k // stride for value, k in distance.terms.items()}
-        return Linear(distance.constant // stride + 1, terms)
+        return Linear(terms, distance.constant // stride + 1)
 
 
 class Facts:
@@ -64,44 +64,37 @@ class Facts:
         self.function, self.memory = function, memory
         self.loops = ir.natural_loops(function)
         self._forms: dict[ir.Value, Linear] = {}
-        self._ranges: dict[ir.Value, Range] = {}
+        self._ranges = Ranges()
         self._divisors: dict[ir.Value, int] = {}
         self._counters: dict[ir.Block, Counter | None] = {}
         order = ir.reverse_postorder(function)
         for block in order:
             for each in block.instructions:
-                self._forms[each] = self._form_of(each)
+                self._forms[each] = expanded(each, self.form)
         headers = {loop.header: loop for loop in self.loops}
         for block in order:
             if block in headers:
                 self._counters[block] = counter = self._count(headers[block])
-                self._ranges |= self._counter_ranges(headers[block], counter) if counter else {}
+                self._ranges.known |= (
+                    self._counter_ranges(headers[block], counter) if counter else {}
+                )
             for each in block.instructions:
-                if each.type.is_int and each not in self._ranges:
-                    self._ranges[each] = result_range(each, self.range)
+                if each.type.is_int:
+                    self._ranges(each, depth=1)
 
     def form(self, value: ir.Value) -> Linear:
-        if isinstance(value, ir.Constant):
-            return Linear(0, {}).plus(value.signed)
-        return self._forms.get(value) or atom(value)
+        return self._forms.get(value) or (
+            expanded(value, atom) if isinstance(value, ir.Constant) else atom(value)
+        )
 
-    def _form_of(self, it: ir.Instruction) -> Linear:
-        parts = linear_parts(it) if it.type.bits >= 32 else None
-        if parts is None:
-            return atom(it)
-        return Linear.sum(parts[0], [(self.form(value), scale) for value, scale in parts[1]])
-
-    def range(self, value: ir.Value) -> Range:
-        if isinstance(value, ir.Constant):
-            return Range(value.signed, value.signed)
-        return self._ranges.get(value) or full_range(value.type.bits)
+    def range(self, value: ir.Value, signed: bool = True) -> Range:
+        return self._ranges(value, signed, depth=0)
 
     def range_of(self, form: Linear) -> Range:
-        low = high = form.constant
-        for value, coefficient in form.terms.items():
-            ends = [coefficient * end for end in self.range(value)]
-            low, high = low + min(ends), high + max(ends)
-        return Range(low, high)
+        total = Range(form.constant, form.constant)
+        for value, factor in form.terms.items():
+            total = total.plus(self.range(value).scaled(factor))
+        return total
 
     def loop_named(self, name: str) -> ir.Loop:
         return next(each for each in self.loops if each.header.name == name)
@@ -119,7 +112,7 @@ class Facts:
         steps: dict[ir.Value, int] = {}
         starts: dict[ir.Value, Linear] = {}
         for phi in loop.header.phis:
-            change = self.form(phi.incoming(latch)).plus(atom(phi), -1)
+            change = self.form(phi.incoming(latch)) - atom(phi)
             if not change.terms and not phi.type.is_float and phi.type.bits == 32:
                 steps[phi], starts[phi] = change.constant, self.form(phi.incoming(loop.entries[0]))
         sign, relation = test.predicate[:-2], test.predicate[-2:]
@@ -136,12 +129,12 @@ class Facts:
         return counter if stride and approaches and fits and counter.is_affine(a) else None
 
     def _counter_ranges(self, loop: ir.Loop, counter: Counter) -> dict[ir.Value, Range]:
-        ranges, whole = {}, full_range(32)
+        ranges, whole = {}, Range.of_type(32)
         trips = self.range_of(counter.trips) if counter.trips else whole
         if known := self.constant_trips(loop):
             trips = Range(known, known)
         stops = self.range_of(counter.bound).within(whole)
-        bound = self.range_of(counter.bound.plus(counter.tested.constant, -1))
+        bound = self.range_of(counter.bound + -counter.tested.constant)
         for phi, step in counter.steps.items():
             start = self.range_of(counter.starts[phi])
             travel = step * (trips.high - 1)
@@ -169,7 +162,7 @@ class Facts:
         counter = self.counter(loop)
         if counter is None:
             return None
-        distance = counter.bound.plus(counter.first(counter.tested), -1)
+        distance = counter.bound - counter.first(counter.tested)
         if distance.terms:
             return None
         stride = counter.stride(counter.tested)
@@ -253,7 +246,7 @@ class Facts:
         arrays = self.may_touch(it) or []
         if len(arrays) != 1:
             return False
-        offset = self.range_of(self.form(it.operands[-1]).plus(atom(arrays[0]), -1))
+        offset = self.range_of(self.form(it.operands[-1]) - atom(arrays[0]))
         return offset.within(Range(0, (self.size(arrays[0]) or 0) - accessed_type(it).size))
 
 

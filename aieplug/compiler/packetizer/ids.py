@@ -4,9 +4,9 @@ import math
 
 from aieplug.compiler import ir
 from aieplug.compiler.ir import intrinsics
+from aieplug.compiler.ir.folding import FoldingBuilder
+from aieplug.compiler.ir.linear import linear_parts
 from aieplug.compiler.packetizer.facts import Facts, Memory
-from aieplug.compiler.packetizer.folding import FoldingBuilder
-from aieplug.compiler.packetizer.linear import linear_parts
 
 WIDEST = 64  # lanes
 ID_LOOP = "ids"  # how the names of their headers start

@@ -7,13 +7,13 @@ guess at which side is the interior costs only speed.
 from typing import NamedTuple
 
 from aieplug.compiler import ir
+from aieplug.compiler.ir.editing import fold_constants, instructions_of
+from aieplug.compiler.ir.folding import EXTREMES, SWAPPED, FoldingBuilder
+from aieplug.compiler.ir.linear import Linear, atom
+from aieplug.compiler.ir.ranges import Range
 from aieplug.compiler.packetizer.accesses import Access
-from aieplug.compiler.packetizer.editing import fold_constants, instructions_of
 from aieplug.compiler.packetizer.facts import Counter, Facts, Memory
-from aieplug.compiler.packetizer.folding import EXTREMES, SWAPPED, FoldingBuilder
-from aieplug.compiler.packetizer.linear import Linear, atom
 from aieplug.compiler.packetizer.plan import Plan
-from aieplug.compiler.packetizer.ranges import Range
 
 _SMALL = 1 << 28  # sums of a few numbers within this cannot overflow
 _MARGIN = 64  # iterations that count as an edge
@@ -48,8 +48,8 @@ def within_array(
     """Narrow a range of iterations to those in which a stream is inside its array."""
     array, stride = access.arrays[0], plan.counter.stride(access.address)
     last = (plan.facts.size(array) or 0) - access.type.size
-    offset = plan.counter.first(access.address).plus(atom(array), -1)
-    first = (offset if stride > 0 else offset.times(-1).plus(last)).build(builder)
+    offset = plan.counter.first(access.address) - atom(array)
+    first = (offset if stride > 0 else offset * -1 + last).build(builder)
     first = builder.apply("smax", builder.apply("smin", first, _SMALL), -_SMALL)
 
     def reaching(place: int) -> ir.Value:
@@ -99,7 +99,7 @@ def _decide(
         below = threshold.signed - start > min(_MARGIN, (span.high - start) // 2)
         if below and _MARGIN < span.high - threshold.signed < _SMALL:
             return None
-    elif relation in ("eq", "ne") and not first.plus(facts.form(threshold), -1).terms:
+    elif relation in ("eq", "ne") and not (first - facts.form(threshold)).terms:
         below = step < 0
     unsigned = predicate[0] == "u"
     offset = int(relation in ("le", "gt")) if below else -int(relation in ("lt", "ge"))

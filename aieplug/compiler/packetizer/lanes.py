@@ -6,9 +6,9 @@ from typing import NamedTuple
 from aieplug.compiler import ir
 from aieplug.compiler.backend.vector import selectable
 from aieplug.compiler.ir import intrinsics
-from aieplug.compiler.packetizer.editing import is_speculatable
-from aieplug.compiler.packetizer.folding import EXTREMES, TRUE, FoldingBuilder
-from aieplug.compiler.packetizer.linear import linear_parts
+from aieplug.compiler.ir.editing import is_speculatable
+from aieplug.compiler.ir.folding import EXTREMES, TRUE, FoldingBuilder
+from aieplug.compiler.ir.linear import linear_parts
 from aieplug.compiler.packetizer.plan import MODULAR, Plan
 from aieplug.compiler.packetizer.uniformity import Obstacle
 
@@ -188,10 +188,10 @@ class Lanes:
 
     def _shifted(self, it: ir.Instruction) -> ir.Instruction:
         (x, amount), facts = it.operands, self.plan.facts
-        span, most = facts.range(x), facts.range(amount).unsigned(amount.type.bits).high
+        span, most = facts.range(x), facts.range(amount, signed=False).high
         if it.op == "call":
             shift = intrinsics.Shift.of(it)
-            exact = span if shift.from_signed else span.unsigned(shift.from_bits)
+            exact = facts.range(x, shift.from_signed)
             bits = self._width([x], exact.bits, most + 1, shift.to_bits)
             narrowed = shift._replace(from_bits=bits, from_signed=exact.low < 0)
             return narrowed.call(self.builder, self.vector(x, bits), self.vector(amount, bits))
@@ -199,7 +199,7 @@ class Lanes:
         if op == "shl":
             bits = self.modular_bits(it, [x])
         else:
-            exact = span.unsigned(x.type.bits) if op == "lshr" else span
+            exact = facts.range(x, signed=op == "ashr")
             bits = min(self._width([x], exact.bits), _lane_bits(self.plan.demand[it] + most))
         bits = min(x.type.bits, max(bits, _lane_bits(most + 1)))
         return self.builder.binary(op, self.vector(x, bits), self.vector(amount, bits))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.folding import TRUE, FoldingBuilder
+from aieplug.compiler.ir.folding import TRUE, FoldingBuilder
 from aieplug.compiler.packetizer.lanes import Mask
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from aieplug.compiler import ir
 from aieplug.compiler.ir import intrinsics
-from aieplug.compiler.packetizer.editing import (
+from aieplug.compiler.ir.editing import (
     copy_function,
     funnel,
     hoist,
@@ -14,8 +14,8 @@ from aieplug.compiler.packetizer.editing import (
     name_uniquely,
     tidy,
 )
+from aieplug.compiler.ir.folding import EXTREMES, FALSE, TRUE
 from aieplug.compiler.packetizer.facts import Facts, Memory, accessed_type
-from aieplug.compiler.packetizer.folding import EXTREMES, FALSE, TRUE
 from aieplug.compiler.packetizer.rejoining import rejoin
 
 _HINTS = ("llvm.lifetime", "llvm.assume", "llvm.experimental")
@@ -113,9 +113,7 @@ def _decided(it: ir.Instruction, facts: Facts) -> ir.Value | None:
     predicate = it.predicate if it.op == "icmp" else EXTREMES.get(it.intrinsic)
     if not predicate or not it.operands[0].type.is_int:
         return None
-    a, b = (facts.range(each) for each in it.operands)
-    if predicate[0] == "u":
-        a, b = (each.unsigned(it.operands[0].type.bits) for each in (a, b))
+    a, b = (facts.range(each, signed=predicate[0] != "u") for each in it.operands)
     if predicate[-2:] in ("gt", "ge"):
         a, b = b, a
     if it.op != "icmp":
@@ -190,7 +188,7 @@ def _keep_in_registers(loop: ir.Loop, facts: Facts) -> None:
 def _distance(a: ir.Instruction, b: ir.Instruction, facts: Facts) -> int | None:
     if b.op == "call":
         return None
-    difference = facts.form(b.operands[-1]).plus(facts.form(a.operands[-1]), -1)
+    difference = facts.form(b.operands[-1]) - facts.form(a.operands[-1])
     return None if difference.terms else difference.constant
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.editing import instructions_of
-from aieplug.compiler.packetizer.folding import SWAPPED, FoldingBuilder
+from aieplug.compiler.ir.editing import instructions_of
+from aieplug.compiler.ir.folding import SWAPPED, FoldingBuilder
 from aieplug.compiler.packetizer.uniformity import Obstacle
 
 _BY_COMPARISON = {"greatest": "ogt", "least": "olt"}  # `if x > best: best = x`, on floats

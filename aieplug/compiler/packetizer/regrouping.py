@@ -7,7 +7,7 @@ pixels as they lie in memory.
 from collections.abc import Callable
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.folding import FoldingBuilder
+from aieplug.compiler.ir.folding import FoldingBuilder
 
 Members = tuple[ir.Value, ...]
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.folding import fold
-from aieplug.compiler.packetizer.linear import linear_parts
+from aieplug.compiler.ir.folding import fold
+from aieplug.compiler.ir.linear import linear_parts
 
 
 def rejoin(function: ir.Function) -> None:

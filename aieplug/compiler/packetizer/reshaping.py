@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from aieplug.compiler import ir
-from aieplug.compiler.ir import intrinsics
-from aieplug.compiler.packetizer import editing
+from aieplug.compiler.ir import editing, intrinsics
+from aieplug.compiler.ir.folding import EXTREMES, FALSE, TRUE, FoldingBuilder
+from aieplug.compiler.ir.linear import linear_parts
+from aieplug.compiler.ir.ranges import Range
 from aieplug.compiler.packetizer.facts import Counter, Facts, Memory
-from aieplug.compiler.packetizer.folding import EXTREMES, FALSE, TRUE, FoldingBuilder
-from aieplug.compiler.packetizer.linear import linear_parts
 from aieplug.compiler.packetizer.preparation import is_unchanged, memory_users
-from aieplug.compiler.packetizer.ranges import Range
 from aieplug.compiler.packetizer.uniformity import Uniformity
 
 _MOST_VERSIONS = 4
@@ -180,7 +179,7 @@ def _multiply_for_division(loop: ir.Loop, facts: Facts, counter: Counter) -> boo
         (x, divisor), signed = it.operands, it.op[0] == "s"
         if not isinstance(divisor, ir.Constant) or divisor.signed <= 0:
             return None
-        span = facts.range(x) if signed else facts.range(x).unsigned(it.type.bits)
+        span = facts.range(x, signed)
         if not (found := _reciprocal(divisor.bits, span)):
             return None
         wide = builder.resize(x, ir.I32, signed)

@@ -6,9 +6,9 @@ cycle, and an array usually lies in one bank.
 
 from aieplug.compiler import ir
 from aieplug.compiler.backend.delays import LONGEST_DELAY
+from aieplug.compiler.ir.folding import FoldingBuilder
+from aieplug.compiler.ir.linear import atom
 from aieplug.compiler.packetizer.facts import Facts
-from aieplug.compiler.packetizer.folding import FoldingBuilder
-from aieplug.compiler.packetizer.linear import atom
 from aieplug.compiler.packetizer.preparation import is_unchanged
 
 
@@ -30,12 +30,11 @@ def slide(loop: ir.Loop, facts: Facts) -> bool:
     ):
         ahead = places.get((form.variable_part, form.constant + counter.stride(form), it.type))
         first = counter.first(form)
-        bases = [each for each in first.terms if each.type.is_pointer]
         is_near = ahead and ahead is not it and ages[ahead] < LONGEST_DELAY
-        if ahead and is_near and counter.is_affine(form) and len(bases) == 1:
+        if ahead and is_near and counter.is_affine(form) and first.base:
             ages[it] = ages[ahead] + 1
             builder.line = it.line
-            pointer = builder.apply("add", bases[0], first.plus(atom(bases[0]), -1).build(builder))
+            pointer = builder.apply("add", first.base, (first - atom(first.base)).build(builder))
             initial = builder.load(it.type, pointer, it.align)
             kept[it] = ir.Builder(block, it.line).phi(it.type, (initial, before), (ahead, block))
     before.instructions[-1:-1] = builder.block.instructions

@@ -10,13 +10,14 @@ from typing import Any, Literal
 import numpy as np
 
 from aieplug.compiler import ir
+from aieplug.compiler.ir import editing
+from aieplug.compiler.ir.folding import EXTREMES, holds
 from aieplug.compiler.ir.intrinsics import EVENT
-from aieplug.compiler.packetizer import editing, ids
+from aieplug.compiler.ir.linear import Linear, atom
+from aieplug.compiler.ir.ranges import Range
+from aieplug.compiler.packetizer import ids
 from aieplug.compiler.packetizer.facts import Counter, Facts, Memory, accessed_type
-from aieplug.compiler.packetizer.folding import EXTREMES, holds
-from aieplug.compiler.packetizer.linear import Linear, atom
 from aieplug.compiler.packetizer.preparation import improve, working_copy
-from aieplug.compiler.packetizer.ranges import Range
 from aieplug.compiler.packetizer.reductions import (
     IDEMPOTENT,
     can_start_anew,
@@ -197,7 +198,7 @@ class _Pieces:
         return all(self.dominators.dominates(block, each) for each in returns)
 
     def _offset(self, it: ir.Instruction, array: ir.Value) -> Linear:
-        return self.facts.form(it.operands[-1]).plus(atom(array), -1)
+        return self.facts.form(it.operands[-1]) - atom(array)
 
     def _footprint(
         self, array: ir.Value, accesses: list[ir.Instruction]

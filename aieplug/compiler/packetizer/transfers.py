@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from aieplug.compiler import ir
+from aieplug.compiler.ir.linear import Linear
 from aieplug.compiler.packetizer.accesses import Access, Mode
 from aieplug.compiler.packetizer.alignment import Alignment
 from aieplug.compiler.packetizer.facts import VECTOR_BYTES
 from aieplug.compiler.packetizer.lanes import Lanes, Mask
-from aieplug.compiler.packetizer.linear import Linear
 from aieplug.compiler.packetizer.masks import Masks
 from aieplug.compiler.packetizer.regrouping import regrouped
 from aieplug.compiler.packetizer.uniformity import Obstacle
@@ -145,7 +145,7 @@ class Transfers:
         positions = list(range(slot, count * spacing, spacing))
         return _Span(
             self.builder.apply("add", pointer, offset),
-            access.address.plus(offset),
+            access.address + offset,
             access.type.vector(count * spacing),
             slot,
             positions if stride > 0 else positions[::-1],

@@ -10,8 +10,8 @@ leave at different times.
 from collections.abc import Iterator
 
 from aieplug.compiler import ir
+from aieplug.compiler.ir.linear import linear_parts
 from aieplug.compiler.packetizer.facts import Counter
-from aieplug.compiler.packetizer.linear import linear_parts
 
 Edge = tuple[ir.Block, ir.Block]
 

@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer import editing
+from aieplug.compiler.ir import editing
+from aieplug.compiler.ir.folding import TRUE, FoldingBuilder
+from aieplug.compiler.ir.linear import Linear
 from aieplug.compiler.packetizer.accesses import Gap
 from aieplug.compiler.packetizer.alignment import Alignment
 from aieplug.compiler.packetizer.body import Body
 from aieplug.compiler.packetizer.facts import Facts, Memory
-from aieplug.compiler.packetizer.folding import TRUE, FoldingBuilder
 from aieplug.compiler.packetizer.interior import Limit, index_tests, specialise, within_array
-from aieplug.compiler.packetizer.linear import Linear
 from aieplug.compiler.packetizer.plan import Plan
 from aieplug.compiler.packetizer.reductions import Reduction, find_reduction
 from aieplug.compiler.packetizer.reshaping import copy_loop
@@ -30,7 +30,7 @@ def _are_long(gaps: list[Gap], loop: ir.Loop, lanes: int) -> ir.Value:
     result: ir.Value = TRUE
     for gap in gaps:
         reach = lanes * gap.bytes_a_lane - 1
-        shifted = Linear(gap.constant + reach, dict(gap.terms)).build(builder)
+        shifted = Linear(dict(gap.terms), gap.constant + reach).build(builder)
         result = builder.apply("and", result, builder.compare("ugt", shifted, 2 * reach))
     loop.entries[0].instructions[-1:-1] = builder.block.instructions
     return result
@@ -118,7 +118,7 @@ class VectorLoop:
         stride, relation = counter.stride(counter.tested), counter.relation
         ends = counter.first(counter.tested), counter.bound
         if relation.endswith("e") and relation != "ne":
-            ends = ends[0], ends[1].plus(1 if stride > 0 else -1)
+            ends = ends[0], ends[1] + (1 if stride > 0 else -1)
         low, high = (each.build(builder) for each in ends[:: 1 if stride > 0 else -1])
         if relation != "ne":
             high = builder.apply(f"{relation[0]}max", high, low)

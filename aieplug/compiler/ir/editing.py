@@ -3,18 +3,27 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from aieplug.compiler import ir
-from aieplug.compiler.packetizer.folding import TRUE, fold
+from aieplug.compiler.ir.builder import Builder
+from aieplug.compiler.ir.flow import Dominators, Loop, natural_loops, reverse_postorder
+from aieplug.compiler.ir.folding import TRUE, fold
+from aieplug.compiler.ir.printer import FunctionPrinter
+from aieplug.compiler.ir.values import (
+    Block,
+    Constant,
+    Function,
+    Instruction,
+    Value,
+)
 
 DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 
 
 def copy_blocks(
-    blocks: Iterable[ir.Block],
-) -> tuple[dict[ir.Block, ir.Block], dict[ir.Value, ir.Value]]:
+    blocks: Iterable[Block],
+) -> tuple[dict[Block, Block], dict[Value, Value]]:
     """Copies that refer to each other, and each block's and each instruction's copy."""
-    new_blocks = {block: ir.Block(block.name) for block in blocks}
-    values: dict[ir.Value, ir.Value] = {}
+    new_blocks = {block: Block(block.name) for block in blocks}
+    values: dict[Value, Value] = {}
     for block, twin in new_blocks.items():
         twin.instructions = [replace(each) for each in block.instructions]
         values.update(zip(block.instructions, twin.instructions, strict=True))
@@ -25,35 +34,35 @@ def copy_blocks(
     return new_blocks, values
 
 
-def copy_function(function: ir.Function) -> ir.Function:
+def copy_function(function: Function) -> Function:
     blocks = list(copy_blocks(function.blocks)[0].values())
     return replace(function, arguments=list(function.arguments), blocks=blocks)
 
 
-def name_uniquely(function: ir.Function) -> None:
+def name_uniquely(function: Function) -> None:
     """So that a loop can be found again in a copy, and a value in a listing."""
-    for item, name in ir.FunctionPrinter(function).names.items():
-        if isinstance(item, ir.Block | ir.Instruction):
+    for item, name in FunctionPrinter(function).names.items():
+        if isinstance(item, Block | Instruction):
             item.name = name.strip('"')
 
 
-def loop_named(function: ir.Function, name: str) -> ir.Loop | None:
-    return next((each for each in ir.natural_loops(function) if each.header.name == name), None)
+def loop_named(function: Function, name: str) -> Loop | None:
+    return next((each for each in natural_loops(function) if each.header.name == name), None)
 
 
-def instructions_of(loop: ir.Loop) -> list[ir.Instruction]:
+def instructions_of(loop: Loop) -> list[Instruction]:
     return [each for block in loop.blocks for each in block.instructions]
 
 
-def retarget(instructions: Iterable[ir.Instruction], old: ir.Block, new: ir.Block) -> None:
+def retarget(instructions: Iterable[Instruction], old: Block, new: Block) -> None:
     """Make branches go to `new` instead of `old`, or phis arrive from it."""
     for each in instructions:
         each.blocks = [new if block is old else block for block in each.blocks]
 
 
-def funnel(function: ir.Function, sources: list[ir.Block], target: ir.Block) -> ir.Block:
+def funnel(function: Function, sources: list[Block], target: Block) -> Block:
     """A new block through which the edges from `sources` to `target` pass."""
-    builder = ir.Builder(function.add_block(f"to.{target.name}"), sources[0].terminator.line)
+    builder = Builder(function.add_block(f"to.{target.name}"), sources[0].terminator.line)
     for phi in target.phis:
         pairs = list(zip(phi.operands, phi.blocks, strict=True))
         merged = builder.phi(phi.type, *(pair for pair in pairs if pair[1] in sources))
@@ -64,7 +73,7 @@ def funnel(function: ir.Function, sources: list[ir.Block], target: ir.Block) -> 
     return builder.block
 
 
-def split_after(function: ir.Function, block: ir.Block, count: int) -> ir.Block:
+def split_after(function: Function, block: Block, count: int) -> Block:
     """Move all but the first `count` instructions to a new block, leaving the old one open."""
     rest = function.add_block(f"{block.name}.rest")
     block.instructions, rest.instructions = block.instructions[:count], block.instructions[count:]
@@ -73,17 +82,17 @@ def split_after(function: ir.Function, block: ir.Block, count: int) -> ir.Block:
     return rest
 
 
-def _drop_incoming(phi: ir.Instruction, blocks: list[ir.Block]) -> None:
+def _drop_incoming(phi: Instruction, blocks: list[Block]) -> None:
     kept = [index for index, block in enumerate(phi.blocks) if block not in blocks]
     phi.operands, phi.blocks = [phi.operands[k] for k in kept], [phi.blocks[k] for k in kept]
 
 
-def fold_constants(function: ir.Function, keep: Iterable[ir.Instruction] = ()) -> None:
+def fold_constants(function: Function, keep: Iterable[Instruction] = ()) -> None:
     """Fold instructions and branches, and drop the blocks that then cannot be reached."""
     kept, changed = set(keep), True
-    function.blocks = ir.reverse_postorder(function)
+    function.blocks = reverse_postorder(function)
     while changed:
-        replacements: dict[ir.Value, ir.Value] = {}
+        replacements: dict[Value, Value] = {}
         changed = False
         for block in function.blocks:
             for each in block.instructions:
@@ -92,27 +101,23 @@ def fold_constants(function: ir.Function, keep: Iterable[ir.Instruction] = ()) -
                     replacements[each] = simpler or each
             block.instructions = [each for each in block.instructions if each not in replacements]
             match block.terminator:
-                case ir.Instruction(op="br", operands=[ir.Constant(bits=taken)]) as branch:
+                case Instruction(op="br", operands=[Constant(bits=taken)]) as branch:
                     branch.operands, branch.blocks = [], [branch.blocks[1 - taken]]
                     changed = True
-                case (
-                    ir.Instruction(
-                        op="br", operands=[ir.Instruction(op="xor") as negation]
-                    ) as branch
-                ):
+                case Instruction(op="br", operands=[Instruction(op="xor") as negation]) as branch:
                     if negation.operands[1] == TRUE:
                         branch.operands, branch.blocks = negation.operands[:1], branch.blocks[::-1]
         function.replace(replacements)
-        function.blocks = ir.reverse_postorder(function)
+        function.blocks = reverse_postorder(function)
         for block, before in function.predecessors().items():
             for phi in block.phis:
                 _drop_incoming(phi, [each for each in phi.blocks if each not in before])
         changed |= bool(replacements)
 
 
-def _merge_blocks(function: ir.Function) -> None:
+def _merge_blocks(function: Function) -> None:
     predecessors = function.predecessors()
-    merged: set[ir.Block] = set()
+    merged: set[Block] = set()
     for block in function.blocks:
         while block not in merged and len(block.successors) == 1:
             follower = block.successors[0]
@@ -125,23 +130,23 @@ def _merge_blocks(function: ir.Function) -> None:
     function.blocks = [block for block in function.blocks if block not in merged]
 
 
-def _give_loops_one_entry_and_latch(function: ir.Function) -> None:
-    for loop in ir.natural_loops(function):
+def _give_loops_one_entry_and_latch(function: Function) -> None:
+    for loop in natural_loops(function):
         if len(loop.latches) > 1:
             funnel(function, loop.latches, loop.header)
-    for loop in ir.natural_loops(function):
+    for loop in natural_loops(function):
         if len(loop.entries) > 1 or len(loop.entries[0].successors) > 1:
             funnel(function, loop.entries, loop.header)
 
 
-def is_speculatable(it: ir.Instruction) -> bool:
+def is_speculatable(it: Instruction) -> bool:
     """Whether it does no harm to run the instruction where the program would not have."""
     if it.op in DIVISIONS:
-        return isinstance(it.operands[1], ir.Constant) and it.operands[1].signed > 0
+        return isinstance(it.operands[1], Constant) and it.operands[1].signed > 0
     return not it.has_effect and it.op not in ("phi", "load", "alloca")
 
 
-def hoist(loop: ir.Loop, movable: Callable[[ir.Instruction], bool]) -> None:
+def hoist(loop: Loop, movable: Callable[[Instruction], bool]) -> None:
     """Move to the loop's preheader whatever is movable and depends on nothing in the loop."""
     inside = set(instructions_of(loop))
     preheader = loop.entries[0].instructions
@@ -153,10 +158,10 @@ def hoist(loop: ir.Loop, movable: Callable[[ir.Instruction], bool]) -> None:
         block.instructions = [each for each in block.instructions if each in inside]
 
 
-def _share_common_values(function: ir.Function) -> None:
-    dominators = ir.Dominators(function)
-    seen: dict[object, list[tuple[ir.Instruction, ir.Block]]] = {}
-    replacements: dict[ir.Value, ir.Value] = {}
+def _share_common_values(function: Function) -> None:
+    dominators = Dominators(function)
+    seen: dict[object, list[tuple[Instruction, Block]]] = {}
+    replacements: dict[Value, Value] = {}
     for block in dominators.order:
         for it in filter(is_speculatable, block.instructions):
             it.operands = [replacements.get(operand, operand) for operand in it.operands]
@@ -171,7 +176,7 @@ def _share_common_values(function: ir.Function) -> None:
     function.replace(replacements)
 
 
-def tidy(function: ir.Function) -> None:
+def tidy(function: Function) -> None:
     """Afterwards every loop has a preheader and one latch, and computes nothing invariant.
 
     Vector registers are few, so vectors leave only innermost loops.
@@ -180,11 +185,11 @@ def tidy(function: ir.Function) -> None:
     function.remove_dead_code()
     _merge_blocks(function)
     _give_loops_one_entry_and_latch(function)
-    for loop in reversed(ir.natural_loops(function)):
+    for loop in reversed(natural_loops(function)):
         if loop.children:
             hoist(loop, lambda it: not it.type.lanes and is_speculatable(it))
         else:
             hoist(loop, is_speculatable)
     _share_common_values(function)
     function.remove_dead_code()
-    function.blocks = ir.reverse_postorder(function)
+    function.blocks = reverse_postorder(function)

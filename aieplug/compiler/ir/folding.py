@@ -5,13 +5,23 @@ import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 
-from aieplug.compiler import ir
-from aieplug.compiler.ir.builder import Operand
+from aieplug.compiler.ir.builder import Builder, Operand
+from aieplug.compiler.ir.types import I1, Type
+from aieplug.compiler.ir.values import (
+    BINARY,
+    Block,
+    Constant,
+    ConstantVector,
+    Instruction,
+    Undefined,
+    Value,
+    splatted,
+)
 
 EXTREMES = {"llvm.smin": "slt", "llvm.smax": "sgt", "llvm.umin": "ult", "llvm.umax": "ugt"}
 SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 NEGATED = {"lt": "ge", "gt": "le", "le": "gt", "ge": "lt", "eq": "ne", "ne": "eq"}
-TRUE, FALSE = ir.Constant(ir.I1, 1), ir.Constant(ir.I1, 0)
+TRUE, FALSE = Constant(I1, 1), Constant(I1, 0)
 
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -37,52 +47,50 @@ _ABSORBING = {"mul": 0, "and": 0, "or": -1}
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor")
 
 
-def holds(predicate: str, a: ir.Constant, b: ir.Constant) -> bool:
+def holds(predicate: str, a: Constant, b: Constant) -> bool:
     pair = (a.signed, b.signed) if predicate[0] == "s" else (a.bits, b.bits)
     return bool(getattr(operator, predicate[-2:])(*pair))
 
 
-def _evaluated(it: ir.Instruction, operands: list[ir.Constant]) -> ir.Value | None:
+def _evaluated(it: Instruction, operands: list[Constant]) -> Value | None:
     if it.op in _ARITHMETIC:
-        return ir.Constant(it.type, _ARITHMETIC[it.op](operands[0].bits, operands[1].bits))
+        return Constant(it.type, _ARITHMETIC[it.op](operands[0].bits, operands[1].bits))
     if it.op in _SIGNED:
-        return ir.Constant(it.type, _SIGNED[it.op](operands[0].signed, operands[1].signed))
+        return Constant(it.type, _SIGNED[it.op](operands[0].signed, operands[1].signed))
     if it.op == "icmp":
-        return ir.Constant(it.type, int(holds(it.predicate, *operands)))
+        return Constant(it.type, int(holds(it.predicate, *operands)))
     if it.op in ("trunc", "zext", "sext"):
-        return ir.Constant(it.type, operands[0].signed if it.op == "sext" else operands[0].bits)
+        return Constant(it.type, operands[0].signed if it.op == "sext" else operands[0].bits)
     if it.intrinsic in EXTREMES:
         return operands[not holds(EXTREMES[it.intrinsic], *operands)]
     if it.op == "extractelement":
-        return ir.Constant(it.type, operands[0].bits)
+        return Constant(it.type, operands[0].bits)
     return None
 
 
-def _evaluated_by_lane(it: ir.Instruction) -> ir.Value | None:
+def _evaluated_by_lane(it: Instruction) -> Value | None:
     """Such as the mask of a tail whose length is known."""
-    vectors = [each for each in it.operands if isinstance(each, ir.ConstantVector)]
-    if not vectors or not all(isinstance(x, ir.Constant | ir.ConstantVector) for x in it.operands):
+    vectors = [each for each in it.operands if isinstance(each, ConstantVector)]
+    if not vectors or not all(isinstance(x, Constant | ConstantVector) for x in it.operands):
         return None
-    if it.callee.startswith("llvm.vector.reduce.or.") and it.type == ir.I1:
-        return ir.Constant(ir.I1, any(vectors[0].lanes))
+    if it.callee.startswith("llvm.vector.reduce.or.") and it.type == I1:
+        return Constant(I1, any(vectors[0].lanes))
     if it.op != "icmp" and it.op not in _ARITHMETIC:
         return None
-    columns = ([ir.Constant(x.type.element, bits) for bits in _lanes(x)] for x in it.operands)
+    columns = ([Constant(x.type.element, bits) for bits in _lanes(x)] for x in it.operands)
     results = (_evaluated(it, list(row)) for row in zip(*columns, strict=True))
-    lanes = tuple(each.bits for each in results if isinstance(each, ir.Constant))
-    return (
-        ir.ConstantVector(it.type, lanes) if len(set(lanes)) > 1 else ir.Constant(it.type, lanes[0])
-    )
+    lanes = tuple(each.bits for each in results if isinstance(each, Constant))
+    return ConstantVector(it.type, lanes) if len(set(lanes)) > 1 else Constant(it.type, lanes[0])
 
 
-def _lanes(constant: ir.Value) -> Sequence[int]:
-    if isinstance(constant, ir.ConstantVector):
+def _lanes(constant: Value) -> Sequence[int]:
+    if isinstance(constant, ConstantVector):
         return constant.lanes
-    assert isinstance(constant, ir.Constant)
+    assert isinstance(constant, Constant)
     return [constant.bits] * constant.type.lanes
 
 
-def fold(it: ir.Instruction) -> ir.Value | None:
+def fold(it: Instruction) -> Value | None:
     """A constant or an existing value that equals the instruction, if there is an evident one."""
     operands = it.operands
     if it.op == "phi":
@@ -91,36 +99,34 @@ def fold(it: ir.Instruction) -> ir.Value | None:
     if it.op == "freeze":
         return operands[0]
     if it.op == "select":
-        if isinstance(operands[0], ir.Constant):
+        if isinstance(operands[0], Constant):
             return operands[2 - operands[0].bits]
         return operands[1] if operands[1] == operands[2] else None
-    if it.op == "shufflevector" and set(it.indices) == {0}:
-        match operands[0]:
-            case ir.Instruction(op="insertelement", operands=[_, ir.Constant(bits=bits), lane]):
-                return ir.Constant(it.type, bits) if lane == ir.Constant(ir.I32, 0) else None
+    if it.op == "shufflevector" and isinstance(scalar := splatted(it), Constant):
+        return Constant(it.type, scalar.bits)
     if by_lane := _evaluated_by_lane(it):
         return by_lane
-    constants = [each for each in operands if isinstance(each, ir.Constant)]
+    constants = [each for each in operands if isinstance(each, Constant)]
     if constants and len(constants) == len(operands) and (result := _evaluated(it, constants)):
         return result
     if it.op in _RIGHT_IDENTITY:
         for a, b in (operands, operands[::-1])[: 1 + (it.op in _COMMUTATIVE)]:
-            if b == ir.Constant(b.type, _RIGHT_IDENTITY[it.op]):
+            if b == Constant(b.type, _RIGHT_IDENTITY[it.op]):
                 return a
-            if it.op in _ABSORBING and b == ir.Constant(b.type, _ABSORBING[it.op]):
+            if it.op in _ABSORBING and b == Constant(b.type, _ABSORBING[it.op]):
                 return b
         if it.op in ("and", "or") and operands[0] == operands[1]:
             return operands[0]
     return None
 
 
-class FoldingBuilder(ir.Builder):
+class FoldingBuilder(Builder):
     """A builder that knows at once when a result is a constant.
 
     The blocks that it makes join their function when that is next tidied.
     """
 
-    def folded(self, instruction: ir.Instruction) -> ir.Value:
+    def folded(self, instruction: Instruction) -> Value:
         """The instruction just built, or what makes it unnecessary."""
         simpler = fold(instruction)
         if simpler is None:
@@ -128,14 +134,14 @@ class FoldingBuilder(ir.Builder):
         self.block.instructions.pop()
         return simpler
 
-    def apply(self, operation: str, a: ir.Value, b: Operand) -> ir.Value:
+    def apply(self, operation: str, a: Value, b: Operand) -> Value:
         """A binary instruction, or an intrinsic such as smax. Pointers can be added to."""
         if a.type.is_pointer:
             return self.folded(self.ptradd(a, b))
-        build = self.binary if operation in ir.BINARY else self.intrinsic
+        build = self.binary if operation in BINARY else self.intrinsic
         return self.folded(build(operation, a, b))
 
-    def copy(self, it: ir.Instruction, type: ir.Type, *operands: ir.Value) -> ir.Instruction:
+    def copy(self, it: Instruction, type: Type, *operands: Value) -> Instruction:
         """The same operation on other operands, less its promises about overflow: it may now run
         in lanes, or on values, where they do not hold."""
         flags = it.flags if it.type.is_float else frozenset()
@@ -151,7 +157,7 @@ class FoldingBuilder(ir.Builder):
             indices=it.indices,
         )
 
-    def widened(self, it: ir.Instruction, lanes: int, *operands: ir.Value) -> ir.Instruction:
+    def widened(self, it: Instruction, lanes: int, *operands: Value) -> Instruction:
         """The same operation, lane by lane, on vectors of so many lanes."""
         result = self.copy(it, it.type.vector(lanes), *operands)
         pairs = zip((it, *it.operands), (result, *operands), strict=True)
@@ -162,31 +168,31 @@ class FoldingBuilder(ir.Builder):
 
     def when(
         self,
-        condition: ir.Value,
-        then: Callable[[], list[ir.Value]],
-        otherwise: Sequence[ir.Value] = (),
-    ) -> list[ir.Value]:
+        condition: Value,
+        then: Callable[[], list[Value]],
+        otherwise: Sequence[Value] = (),
+    ) -> list[Value]:
         """Branch around what `then` builds. If skipped, it gives `otherwise`, then undefined."""
         if condition == TRUE:
             return then()
-        skipped, body, join = self.block, ir.Block("then"), ir.Block("join")
+        skipped, body, join = self.block, Block("then"), Block("join")
         self.branch(condition, body, join)
         self.block = body
         results = then()
         self.jump(join)
         last, self.block = self.block, join
-        defaults = [*otherwise, *(ir.Undefined(each.type) for each in results[len(otherwise) :])]
+        defaults = [*otherwise, *(Undefined(each.type) for each in results[len(otherwise) :])]
         pairs = zip(results, defaults, strict=True)
         return [self.phi(new.type, (new, last), (old, skipped)) for new, old in pairs]
 
     def repeat(
         self,
         name: str,
-        initial: Sequence[ir.Value],
-        body: Callable[[list[ir.Value]], tuple[list[ir.Value], ir.Value]],
-    ) -> list[ir.Value]:
+        initial: Sequence[Value],
+        body: Callable[[list[Value]], tuple[list[Value], Value]],
+    ) -> list[Value]:
         """A loop. Its body takes the state, and returns the next and whether to go round again."""
-        before, header, after = self.block, ir.Block(name), ir.Block("after")
+        before, header, after = self.block, Block(name), Block("after")
         self.jump(header)
         self.block = header
         phis = [self.phi(each.type, (each, before)) for each in initial]
@@ -197,16 +203,16 @@ class FoldingBuilder(ir.Builder):
         self.block = after
         return state
 
-    def any(self, mask: ir.Value) -> ir.Value:
-        return self.call(f"llvm.vector.reduce.or.{mask.type.suffix}", ir.I1, mask)
+    def any(self, mask: Value) -> Value:
+        return self.call(f"llvm.vector.reduce.or.{mask.type.suffix}", I1, mask)
 
-    def window(self, a: ir.Value, b: ir.Value | None, start: int, lanes: int) -> ir.Value:
+    def window(self, a: Value, b: Value | None, start: int, lanes: int) -> Value:
         """Consecutive lanes of a followed by b."""
         if start == 0 and lanes == a.type.lanes:
             return a
         return self.folded(self.shuffle(a, b, range(start, start + lanes)))
 
-    def concatenate(self, parts: Sequence[ir.Value]) -> ir.Value:
+    def concatenate(self, parts: Sequence[Value]) -> Value:
         if len(parts) == 1:
             return parts[0]
         half = 1 << (len(parts) - 1).bit_length() - 1
