@@ -1,23 +1,26 @@
-"""The back end: LLVM IR in, an object of scheduled AIE2 or AIE2P code out. See docs/compiler.md."""
+"""The back end: LLVM IR in, an object of scheduled AIE2 or AIE2P code out.
+
+Its stages are `lowering`, `selection` (with `vector`), `pipelining`, `registers` and `bundling`, in
+that order. `machine` has what they share.
+"""
 
 from dataclasses import dataclass
 
 from aieplug.arch.assembler import assemble_object
 from aieplug.arch.objects import ObjectFile
 from aieplug.compiler import ir
-from aieplug.compiler.backend.allocator import allocate
-from aieplug.compiler.backend.assembly import AssemblyWriter
-from aieplug.compiler.backend.coalescer import coalesce
-from aieplug.compiler.backend.delays import LONGEST_DELAY
-from aieplug.compiler.backend.frame import build_frame
-from aieplug.compiler.backend.layout import lay_out
-from aieplug.compiler.backend.loops import pipeline_loops
+from aieplug.compiler.backend.bundling.assembly import AssemblyWriter
+from aieplug.compiler.backend.bundling.layout import lay_out
 from aieplug.compiler.backend.lowering import lower
-from aieplug.compiler.backend.machine import Kind, LoopReport
-from aieplug.compiler.backend.modes import set_modes
-from aieplug.compiler.backend.selection import select
-from aieplug.compiler.backend.target import load_target
-from aieplug.compiler.runtime import soften
+from aieplug.compiler.backend.machine.code import Kind, LoopReport
+from aieplug.compiler.backend.machine.target import load_target
+from aieplug.compiler.backend.pipelining.delays import LONGEST_DELAY
+from aieplug.compiler.backend.pipelining.installing import pipeline_loops
+from aieplug.compiler.backend.registers.allocator import allocate
+from aieplug.compiler.backend.registers.coalescer import coalesce
+from aieplug.compiler.backend.registers.frame import build_frame
+from aieplug.compiler.backend.selection.modes import set_modes
+from aieplug.compiler.backend.selection.walk import select
 
 __all__ = ["LONGEST_DELAY", "Compiled", "LoopReport", "compile_module"]
 
@@ -34,7 +37,6 @@ def compile_module(module: ir.Module, isa_name: str) -> Compiled:
     target = load_target(isa_name)
     writer, loops = AssemblyWriter(target), []
     for source in module.functions.values():
-        soften(source)
         lower(source)
         function = select(module, source, target)
         set_modes(function)

@@ -1,4 +1,19 @@
-"""Selects vector IR for AIE2 and AIE2P. docs/vectorising.md says what each operation costs."""
+"""The vector half of selection.
+
+`selector` hands each instruction that `support` admits to one of these, which say in a `forms.Form`
+where they left its bits:
+
+memory          loads and stores
+lanes, masks    the vector adder, and comparisons
+sums, scaling   integers in the accumulators, through `multiplier` and `filters`
+floats          the float adder and multiplier
+shuffles        rearrangements
+matrices        the multiplier's matrix shapes
+
+What none of them can do, `expansions` and `exact_floats` rewrite as `expression`s that they can.
+`spelling` hides how the two instruction sets differ. `cost` prices code for the packetizer, by
+running the same selection against a `tally`.
+"""
 
 from aieplug.compiler.backend.vector.cost import code_size, loop_cycles
 from aieplug.compiler.backend.vector.selector import VectorSelector

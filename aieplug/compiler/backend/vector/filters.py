@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.arch.shapes import convolution
+from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.vector.expression import builder, operands, operation, uniform
 from aieplug.compiler.backend.vector.forms import BITS, VECTORS, Form, Held
 from aieplug.compiler.backend.vector.matrices import byte_configuration
@@ -14,7 +15,6 @@ from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.ir import I8, Constant, ConstantVector, Instruction, Value
 
 if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
     from aieplug.compiler.backend.vector.selector import VectorSelector
     from aieplug.compiler.backend.vector.sums import Term
 
@@ -123,8 +123,8 @@ class Filters:
         return _Tap(term, a.value, a.signed, weight, signed, negate) if suits else None
 
     def _convolve(
-        self, total: list["Reg"] | None, kind: _Kind, first: int, taps: dict[int, _Tap]
-    ) -> list["Reg"]:
+        self, total: list[Reg] | None, kind: _Kind, first: int, taps: dict[int, _Tap]
+    ) -> list[Reg]:
         sel, windows = self.sel, self._windows(kind.row, first, taps)
         layout, weights = convolution(self.outputs, _TAPS), self._weights(taps)
         conf = byte_configuration(sel.isa_name, layout, kind.signed, kind.weights_signed)
@@ -137,7 +137,7 @@ class Filters:
             for acc, each in zip(total, windows, strict=True)
         ]
 
-    def _windows(self, row: Row, first: int, taps: dict[int, _Tap]) -> list["Reg"]:
+    def _windows(self, row: Row, first: int, taps: dict[int, _Tap]) -> list[Reg]:
         """For each accumulator, the bytes that its lanes need."""
         outputs, reach, lanes = self.outputs, max(taps), taps[0].data.type.lanes
         if row[0].type.is_pointer:
@@ -152,7 +152,7 @@ class Filters:
         ]
         return rearranged(self.vectors, 8, origins).cut(VECTORS[16 * outputs])
 
-    def _weights(self, taps: dict[int, _Tap]) -> "Reg":
+    def _weights(self, taps: dict[int, _Tap]) -> Reg:
         sel, weights = self.sel, [taps[at].weight if at in taps else 0 for at in range(_TAPS)]
         known = tuple(each % 256 if isinstance(each, int) else 0 for each in weights)
         vector = (

@@ -7,13 +7,11 @@ asks a form for registers of the kind that it needs, so a load or a store can ab
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from aieplug.compiler.backend.machine.code import Reg
+from aieplug.compiler.backend.selection.selector import Selector
 from aieplug.compiler.ir import Value
-
-if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
-    from aieplug.compiler.backend.selector import Selector
 
 HALF, WHOLE = 256, 512
 VECTORS = {256: "W", 512: "X", 1024: "Y"}
@@ -35,14 +33,14 @@ def load_mnemonic(kind: str) -> str:
 
 @dataclass
 class Form(ABC):
-    sel: "Selector"
+    sel: Selector
     bits: int
 
     @abstractmethod
     def held(self) -> "Held":
         """The registers that the value would be in if no user had a say."""
 
-    def cut(self, kind: str) -> list["Reg"]:
+    def cut(self, kind: str) -> list[Reg]:
         return self.held().cut(kind)
 
     def widened(self, conversion: "Conversion") -> "Held":
@@ -67,12 +65,12 @@ class Form(ABC):
 @dataclass
 class Held(Form):
     kind: str
-    regs: Sequence["Reg"]
+    regs: Sequence[Reg]
 
     def held(self) -> "Held":
         return self
 
-    def cut(self, kind: str) -> list["Reg"]:
+    def cut(self, kind: str) -> list[Reg]:
         sel, wanted = self.sel, count(self.bits, kind)
         if is_accumulator(kind) != is_accumulator(self.kind):
             source, target = ("X", "BM") if is_accumulator(kind) else ("BM", "X")
@@ -123,7 +121,7 @@ class Loaded(Form):
     def held(self) -> Held:
         return self._plain
 
-    def cut(self, kind: str) -> list["Reg"]:
+    def cut(self, kind: str) -> list[Reg]:
         loadable = self.step == WHOLE or self.sel.isa_name == "aie2"
         if self.fresh and loadable and is_accumulator(kind):
             self._in_accumulators = self._in_accumulators or self._load(ACCUMULATORS[self.step])
@@ -141,7 +139,7 @@ class Narrowed(Form):
     source: Form
     conversion: Conversion
 
-    def _sources(self, step: int) -> list["Reg"]:
+    def _sources(self, step: int) -> list[Reg]:
         return self.source.cut(self.conversion.wide[step * self.conversion.ratio])
 
     def held(self) -> Held:
@@ -164,10 +162,10 @@ class Pushed(Form):
     """The first lanes of a vector, pushed one by one into the top of its registers."""
 
     lane_bits: int
-    regs: Sequence["Reg"] = ()
+    regs: Sequence[Reg] = ()
     lanes: int = 0
 
-    def push(self, scalar: "Reg") -> "Pushed":
+    def push(self, scalar: Reg) -> "Pushed":
         full = self.lanes * self.lane_bits // WHOLE
         last = self.regs[full] if full < len(self.regs) else self.sel.undefined("X")
         last = self.sel.emit(f"vpush.hi.{self.lane_bits}", "X", a=last, b=scalar)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.vector import exact_floats, spelling
 from aieplug.compiler.backend.vector.expression import Lanes, operands, operation
 from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held, Loaded, Pushed, count
@@ -10,7 +11,6 @@ from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.ir import Constant, ConstantVector, Instruction, Type, Undefined, Value
 
 if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
 _BY_SIGN = {
@@ -27,11 +27,11 @@ class LaneOperations:
     def __init__(self, vectors: "VectorSelector") -> None:
         self.vectors, self.sel = vectors, vectors.sel
 
-    def _held(self, type: Type, regs: list["Reg"]) -> Held:
+    def _held(self, type: Type, regs: list[Reg]) -> Held:
         return Held(self.sel, type.total_bits, "X", regs)
 
     def _each(
-        self, mnemonic: str, inputs: list[Value], sel: "list[Reg] | None" = None, **extra: Any
+        self, mnemonic: str, inputs: list[Value], sel: list[Reg] | None = None, **extra: Any
     ) -> Held:
         regs = []
         for index, row in enumerate(
@@ -82,12 +82,12 @@ class LaneOperations:
             return self._each(f"vaddsub.{type.bits}", [zero, no], selectors)
         return self._each(f"vsel.{type.bits}", [no, yes], selectors)
 
-    def _scalar(self, value: Value) -> "Reg":
+    def _scalar(self, value: Value) -> Reg:
         if value.type.bits == 64:
             return self.sel.join("L", self.sel.words(value))
         return self.sel.scalar(value)
 
-    def index(self, value: Value) -> "Reg":
+    def index(self, value: Value) -> Reg:
         return (
             self.sel.words(value)[0] if value.type.bits == 64 else self.sel.extended(value, False)
         )
@@ -110,7 +110,7 @@ class LaneOperations:
     def undefined(self, type: Type) -> Form:
         return self._held(type, [self.sel.undefined("X")] * count(type.total_bits, "X"))
 
-    def extract(self, extraction: Instruction) -> list["Reg"]:
+    def extract(self, extraction: Instruction) -> list[Reg]:
         """A lane, as one word or two, extended as its users would."""
         vector, index = extraction.operands
         signed = all(user.op != "zext" for user in self.sel.users.get(extraction, ()))

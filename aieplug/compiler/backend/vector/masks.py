@@ -3,6 +3,8 @@
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from aieplug.compiler.backend.machine.code import Reg
+from aieplug.compiler.backend.machine.words import WORD
 from aieplug.compiler.backend.vector import exact_floats, spelling
 from aieplug.compiler.backend.vector.expansions import expand
 from aieplug.compiler.backend.vector.expression import Lanes, operands, operation, uniform
@@ -10,10 +12,8 @@ from aieplug.compiler.backend.vector.forms import WHOLE
 from aieplug.compiler.ir import Constant, ConstantVector, Instruction, Undefined, Value
 
 if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
-WORD = 32
 _RELATIONS = {"lt": ("vlt", False), "ge": ("vge", False), "gt": ("vlt", True), "le": ("vge", True)}
 
 
@@ -21,7 +21,7 @@ class Mask(NamedTuple):
     """Each register holds `width` lanes, 16 or 32, with garbage above the last."""
 
     width: int
-    regs: list["Reg"]
+    regs: list[Reg]
 
 
 def without_inversion(mask: Value) -> tuple[Value, bool]:
@@ -38,10 +38,10 @@ class Masks:
     def __init__(self, vectors: "VectorSelector") -> None:
         self.vectors, self.sel = vectors, vectors.sel
 
-    def _scalar(self, op: str, a: "Reg | int", b: "Reg | int") -> "Reg":
+    def _scalar(self, op: str, a: Reg | int, b: Reg | int) -> Reg:
         return self.sel.emit(op, "R", a=a, b=b)
 
-    def words(self, value: Value, width: int) -> list["Reg"]:
+    def words(self, value: Value, width: int) -> list[Reg]:
         lanes = value.type.lanes
         count = -(-lanes // width)
         if isinstance(value, ConstantVector):
@@ -63,7 +63,7 @@ class Masks:
         ]
         return merged + regs[2 * len(merged) :]
 
-    def selectors(self, value: Value, lane_bits: int) -> list["Reg"]:
+    def selectors(self, value: Value, lane_bits: int) -> list[Reg]:
         """What `vsel` takes, for each register of a vector with such lanes."""
         words = self.words(value, min(WHOLE // lane_bits, WORD))
         if lane_bits > 8:
@@ -109,7 +109,7 @@ class Masks:
                 return Lanes(value).resized(8).compare("ne", 0).value
         return expand(value, self.vectors.span).value
 
-    def everywhere(self, condition: Value) -> "Reg":
+    def everywhere(self, condition: Value) -> Reg:
         if isinstance(condition, Constant):
             return self.sel.constant(-condition.bits, "R")
         return self._scalar("sub", 0, self.sel.scalar(condition))
@@ -146,13 +146,13 @@ class Masks:
         regs = [self.sel.emit(mnemonic, kind, a=a, b=b, **extra) for a, b in pairs]
         return self._mask(regs, inputs[0])
 
-    def _mask(self, regs: list["Reg"], compared: Value) -> Mask:
+    def _mask(self, regs: list[Reg], compared: Value) -> Mask:
         if compared.type.bits > 8:
             return Mask(WHOLE // compared.type.bits, regs)
         count = -(-compared.type.lanes // WORD)
         return Mask(WORD, [self.sel.part(regs[i // 2], "R", i % 2) for i in range(count)])
 
-    def any(self, value: Value) -> "Reg":
+    def any(self, value: Value) -> Reg:
         width, regs = self.vectors.mask(value)
         if rest := value.type.lanes % width:
             regs = [*regs[:-1], self._scalar("and", regs[-1], (1 << rest) - 1)]
@@ -161,7 +161,7 @@ class Masks:
             together = self.sel.emit("extend.u16", "R", a=together)
         return self.sel.emit("nez", "R", a=together)
 
-    def lane(self, value: Value, index: Value) -> "Reg":
+    def lane(self, value: Value, index: Value) -> Reg:
         words = self.words(value, WORD)
         if isinstance(index, Constant):
             word, bit = divmod(index.bits % value.type.lanes, WORD)

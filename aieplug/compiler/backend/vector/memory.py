@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.vector import spelling
 from aieplug.compiler.backend.vector.expression import operands, operation
 from aieplug.compiler.backend.vector.forms import HALF, VECTORS, WHOLE, Form, Held, Loaded, count
 from aieplug.compiler.ir import I8, Constant, ConstantVector, Instruction, Value
 
 if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
 _QUARTER = 16  # bytes of the shortest vector store
@@ -43,14 +43,14 @@ class Memory:
         ]
         return Held(sel, bits, "X", regs)
 
-    def _skew(self, pointer: Value) -> "Reg":
+    def _skew(self, pointer: Value) -> Reg:
         """How far into a line a pointer is. Leaving out whole lines often makes that invariant."""
         known = self.sel.misalignment(pointer, self.line)
         if known is not None:
             return self.sel.constant(known, "R")
         return self.sel.emit("and", "R", a=self._modulo(pointer, self.line), b=self.line - 1)
 
-    def _modulo(self, value: Value, modulus: int) -> "Reg | int":
+    def _modulo(self, value: Value, modulus: int) -> Reg | int:
         """A number that differs from the value by a multiple of the modulus, a power of two."""
         op, inputs = operation(value), operands(value)
         if isinstance(value, Constant) or modulus == 1:
@@ -89,7 +89,7 @@ class Memory:
                 offset = index * self.line
                 self._merge(piece, pointer, offset, min(self.line, size - offset))
 
-    def _merge(self, piece: "Reg", pointer: Value, offset: int, size: int) -> None:
+    def _merge(self, piece: Reg, pointer: Value, offset: int, size: int) -> None:
         """Write at most a line's worth of bytes into the two lines that hold its ends."""
         sel, line = self.sel, self.line
         kind, skew = VECTORS[8 * line], self._skew(pointer)

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from aieplug.arch.multiplies import SHIFT_16, Mode, configuration, dense_shapes
+from aieplug.compiler.backend.machine.code import Reg
+from aieplug.compiler.backend.selection.selector import Selector
 from aieplug.compiler.backend.vector.forms import HALF, VECTORS, Form, Held
 from aieplug.compiler.ir import Type
-
-if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
-    from aieplug.compiler.backend.selector import Selector
 
 # What Peano and Chess give an instruction that only adds floats.
 _FLOAT_SUM = {"aie2": (2, 3, 0), "aie2p": (2, 3, 1)}
@@ -57,7 +55,7 @@ def _elementwise(isa: str, bits: int, total: Type) -> tuple[Mode, int, int]:
 
 
 class Multiplier:
-    def __init__(self, sel: "Selector", type: Type, roomy: bool = False) -> None:
+    def __init__(self, sel: Selector, type: Type, roomy: bool = False) -> None:
         """`type` is that of the sum: a vector of i32, i64 or float."""
         self.sel, self.type, self.roomy = sel, type, roomy
         self.kind = accumulator_kind(sel.isa_name, type.is_float)
@@ -97,7 +95,7 @@ class Multiplier:
                     groups.append(waiting := [product])
         return groups
 
-    def _factors(self, group: list[Product]) -> tuple[list["Reg"], list["Reg"]]:
+    def _factors(self, group: list[Product]) -> tuple[list[Reg], list[Reg]]:
         """A and B for each accumulator."""
         sel, first = self.sel, group[0]
         _, terms, size = self._shape(first.bits)
@@ -116,7 +114,7 @@ class Multiplier:
             return first.a.cut(kind), first.b.cut(kind)
         return self._with_a_zero_term(first)
 
-    def _with_a_zero_term(self, product: Product) -> tuple[list["Reg"], list["Reg"]]:
+    def _with_a_zero_term(self, product: Product) -> tuple[list[Reg], list[Reg]]:
         sel = self.sel
         zero = sel.part(sel.emit("vbcst.32", "X", a=0), "W", 0)
         halves = product.b.cut("W")
@@ -130,7 +128,7 @@ class Multiplier:
         a = [self._beside(half, rest) for half in product.a.cut("W")]
         return a, [self._beside(half, zero) for half in halves]
 
-    def _beside(self, half: "Reg", rest: "Reg | None") -> "Reg":
+    def _beside(self, half: Reg, rest: Reg | None) -> Reg:
         """In a loop with registers to spare, the zeros are written once and stay in theirs."""
         sel, block = self.sel, self.sel.block
         if not (rest and self.roomy and block.loop and half.var.home is block):
@@ -159,7 +157,7 @@ class Multiplier:
         name = "vsub" if addend.negate else "vadd"
         return self._each(name, conf, acc=total.cut(self.kind), acc2=regs)
 
-    def _each(self, name: str, conf: int, **operands: list["Reg"]) -> Held:
+    def _each(self, name: str, conf: int, **operands: list[Reg]) -> Held:
         regs = [
             self.sel.emit(
                 name + self.suffix, self.kind, conf=conf, **dict(zip(operands, row, strict=True))

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.vector import spelling
 from aieplug.compiler.backend.vector.expression import (
     Lanes,
@@ -18,7 +19,6 @@ from aieplug.compiler.ir import Constant, Instruction, Value, integer
 from aieplug.compiler.ir.intrinsics import SHIFT, Shift
 
 if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
 _LONGEST_SHIFT = 59  # vsrs takes the numbers above for shifts to the left
@@ -54,7 +54,7 @@ class Scaling:
         self.vectors, self.sel = vectors, vectors.sel
         self.sums, self.span = vectors.sums, vectors.span
 
-    def _amount(self, amount: Value) -> "int | Reg":
+    def _amount(self, amount: Value) -> int | Reg:
         places, scalar = _places(amount), uniform(amount)
         assert scalar is not None
         return self.sel.extended(scalar, False) if places is None else places

@@ -1,15 +1,17 @@
 """Keeps track of where each vector is, and hands each instruction to the part that selects it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from aieplug.compiler.backend.machine.code import Reg
+from aieplug.compiler.backend.machine.words import WORD
+from aieplug.compiler.backend.selection.selector import Selector
 from aieplug.compiler.backend.vector import exact_floats
 from aieplug.compiler.backend.vector.expansions import expand
 from aieplug.compiler.backend.vector.expression import operation, uniform
 from aieplug.compiler.backend.vector.floats import Floats, is_loose
 from aieplug.compiler.backend.vector.forms import Form, Held, Loaded, count
 from aieplug.compiler.backend.vector.lanes import LaneOperations
-from aieplug.compiler.backend.vector.masks import WORD, Mask, Masks
+from aieplug.compiler.backend.vector.masks import Mask, Masks
 from aieplug.compiler.backend.vector.matrices import MAC, select_mac
 from aieplug.compiler.backend.vector.memory import Memory
 from aieplug.compiler.backend.vector.multiplier import accumulator_kind
@@ -22,10 +24,6 @@ from aieplug.compiler.ir import CASTS, Block, ConstantVector, Instruction, Undef
 from aieplug.compiler.ir.intrinsics import SHIFT
 from aieplug.errors import CompileError
 
-if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
-    from aieplug.compiler.backend.selector import Selector
-
 _ROOMY_LANES = 5 * 32
 
 
@@ -35,7 +33,7 @@ class VectorSelector:
     The back end shares what is emitted twice, and drops what is never used.
     """
 
-    def __init__(self, sel: "Selector") -> None:
+    def __init__(self, sel: Selector) -> None:
         self.sel, self.span = sel, Spans()
         self.sums = Sums(self)
         self.scaling, self.floats = Scaling(self), Floats(self)
@@ -215,13 +213,13 @@ class VectorSelector:
             value.op in ("add", "sub") and self.sums.worthwhile(value)
         )
 
-    def define_phi(self, phi: Instruction, regs: Sequence["Reg"]) -> None:
+    def define_phi(self, phi: Instruction, regs: Sequence[Reg]) -> None:
         if phi.type.bits == 1:
             self._masks[phi] = Mask(WORD, list(regs))
         else:
             self._forms[phi] = Held(self.sel, phi.type.total_bits, self.phi_kinds(phi)[0], regs)
 
-    def phi_value(self, phi: Instruction, incoming: Value) -> Sequence["Reg"]:
+    def phi_value(self, phi: Instruction, incoming: Value) -> Sequence[Reg]:
         self._enter(None)
         if phi.type.bits == 1:
             regs = self.masks.words(incoming, WORD)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from aieplug.arch.shapes import matrix
 from aieplug.arch.shuffles import AIE2_MATRICES, FLIP_8, FLIP_16, FLIP_32, mode_of
+from aieplug.compiler.backend.machine.code import Reg
+from aieplug.compiler.backend.selection.selector import Selector
 from aieplug.compiler.backend.vector import spelling
 from aieplug.compiler.backend.vector.expression import uniform
 from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held, Narrowed, is_accumulator
@@ -16,8 +18,6 @@ from aieplug.compiler.backend.vector.matrices import byte_configuration
 from aieplug.compiler.ir import I8, ConstantVector, Instruction, Undefined, Value
 
 if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
-    from aieplug.compiler.backend.selector import Selector
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
 Picks = Sequence[int]  # lanes of several registers laid end to end; -1 is any lane
@@ -30,9 +30,9 @@ _UNZIPPED = {1}, {2}, {4}, {8}, {16}  # the strides that unzipping alone collect
 class _Routed(Held):
     """A vshuffle can write an accumulator, which saves moving its result there."""
 
-    transposes: Mapping["Reg", Mapping[str, Any]]  # the operands that made each register
+    transposes: Mapping[Reg, Mapping[str, Any]]  # the operands that made each register
 
-    def cut(self, kind: str) -> list["Reg"]:
+    def cut(self, kind: str) -> list[Reg]:
         if not (is_accumulator(kind) and all(reg in self.transposes for reg in self.regs)):
             return super().cut(kind)
         regs = [self.sel.emit("vshuffle", "BM", {}, **self.transposes[reg]) for reg in self.regs]
@@ -72,7 +72,7 @@ def rearranged(vectors: "VectorSelector", bits: int, lanes: Origins) -> Form:
     return _Routed(sel, total, "X", router.route(regs, picks), router.transposes)
 
 
-def _registers(vectors: "VectorSelector", source: Value, origins: Origins) -> list["Reg"]:
+def _registers(vectors: "VectorSelector", source: Value, origins: Origins) -> list[Reg]:
     """Halves that no shuffle picks from are left out, so that AIE2 need not load them."""
     sel, form, users = vectors.sel, vectors.form(source), vectors.sel.users.get(source, ())
     if form.held().kind != "W" or any(user.op != "shufflevector" for user in users):
@@ -84,7 +84,7 @@ def _registers(vectors: "VectorSelector", source: Value, origins: Origins) -> li
     return [sel.join("X", halves[i : i + 2]) for i in range(0, len(halves) - 1, 2)]
 
 
-def _reversed(vectors: "VectorSelector", regs: list["Reg"], bits: int) -> Form:
+def _reversed(vectors: "VectorSelector", regs: list[Reg], bits: int) -> Form:
     """AIE2 has no reversing shuffle, but a product with a matrix reorders rows of eight bytes."""
     sel, total = vectors.sel, len(regs) * WHOLE
     for size in (size for size in (32, 16, 8) if size >= bits):
@@ -116,7 +116,7 @@ def _origin(value: Value, lane: int) -> tuple[Value, int] | None:
     return None if isinstance(value, Undefined) else (value, lane)
 
 
-def _whole_halves(vectors: "VectorSelector", origins: Origins, each: int) -> list["Reg"] | None:
+def _whole_halves(vectors: "VectorSelector", origins: Origins, each: int) -> list[Reg] | None:
     """The result as halves of registers, if it is made of them and they cost nothing to pair."""
     found = []
     for start in range(0, len(origins), each):
@@ -164,11 +164,11 @@ def _stages(lanes: int, stride: int) -> list[tuple[int, int]]:
 
 
 class _Router:
-    def __init__(self, sel: "Selector", bits: int) -> None:
+    def __init__(self, sel: Selector, bits: int) -> None:
         self.sel, self.bits, self.lanes = sel, bits, WHOLE // bits
         self.transposes: dict[Reg, Mapping[str, Any]] = {}
 
-    def route(self, regs: list["Reg"], picks: Picks) -> list["Reg"]:
+    def route(self, regs: list[Reg], picks: Picks) -> list[Reg]:
         lanes, used = self.lanes, [pick for pick in picks if pick >= 0]
         starts = range(0, len(picks), lanes)
         if len(picks) <= lanes and (shape := _transposed_shape(picks, self.bits)):
@@ -200,13 +200,13 @@ class _Router:
             len(picks) > 2 * ways and _steps(picks, ways) in ({1}, {-1}) for ways in (2, 4, 6, 8)
         )
 
-    def _transpose(self, a: "Reg", b: "Reg", shape: tuple[int, int], half: int) -> "Reg":
+    def _transpose(self, a: Reg, b: Reg, shape: tuple[int, int], half: int) -> Reg:
         mode = mode_of((self.bits, *shape)) + half
         result = self.sel.emit("vshuffle", "X", a=a, b=b, mode=mode)
         self.transposes[result] = {"a": a, "b": b, "mode": mode}
         return result
 
-    def _register(self, regs: list["Reg"], picks: Picks) -> "Reg":
+    def _register(self, regs: list[Reg], picks: Picks) -> Reg:
         """Gather the lanes into one register, where an odd stride then puts them in order."""
         lanes, used = self.lanes, {pick for pick in picks if pick >= 0}
         if not used:
@@ -244,9 +244,7 @@ class _Router:
                 groups[(pick - place) % self.lanes][place] = pick
         return groups
 
-    def _rotated(
-        self, regs: list["Reg"], distance: int, wanted: dict[int, int]
-    ) -> tuple["Reg", int]:
+    def _rotated(self, regs: list[Reg], distance: int, wanted: dict[int, int]) -> tuple[Reg, int]:
         """A register with the wanted places filled, and the mask of those places."""
         sides: tuple[dict[int, int], ...] = defaultdict(int), defaultdict(int)
         for pick in wanted.values():
@@ -259,16 +257,16 @@ class _Router:
         merged = [self._merged([(regs[n], m) for n, m in side.items()]) for side in sides if side]
         return self._shift(merged[0], merged[-1], distance), sum(1 << place for place in wanted)
 
-    def _merged(self, parts: list[tuple["Reg", int]]) -> "Reg":
+    def _merged(self, parts: list[tuple[Reg, int]]) -> Reg:
         result = parts[0][0]
         for reg, mask in parts[1:]:
             result = self._select(result, reg, mask)
         return result
 
-    def _shift(self, a: "Reg", b: "Reg", lanes: int) -> "Reg":
+    def _shift(self, a: Reg, b: Reg, lanes: int) -> Reg:
         return self.sel.emit("vshift", "X", a=a, b=b, shift=lanes * self.bits // 8) if lanes else a
 
-    def _select(self, a: "Reg", b: "Reg", mask: int) -> "Reg":
+    def _select(self, a: Reg, b: Reg, mask: int) -> Reg:
         """The lanes of the mask from `b`. Wider lanes are preferred, as their masks are shorter."""
         sel, size = self.sel, self.bits // 8
         taken = [mask >> byte // size & 1 for byte in range(WHOLE // 8)]

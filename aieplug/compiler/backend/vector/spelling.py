@@ -3,12 +3,10 @@
 A control register is named only where it changes the result, so that fewer loops must switch one.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.vector.forms import HALF, VECTORS, WHOLE, Conversion
-
-if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
 
 ROUNDING_MODES = {"floor": 0, "half_up": 9, "half_away": 11, "half_even": 12}
 
@@ -33,7 +31,7 @@ def _step(isa: str, ratio: int) -> int:
     return HALF if isa == "aie2" and ratio == 4 else WHOLE
 
 
-def upshift(isa: str, bits: int, signed: bool, wide: int, shift: "int | Reg" = 0) -> Conversion:
+def upshift(isa: str, bits: int, signed: bool, wide: int, shift: int | Reg = 0) -> Conversion:
     ratio = wide // bits
     modes = {} if isinstance(shift, int) and shift < wide // 2 else {"crSat": 0}
     operands: dict[str, Any] = {"shift": shift, "modes": modes}
@@ -48,7 +46,7 @@ def upshift(isa: str, bits: int, signed: bool, wide: int, shift: "int | Reg" = 0
 
 
 def downshift(
-    isa: str, wide: int, bits: int, signed: bool, shift: "int | Reg", modes: dict[str, int]
+    isa: str, wide: int, bits: int, signed: bool, shift: int | Reg, modes: dict[str, int]
 ) -> Conversion:
     ratio = wide // bits
     operands: dict[str, Any] = {"shift": shift}

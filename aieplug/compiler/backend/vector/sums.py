@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.vector import spelling
 from aieplug.compiler.backend.vector.expression import Lanes, operands, operation, uniform
 from aieplug.compiler.backend.vector.filters import Filters
@@ -12,7 +13,6 @@ from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.ir import Constant, Value, integer
 
 if TYPE_CHECKING:
-    from aieplug.compiler.backend.machine import Reg
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
 _DIGIT = 16  # the widest factor of a lane-by-lane multiply
@@ -202,7 +202,7 @@ class Sums:
     def _must_be_added(self, term: Term) -> bool:
         return term.b is None and (term.a.bits > _DIGIT or term.shift >= _DIGIT)
 
-    def lifted(self, factor: Factor, width: int, shift: "int | Reg" = 0) -> Form:
+    def lifted(self, factor: Factor, width: int, shift: int | Reg = 0) -> Form:
         """A value shifted left into accumulator lanes. One as wide as they are takes no shift."""
         if factor.bits >= width:
             return self.vectors.form(factor.resized(width).value)
