@@ -7,6 +7,7 @@ serve nothing but addresses, which the two- and three-dimensional address genera
 from typing import NamedTuple
 
 from aieplug.compiler import ir
+from aieplug.compiler.ir.editing import retarget
 from aieplug.compiler.ir.flow import constant_turns
 
 _MOST_TURNS = 256  # a longer inner loop loses little to its prologue
@@ -91,8 +92,7 @@ def _collapse(function: ir.Function, outer: ir.Loop) -> bool:
     position.add_incoming(following, body)
     [(_, after)] = outer.exits
     build.branch(build.compare("ne", following, total), body, after)
-    for phi in after.phis:
-        phi.blocks = [body if each is latch else each for each in phi.blocks]
+    retarget(after.phis, latch, body)
     function.blocks = [each for each in function.blocks if each is body or each not in blocks]
     function.replace(replacements)
     return True

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import reduce
 
 from aieplug.compiler import ir
-from aieplug.compiler.backend.machine.words import WORD, limits
+from aieplug.compiler.backend.machine.words import WORD
 from aieplug.compiler.ir import intrinsics
-from aieplug.compiler.ir.types import Aggregate
+from aieplug.compiler.ir.folding import EXTREMES
+from aieplug.compiler.ir.types import Aggregate, integer_limits
 from aieplug.errors import CompileError
 
 _IGNORED = {"assume", "lifetime", "dbg", "experimental", "donothing", "sideeffect", "invariant"}
 _IGNORED |= {"trap", "ubsantrap", "prefetch"}
-_EXTREMES = {"smin": "slt", "smax": "sgt", "umin": "ult", "umax": "ugt"}
 _DIVISIONS = {"sdiv": "div", "udiv": "udiv", "srem": "mod", "urem": "umod"}
 _INLINE_COPY_WORDS = 8
 _INLINE_DIVISIONS = 6  # each takes 128 bytes
@@ -98,8 +98,8 @@ def _intrinsic(build: ir.Builder, call: ir.Instruction, name: Sequence[str]) -> 
             return ir.Undefined(type)
         case ["expect", *_], [a, *_]:
             return a
-        case [family, *_], [a, b] if family in _EXTREMES:
-            return build.select(build.compare(_EXTREMES[family], a, b), a, b)
+        case _, [a, b] if call.intrinsic in EXTREMES:
+            return build.select(build.compare(EXTREMES[call.intrinsic], a, b), a, b)
         case ["abs", *_], [a, *_] if type.bits > WORD:
             negated = build.binary("sub", ir.Constant(type, 0), a)
             return build.select(build.compare("slt", a, 0), negated, a)
@@ -170,7 +170,7 @@ def _saturate(build: ir.Builder, family: str, a: ir.Value, b: ir.Value) -> ir.Va
     limit: ir.Value = ir.Constant(a.type, -(family == "uadd"))
     if family[0] == "s":
         sign = build.binary("ashr", a, a.type.bits - 1)
-        limit = build.binary("xor", sign, limits(a.type.bits, True)[1])
+        limit = build.binary("xor", sign, integer_limits(a.type.bits, True)[1])
     return build.select(overflow, limit, result)
 
 

@@ -1,6 +1,7 @@
 """Gives loops the blocks around them that later stages put code in."""
 
 from aieplug.compiler import ir
+from aieplug.compiler.ir.editing import funnel
 
 
 def shape_loops(function: ir.Function) -> None:
@@ -14,24 +15,10 @@ def shape_loops(function: ir.Function) -> None:
     loops = ir.natural_loops(function)
     for loop in loops:
         if len(loop.entries) > 1 or len(loop.entries[0].successors) > 1:
-            _interpose(function, list(dict.fromkeys(loop.entries)), loop.header)
+            funnel(function, list(dict.fromkeys(loop.entries)), loop.header)
     for body in (loop.header for loop in loops if len(loop.blocks) == 1):
         for after in body.successors:
             if after is not body:
-                _interpose(function, [body], after)
+                funnel(function, [body], after)
     phis = [phi for block in function.blocks for phi in block.phis]
     function.replace({phi: phi.operands[0] for phi in phis if len(phi.operands) == 1})
-
-
-def _interpose(function: ir.Function, sources: list[ir.Block], target: ir.Block) -> None:
-    build = ir.Builder(function.add_block())
-    for phi in target.phis:
-        pairs = list(zip(phi.operands, phi.blocks, strict=True))
-        merged = build.phi(phi.type, *(pair for pair in pairs if pair[1] in sources))
-        phi.operands = [value for value, block in pairs if block not in sources]
-        phi.blocks = [block for _, block in pairs if block not in sources]
-        phi.add_incoming(merged, build.block)
-    build.jump(target)
-    for source in sources:
-        branch = source.terminator
-        branch.blocks = [build.block if each is target else each for each in branch.blocks]

@@ -4,12 +4,14 @@ import operator
 from collections.abc import Callable
 
 from aieplug.compiler.backend.machine.code import Block, Function, Reg, Word
-from aieplug.compiler.backend.machine.words import SWAPPED, WORD, limits, wrap
+from aieplug.compiler.backend.machine.words import WORD, wrap
 from aieplug.compiler.backend.selection.emitter import Emitter
+from aieplug.compiler.ir.folding import SWAPPED
+from aieplug.compiler.ir.types import integer_limits
 
 Words = tuple[Word, ...]  # lowest first
 _MASK = (1 << WORD) - 1
-_ANY = limits(WORD, signed=True)
+_ANY = integer_limits(WORD, signed=True)
 
 
 class Arithmetic(Emitter):
@@ -103,7 +105,7 @@ class Arithmetic(Emitter):
 
     def extend(self, a: Word, bits: int, signed: bool) -> Word:
         """Makes the bits above `bits` count for nothing."""
-        low, high = limits(bits, signed)
+        low, high = integer_limits(bits, signed)
         if bits >= WORD or (low <= self.span(a)[0] and self.span(a)[1] <= high):
             return a
         if not signed:

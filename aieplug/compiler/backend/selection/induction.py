@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from aieplug.compiler import ir
 from aieplug.compiler.backend.machine.code import Word
-from aieplug.compiler.backend.machine.words import SWAPPED, WORD, limits, wrap
-from aieplug.compiler.backend.selection.affine import Affine
+from aieplug.compiler.backend.machine.words import WORD, wrap
 from aieplug.compiler.backend.selection.values import Values
-
-_NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+from aieplug.compiler.ir.folding import NEGATED, SWAPPED
+from aieplug.compiler.ir.linear import Linear, atom
+from aieplug.compiler.ir.types import integer_limits
 
 
 class Motion(NamedTuple):
@@ -25,9 +25,9 @@ class Induction:
         self._out, self._body = out, body
         self._motions: dict[ir.Value, Motion | None] = {}
 
-    def varying(self, total: Affine) -> Affine:
+    def varying(self, total: Linear) -> Linear:
         homes = self._out.homes
-        return Affine(
+        return Linear(
             {
                 value: factor
                 for value, factor in total.terms.items()
@@ -35,7 +35,7 @@ class Induction:
             }
         )
 
-    def motion(self, total: Affine) -> Motion | None:
+    def motion(self, total: Linear) -> Motion | None:
         varying = self.varying(total)
         result = Motion(self._out.sum(total - varying), {})
         for value, factor in varying.terms.items():
@@ -65,7 +65,7 @@ class Induction:
             return None
         affine = self._out.affine
         if value.op == "phi":
-            step = affine(value.incoming(self._body)) - Affine({value: 1})
+            step = affine(value.incoming(self._body)) - atom(value)
             first = value.incoming(next(each for each in value.blocks if each is not self._body))
             if self.varying(step).terms:
                 return None
@@ -107,7 +107,7 @@ class Induction:
             return None
         relation, signed = test.predicate[-2:], test.predicate[0] == "s"
         if branch.blocks[0] is not self._body:
-            relation = _NEGATED[relation]
+            relation = NEGATED[relation]
         tested = test.operands[0]
         counter, bound = (self.motion(self._out.affine(each)) for each in test.operands)
         if counter and bound and bound.steps:
@@ -161,7 +161,7 @@ def _quotient(counter: Motion, divisor: int) -> Motion | None:
 
 def _stays_in_range(counter: ir.Value, bound: Word, reach: int, signed: bool) -> bool:
     if isinstance(bound, int):
-        low, high = limits(WORD, signed)
+        low, high = integer_limits(WORD, signed)
         if low + reach <= (bound if signed else bound % (1 << WORD)) <= high - reach:
             return True
     if counter.type.is_pointer:  # addresses have 20 bits

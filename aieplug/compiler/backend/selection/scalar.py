@@ -3,13 +3,13 @@
 from aieplug.compiler import ir
 from aieplug.compiler.backend.machine.code import Kind, Word
 from aieplug.compiler.backend.machine.moves import simple
-from aieplug.compiler.backend.machine.words import WORD, limits
+from aieplug.compiler.backend.machine.words import WORD
 from aieplug.compiler.backend.selection import wide
 from aieplug.compiler.backend.selection.arithmetic import Words
 from aieplug.compiler.backend.selection.selector import Selector
 from aieplug.compiler.backend.selection.values import word_count
 from aieplug.compiler.ir import intrinsics
-from aieplug.compiler.ir.types import Aggregate
+from aieplug.compiler.ir.types import Aggregate, integer_limits
 from aieplug.errors import CompileError
 
 _SIGNED_USES = ("sext", "ashr", "sdiv", "srem")
@@ -94,7 +94,7 @@ def _load(out: Selector, inst: ir.Instruction, pointer: ir.Value) -> Words:
     users = out.users[inst]
     signed = any(each.op in _SIGNED_USES or each.predicate.startswith("s") for each in users)
     reg = out.load(f"lda.{'us'[signed]}{8 * size}", "R", pointer, size, volatile=volatile)
-    return (out.within(reg, *limits(8 * size, signed)),)
+    return (out.within(reg, *integer_limits(8 * size, signed)),)
 
 
 def _intrinsic(out: Selector, call: ir.Instruction) -> Words:

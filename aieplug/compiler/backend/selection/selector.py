@@ -15,10 +15,10 @@ from aieplug.compiler.backend.machine.code import (
     shape_of,
 )
 from aieplug.compiler.backend.machine.target import Target
-from aieplug.compiler.backend.selection.affine import Affine
 from aieplug.compiler.backend.selection.induction import Induction
 from aieplug.compiler.backend.selection.streams import Access, can_walk
 from aieplug.compiler.backend.selection.values import Values
+from aieplug.compiler.ir.linear import Linear, atom
 
 _LITERAL_ALIGNMENT = 64
 _VECTOR_BYTES = 16
@@ -67,7 +67,7 @@ class Selector(Values):
         volatile: bool = False,
         **operands: Operand,
     ) -> Reg:
-        address = self.affine(pointer).plus(offset)
+        address = self.affine(pointer) + offset
         base = address.base if len(address.terms) == 1 else None
         table = self.module.globals.get(base.name) if isinstance(base, ir.Symbol) else None
         if table and table.constant and not volatile:
@@ -89,25 +89,27 @@ class Selector(Values):
         volatile: bool = False,
         **operands: Operand,
     ) -> None:
-        address = self.affine(pointer).plus(offset)
+        address = self.affine(pointer) + offset
         footprint = self._footprint(pointer, address, size, True, volatile)
         self._access(mnemonics, {}, address, footprint, modes, {"src": value, **operands})
 
     def _footprint(
-        self, pointer: ir.Value, address: Affine, size: int, writes: bool, volatile: bool
+        self, pointer: ir.Value, address: Linear, size: int, writes: bool, volatile: bool
     ) -> Footprint:
         steps = None
         if (induction := self.inductions.get(self.block)) and (motion := induction.motion(address)):
             known = tuple((n, step) for n, step in motion.steps.items() if isinstance(step, int))
             steps = known if len(known) == len(motion.steps) else None
         objects = self.affine.objects(pointer)
-        return Footprint(objects, address.key, address.constant, size, writes, steps, volatile)
+        return Footprint(
+            objects, address.variable_part, address.constant, size, writes, steps, volatile
+        )
 
     def _access(
         self,
         mnemonics: str,
         results: Mapping[str, str],
-        address: Affine,
+        address: Linear,
         footprint: Footprint,
         modes: Mapping[str, int],
         operands: Mapping[str, Operand],
@@ -133,13 +135,12 @@ class Selector(Values):
         self,
         mnemonics: str,
         results: Mapping[str, str],
-        address: Affine,
+        address: Linear,
         size: int,
         operands: Mapping[str, Operand],
     ) -> dict[str, Operand]:
         """The pointer and the offset."""
         base, offset = address.base, address.constant
-        variable = address.plus(-offset)
         slot = self._slots.get(base) if base and len(address.terms) == 1 else None
         if slot and slot.near and 0 <= offset <= slot.size - size and offset % size == 0:
             place: dict[str, Operand] = {"ptr": "sp", "offset": SlotOffset(slot, offset)}
@@ -150,12 +151,12 @@ class Selector(Values):
                 return place
         if size >= _VECTOR_BYTES:
             offset = offset % (_VECTOR_REACH * size) // size * size
-            return {"ptr": self._pointer(address.plus(-offset)), "offset": offset}
+            return {"ptr": self._pointer(address + -offset), "offset": offset}
         if base and len(address.terms) > 1 and not offset:
-            return {"ptr": self.word(base), "offset": self.sum(address - Affine({base: 1}))}
-        return {"ptr": self._pointer(variable), "offset": offset}
+            return {"ptr": self.word(base), "offset": self.sum(address - atom(base))}
+        return {"ptr": self._pointer(address + -offset), "offset": offset}
 
-    def _pointer(self, address: Affine) -> Operand:
+    def _pointer(self, address: Linear) -> Operand:
         if isinstance(address.base, ir.Symbol) and len(address.terms) == 1:
             return Address(address.base.name, address.constant)
         return self.sum(address)

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from aieplug.compiler.backend.machine.code import Block, Op, Operand, Reg, Word, shape_of
-from aieplug.compiler.backend.selection.affine import Affine
 from aieplug.compiler.backend.selection.induction import Induction, Motion
 from aieplug.compiler.backend.selection.values import Values
+from aieplug.compiler.ir.linear import Linear
 
 _POINTERS = 7  # one is left for accesses that follow no pattern
 _ADDRESSING = ("ptr", "offset", "_start", "_step")
@@ -19,8 +19,8 @@ _MOST_PERIOD = 1 << 19
 
 class Access(NamedTuple):
     op: Op
-    address: Affine
-    varying: Affine
+    address: Linear
+    varying: Linear
     motion: Motion
 
     @property
@@ -30,9 +30,9 @@ class Access(NamedTuple):
 
 # A pointer of its own lets an access be scheduled freely. Sharing one needs fewer registers.
 _SHARING: Sequence[Callable[[Access], Hashable]] = (
-    lambda each: (each.address.key, each.writes),
-    lambda each: (each.varying.key, each.writes, each.address.base),
-    lambda each: (each.varying.key, each.writes),
+    lambda each: (each.address.variable_part, each.writes),
+    lambda each: (each.varying.variable_part, each.writes, each.address.base),
+    lambda each: (each.varying.variable_part, each.writes),
 )
 
 
@@ -88,7 +88,7 @@ class _Stream:
         step = first.motion.steps.get(1)
         if len(first.motion.steps) > 1 or not isinstance(step, int):
             return False
-        offsets = [(each.op, (each.address - first.address).plus(-step)) for each in later]
+        offsets = [(each.op, each.address - first.address + -step) for each in later]
         if any(at.terms or not self._fits(op, "offset", at.constant) for op, at in offsets):
             return False
         self._step(first.op, step)
@@ -96,7 +96,7 @@ class _Stream:
             self._address(op, "offset", at.constant)
         return True
 
-    def _trail(self, group: list[Access]) -> Affine:
+    def _trail(self, group: list[Access]) -> Linear:
         """The last access moves the pointer, and so does any that an offset would not reach."""
         out = self._out
         *earlier, last = group

@@ -16,8 +16,9 @@ from aieplug.compiler.backend.machine.code import (
 from aieplug.compiler.backend.machine.moves import POINTER_ADD
 from aieplug.compiler.backend.machine.target import Target
 from aieplug.compiler.backend.machine.words import WORD, wrap
-from aieplug.compiler.backend.selection.affine import Affine, AffineAnalysis
+from aieplug.compiler.backend.selection.addresses import Addresses
 from aieplug.compiler.backend.selection.arithmetic import Arithmetic, Words
+from aieplug.compiler.ir.linear import Linear
 from aieplug.compiler.ir.types import Aggregate
 
 _NEAR_BYTES = 512  # of stack arrays that are reached straight from sp
@@ -41,7 +42,7 @@ class Values(Arithmetic):
         super().__init__(function, lambda a, b: dominators.dominates(origins[a], origins[b]))
         self.module, self._origins = module, origins
         self.users, self.homes = source.uses(), source.homes()
-        self.affine = AffineAnalysis(module)
+        self.affine = Addresses(module)
         self._words: dict[ir.Value, Words] = {}
         self._slots: dict[ir.Value, Slot] = {}
         for loop in ir.natural_loops(source):
@@ -90,7 +91,7 @@ class Values(Arithmetic):
     def words(self, value: ir.Value) -> tuple[Reg, ...]:
         return tuple(map(self.register, self.parts(value)))
 
-    def sum(self, total: Affine) -> Word:
+    def sum(self, total: Linear) -> Word:
         """Adds what varies least first, so that the partial sums leave their loops."""
         levels: dict[int, list[tuple[Word, int]]] = {}
         for value, factor in total.terms.items():

@@ -6,9 +6,10 @@ of falling slope, so the least of them is the right one.
 """
 
 from aieplug.compiler.backend.vector.expression import Lanes, builder
-from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.ir import BF16, F32, I1, I32, Constant, Instruction, Type, Value
+from aieplug.compiler.ir.folding import NEGATED
 from aieplug.compiler.ir.intrinsics import Shift
+from aieplug.compiler.ir.ranges import Range
 
 # Only what is built here carries these.
 ADDER = "adder"  # a flag: the hardware's own sum, fused with nothing
@@ -20,7 +21,6 @@ _HIDDEN = 1 << _FRACTION_BITS
 _SIGN, _INFINITY, _NAN, _ONE = 1 << 31, 0x7F800000, 0x7FC00000, 0x3F800000
 _GUARD_BITS = 26  # a term this many places below the other cannot change it
 _MAGIC = 0x4B400000  # 1.5 * 2**23, whose last place is 1
-_OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 
 
 def _for(x: Lanes, pattern: int) -> int:
@@ -122,7 +122,7 @@ def compare(predicate: str, a: Lanes, b: Lanes) -> Lanes:
         return ~compare("uno", a, b)
     relation = predicate[1:]
     if predicate[0] == "u":
-        return ~compare(f"o{_OPPOSITES[relation]}", a, b)
+        return ~compare(f"o{NEGATED[relation]}", a, b)
     if a.bits == 16 and relation not in ("eq", "ne"):
         return _compare_bfloats(relation, a, b)
     if isinstance(b.value, Constant) and b.value.signed > 0:
@@ -172,7 +172,7 @@ def as_extreme(condition: Value, yes: Value, no: Value) -> Lanes | None:
     return _native("vmax_lt" if larger else "vmin_ge", Lanes(no), Lanes(yes))
 
 
-def from_integer(x: Lanes, signed: bool, span: Span, element: Type) -> Lanes:
+def from_integer(x: Lanes, signed: bool, span: Range, element: Type) -> Lanes:
     x = x.resized(32, signed)
     if span.fits(_FRACTION_BITS, True):
         result = _hardware("fsub", x + _MAGIC, _MAGIC)
@@ -202,7 +202,7 @@ def to_integer(x: Lanes, signed: bool, bits: int, saturate: bool = False) -> Lan
     minus = x.raw() < 0
     result = (result.negated(minus) if signed else result).resized(bits)
     if saturate:
-        low, high = Span.of_type(bits, signed)
+        low, high = Range.of_type(bits, signed)
         beyond = _magnitude(x) >= _for(x, _ONE + (bits - signed) * _HIDDEN)
         result = result.where(beyond, high).where(beyond & minus if signed else minus, low)
         result = result.where(_is_nan(x), 0)

@@ -2,18 +2,17 @@
 
 from aieplug.compiler.backend.vector import exact_floats
 from aieplug.compiler.backend.vector.expression import Lanes
-from aieplug.compiler.backend.vector.spans import Span, Spans
 from aieplug.compiler.ir import I32, I64, Constant, Instruction
 from aieplug.compiler.ir.intrinsics import Shift
+from aieplug.compiler.ir.ranges import Range, Ranges
 
-DIVISIONS = ("udiv", "sdiv", "urem", "srem")
 EXTREMES = ("smin", "smax", "umin", "umax")
 SATURATING = ("sadd", "ssub", "uadd", "usub")
 FLOAT_EXTREMES = ("minnum", "maxnum", "minimum", "maximum", "minimumnum", "maximumnum")
 TO_WHOLE = ("floor", "ceil", "trunc", "rint", "nearbyint", "roundeven")
 
 
-def expand(instruction: Instruction, span: Spans) -> Lanes:
+def expand(instruction: Instruction, span: Ranges) -> Lanes:
     inputs = [Lanes(each) for each in instruction.operands]
     if instruction.op == "call":
         return _call(instruction, instruction.intrinsic.partition(".")[2], inputs)
@@ -84,7 +83,7 @@ def _saturating(name: str, x: Lanes, y: Lanes) -> Lanes:
     return total.shifted(Shift("floor", True, True, x.bits, True, wide), 0)
 
 
-def _divide(x: Lanes, y: Lanes, signed: bool, span: Spans) -> Lanes:
+def _divide(x: Lanes, y: Lanes, signed: bool, span: Ranges) -> Lanes:
     assert isinstance(y.value, Constant)
     divisor, numbers = y.value.signed if signed else y.value.bits, span(x.value, signed)
     if divisor > 0 and numbers.low >= 0:
@@ -102,13 +101,13 @@ def _divide_sizes(x: Lanes, divisor: int, largest: int) -> Lanes:
     places = next(n for n in range(65) if -(1 << n) % divisor * largest < 1 << n)
     factor = -(-(1 << places) // divisor)
     for bits in (32, 64):
-        if Span(0, factor * largest).fits(bits, False):
+        if Range(0, factor * largest).fits(bits, False):
             return (x.resized(bits) * factor >> places).resized(x.bits)
     high = (x.resized(64) * (factor - (1 << 32)) >> 32).resized(32)  # the factor has 33 bits
     return ((x - high >> 1) + high) >> places - 33
 
 
-def _shift_each(op: str, x: Lanes, amounts: Lanes, span: Spans) -> Lanes:
+def _shift_each(op: str, x: Lanes, amounts: Lanes, span: Ranges) -> Lanes:
     """Each lane by its own amount, one bit of the amount at a time."""
     for bit in range(min(span(amounts.value, False).high, x.bits - 1).bit_length()):
         x = x.apply(op, 1 << bit).where((amounts & 1 << bit).compare("eq", 0), x)

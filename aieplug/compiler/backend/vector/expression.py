@@ -29,18 +29,6 @@ def operands(value: Value) -> list[Value]:
     return value.operands if isinstance(value, Instruction) else []
 
 
-def uniform(value: Value) -> Value | None:
-    """The scalar that fills every lane, if one is known to."""
-    if isinstance(value, Constant):
-        return Constant(value.type.element, value.bits)
-    if isinstance(value, Instruction) and value.op == "shufflevector":
-        source = value.operands[0]
-        if operation(source) == "insertelement" and max(value.indices) == 0:
-            _, scalar, lane = operands(source)
-            return scalar if lane == Constant(lane.type, 0) else None
-    return None
-
-
 @dataclass(frozen=True)
 class Lanes:
     value: Value

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.arch.shapes import convolution
 from aieplug.compiler.backend.machine.code import Reg
-from aieplug.compiler.backend.vector.expression import builder, operands, operation, uniform
+from aieplug.compiler.backend.vector.expression import builder, operands, operation
 from aieplug.compiler.backend.vector.forms import BITS, VECTORS, Form, Held
 from aieplug.compiler.backend.vector.matrices import byte_configuration
 from aieplug.compiler.backend.vector.multiplier import accumulator_kind
 from aieplug.compiler.backend.vector.shuffles import rearranged
-from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.ir import I8, Constant, ConstantVector, Instruction, Value
+from aieplug.compiler.ir.ranges import Range
+from aieplug.compiler.ir.values import splatted
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
@@ -107,12 +108,12 @@ class Filters:
 
     def _tap(self, term: "Term") -> _Tap | None:
         negate, a, b, shift = term
-        if b and uniform(a.value):
+        if b and splatted(a.value):
             a, b = b, a
         weight: Value | int = 1 << shift
-        span = Span(1 << shift, 1 << shift)
+        span = Range(1 << shift, 1 << shift)
         if b:
-            if not ((scalar := uniform(b.value)) and self.vectors.is_invariant(b.value)):
+            if not ((scalar := splatted(b.value)) and self.vectors.is_invariant(b.value)):
                 return None
             span = self.vectors.span(*b)
             weight = span.low if isinstance(scalar, Constant) else scalar

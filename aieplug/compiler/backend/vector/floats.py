@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.compiler.backend.vector import spelling
 from aieplug.compiler.backend.vector.exact_floats import ADDER
-from aieplug.compiler.backend.vector.expression import Lanes, operands, operation, uniform
+from aieplug.compiler.backend.vector.expression import Lanes, operands, operation
 from aieplug.compiler.backend.vector.forms import Form, Held, Narrowed
 from aieplug.compiler.backend.vector.multiplier import Addend, Multiplier, Product
 from aieplug.compiler.ir import BF16, F32, Constant, Instruction, Value
+from aieplug.compiler.ir.values import splatted
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
@@ -69,7 +70,7 @@ class Floats:
             return None if value.bits & 0xFFFF else Lanes(value).part(16, 1).view(BF16).value
         if operation(value) == "fpext":
             return operands(value)[0]
-        source = uniform(value) or value
+        source = splatted(value) or value
         op, inputs = operation(source), operands(source)
         whole = op in ("sitofp", "uitofp")
         small = whole and max(map(abs, self.vectors.span(inputs[0], op == "sitofp"))) <= 256

@@ -7,8 +7,8 @@ from aieplug.compiler.backend.vector import exact_floats, spelling
 from aieplug.compiler.backend.vector.expression import Lanes, operands, operation
 from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held, Loaded, Pushed, count
 from aieplug.compiler.backend.vector.masks import without_inversion
-from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.ir import Constant, ConstantVector, Instruction, Type, Undefined, Value
+from aieplug.compiler.ir.ranges import Range
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
@@ -130,7 +130,7 @@ class LaneOperations:
         result = sel.emit(mnemonic, "L" if bits == 64 else "R", a=source, index=lane, **extra)
         if bits == 64:
             return [sel.part(result, "R", i) for i in (0, 1)]
-        return [sel.within(result, *Span.of_type(bits, signed or bits == 32))]
+        return [sel.within(result, *Range.of_type(bits, signed or bits == 32))]
 
     def insert(self, vector: Value, scalar: Value, index: Value) -> Form:
         """`vector` has bytes where `scalar` is a bit."""

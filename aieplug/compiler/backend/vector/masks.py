@@ -7,9 +7,10 @@ from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.machine.words import WORD
 from aieplug.compiler.backend.vector import exact_floats, spelling
 from aieplug.compiler.backend.vector.expansions import expand
-from aieplug.compiler.backend.vector.expression import Lanes, operands, operation, uniform
+from aieplug.compiler.backend.vector.expression import Lanes, operands, operation
 from aieplug.compiler.backend.vector.forms import WHOLE
 from aieplug.compiler.ir import Constant, ConstantVector, Instruction, Undefined, Value
+from aieplug.compiler.ir.values import splatted
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
@@ -48,7 +49,7 @@ class Masks:
             bits = sum(lane << index for index, lane in enumerate(value.lanes))
             return [self.sel.constant(bits >> i * width & 0xFFFFFFFF, "R") for i in range(count)]
         have, regs = self.vectors.mask(value)
-        if have == width or len(set(regs)) == 1 == count or uniform(value):
+        if have == width or len(set(regs)) == 1 == count or splatted(value):
             return [regs[i % len(regs)] for i in range(count)]
         if have > width:
             return [
@@ -75,7 +76,7 @@ class Masks:
         count = -(-value.type.lanes // WORD)
         if isinstance(value, Undefined):
             value = Constant(value.type, 0)
-        if scalar := uniform(value):
+        if scalar := splatted(value):
             return Mask(WORD, [self.everywhere(scalar)] * count)
         if not isinstance(value, Instruction):
             return Mask(WORD, self.words(value, WORD))

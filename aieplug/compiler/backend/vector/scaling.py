@@ -4,19 +4,14 @@ from typing import TYPE_CHECKING
 
 from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.vector import spelling
-from aieplug.compiler.backend.vector.expression import (
-    Lanes,
-    builder,
-    operands,
-    operation,
-    uniform,
-)
+from aieplug.compiler.backend.vector.expression import Lanes, builder, operands, operation
 from aieplug.compiler.backend.vector.forms import Form, Narrowed
 from aieplug.compiler.backend.vector.multiplier import Addend, Multiplier, Product
-from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.backend.vector.sums import is_extension
 from aieplug.compiler.ir import Constant, Instruction, Value, integer
 from aieplug.compiler.ir.intrinsics import SHIFT, Shift
+from aieplug.compiler.ir.ranges import Range
+from aieplug.compiler.ir.values import splatted
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
@@ -29,7 +24,7 @@ _CLAMPS = ("llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax")
 def as_shift(value: Value) -> tuple[Shift, Value, Value] | None:
     """A shift to the right by a uniform amount, with its operands."""
     op, bits = operation(value), value.type.bits
-    if op not in ("ashr", "lshr", SHIFT) or uniform(operands(value)[1]) is None:
+    if op not in ("ashr", "lshr", SHIFT) or splatted(operands(value)[1]) is None:
         return None
     assert isinstance(value, Instruction)
     signed = op == "ashr"
@@ -38,13 +33,13 @@ def as_shift(value: Value) -> tuple[Shift, Value, Value] | None:
 
 
 def _places(amount: Value) -> int | None:
-    scalar = uniform(amount)
+    scalar = splatted(amount)
     return scalar.bits % amount.type.bits if isinstance(scalar, Constant) else None
 
 
-def _wrapping(reach: Span | None, bits: int) -> tuple[bool, dict[str, int]]:
+def _wrapping(reach: Range | None, bits: int) -> tuple[bool, dict[str, int]]:
     """The sign and modes of a narrowing. One that loses nothing suits a loop that saturates."""
-    if reach and Span(reach.low - (reach.low < 0), reach.high).fits(bits, reach.low < 0):
+    if reach and Range(reach.low - (reach.low < 0), reach.high).fits(bits, reach.low < 0):
         return reach.low < 0, {}
     return True, {"crSat": 0}
 
@@ -55,11 +50,11 @@ class Scaling:
         self.sums, self.span = vectors.sums, vectors.span
 
     def _amount(self, amount: Value) -> int | Reg:
-        places, scalar = _places(amount), uniform(amount)
+        places, scalar = _places(amount), splatted(amount)
         assert scalar is not None
         return self.sel.extended(scalar, False) if places is None else places
 
-    def wrapped(self, wide: Form, width: int, bits: int, reach: Span | None = None) -> Form:
+    def wrapped(self, wide: Form, width: int, bits: int, reach: Range | None = None) -> Form:
         """The low bits of accumulator lanes."""
         if bits == width:
             return wide
@@ -73,7 +68,7 @@ class Scaling:
 
     def left(self, shift: Instruction) -> Form | None:
         (x, amount), bits = shift.operands, shift.type.bits
-        if uniform(amount) is None:
+        if splatted(amount) is None:
             return None
         if _places(amount) == 1 and bits < 64 and not is_extension(x):
             return self.vectors.form((Lanes(x) + Lanes(x)).value)
@@ -121,7 +116,7 @@ class Scaling:
 
     def truncation(self, cast: Instruction) -> Form:
         (x,), bits = cast.operands, cast.type.bits
-        if (scalar := uniform(x)) and not isinstance(scalar, Constant) and x.type.bits <= 32:
+        if (scalar := splatted(x)) and not isinstance(scalar, Constant) and x.type.bits <= 32:
             return self.vectors.lanes.broadcast(scalar, cast.type)
         if is_extension(x):
             return self.vectors.form(
@@ -154,7 +149,7 @@ class Scaling:
                 return None
             x = operands(x)[0]
         to_signed = low < 0
-        if x is value or not signed or not Span(low, high).fits(bits, to_signed):
+        if x is value or not signed or not Range(low, high).fits(bits, to_signed):
             return None
         found = as_shift(x)
         if found and from_signed and self._is_plain(*found):
@@ -176,7 +171,7 @@ class Scaling:
         places = _places(amount) or 0
         low, high = self.span(x, shift.from_signed)
         rounds = shift.rounding != "floor" and places > 0
-        quotient = Span(low >> places, (high >> places) + rounds)
+        quotient = Range(low >> places, (high >> places) + rounds)
         return (
             not shift.saturate and places <= _LONGEST_SHIFT and quotient.fits(shift.to_bits, True)
         )
@@ -193,7 +188,7 @@ class Scaling:
             needed = _ALL
         if places and shift.rounding == "floor" and self.vectors.absorbs(x):
             half = 1 << places - 1  # adding it first would tie up an accumulator
-            lowered = span.plus(Span(-half, -half))
+            lowered = span.plus(Range(-half, -half))
             safe = needed < _ALL or lowered.fits(x.type.bits, shift.from_signed)
             if safe and self.sums.constant(x) == half:
                 rounding = shift._replace(rounding="half_up")
@@ -214,7 +209,7 @@ class Scaling:
         signed, modes = shift.to_signed, {"crSat": 1}
         if not shift.saturate:
             rounds, known = shift.rounding != "floor", span.fits(width, True) and places is not None
-            quotient = Span(span.low >> (places or 0), (span.high >> (places or 0)) + rounds)
+            quotient = Range(span.low >> (places or 0), (span.high >> (places or 0)) + rounds)
             signed, modes = _wrapping(quotient if known else None, bits)
         if places != 0:
             modes["crRnd"] = spelling.ROUNDING_MODES[shift.rounding]

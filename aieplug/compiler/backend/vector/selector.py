@@ -7,7 +7,7 @@ from aieplug.compiler.backend.machine.words import WORD
 from aieplug.compiler.backend.selection.selector import Selector
 from aieplug.compiler.backend.vector import exact_floats
 from aieplug.compiler.backend.vector.expansions import expand
-from aieplug.compiler.backend.vector.expression import operation, uniform
+from aieplug.compiler.backend.vector.expression import operation
 from aieplug.compiler.backend.vector.floats import Floats, is_loose
 from aieplug.compiler.backend.vector.forms import Form, Held, Loaded, count
 from aieplug.compiler.backend.vector.lanes import LaneOperations
@@ -17,11 +17,12 @@ from aieplug.compiler.backend.vector.memory import Memory
 from aieplug.compiler.backend.vector.multiplier import accumulator_kind
 from aieplug.compiler.backend.vector.scaling import Scaling
 from aieplug.compiler.backend.vector.shuffles import shuffle
-from aieplug.compiler.backend.vector.spans import Spans
 from aieplug.compiler.backend.vector.sums import Sums
 from aieplug.compiler.backend.vector.support import is_any, selectable
 from aieplug.compiler.ir import CASTS, Block, ConstantVector, Instruction, Undefined, Value
 from aieplug.compiler.ir.intrinsics import SHIFT
+from aieplug.compiler.ir.ranges import Range, Ranges
+from aieplug.compiler.ir.values import splatted
 from aieplug.errors import CompileError
 
 _ROOMY_LANES = 5 * 32
@@ -34,7 +35,7 @@ class VectorSelector:
     """
 
     def __init__(self, sel: Selector) -> None:
-        self.sel, self.span = sel, Spans()
+        self.sel, self.span = sel, Ranges()
         self.sums = Sums(self)
         self.scaling, self.floats = Scaling(self), Floats(self)
         self.lanes, self.masks, self.memory = LaneOperations(self), Masks(self), Memory(self)
@@ -105,7 +106,7 @@ class VectorSelector:
         """Whether a value comes from outside its user's block, and so perhaps outside its loop."""
         if not isinstance(value, Instruction):
             return True
-        if (scalar := uniform(value)) and self.is_invariant(scalar, user):
+        if (scalar := splatted(value)) and self.is_invariant(scalar, user):
             return True  # joining a nest brings the outer loop's broadcasts into the inner
         if value in self.sel.homes:
             home = self.sel.homes.get(user) if isinstance(user, Instruction) else None
@@ -144,7 +145,7 @@ class VectorSelector:
         return self._masks[value]
 
     def _compute(self, value: Value) -> Form:
-        if scalar := uniform(value):
+        if scalar := splatted(value):
             return self.lanes.broadcast(scalar, value.type)
         if isinstance(value, ConstantVector):
             return self.lanes.literal(value)
@@ -214,6 +215,8 @@ class VectorSelector:
         )
 
     def define_phi(self, phi: Instruction, regs: Sequence[Reg]) -> None:
+        # Following it round its loop would use up the search's depth, and blur all ranges there.
+        self.span.known[phi] = Range.of_type(phi.type.bits)
         if phi.type.bits == 1:
             self._masks[phi] = Mask(WORD, list(regs))
         else:

@@ -12,10 +12,10 @@ from aieplug.arch.shuffles import AIE2_MATRICES, FLIP_8, FLIP_16, FLIP_32, mode_
 from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.selection.selector import Selector
 from aieplug.compiler.backend.vector import spelling
-from aieplug.compiler.backend.vector.expression import uniform
 from aieplug.compiler.backend.vector.forms import HALF, WHOLE, Form, Held, Narrowed, is_accumulator
 from aieplug.compiler.backend.vector.matrices import byte_configuration
 from aieplug.compiler.ir import I8, ConstantVector, Instruction, Undefined, Value
+from aieplug.compiler.ir.values import splatted
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
@@ -63,7 +63,7 @@ def rearranged(vectors: "VectorSelector", bits: int, lanes: Origins) -> Form:
             regs += _registers(vectors, source, origins)
     picks = [starts[origin[0]] + origin[1] if origin else -1 for origin in origins]
     router = _Router(sel, bits)
-    if total % WHOLE == 0 and all(map(uniform, starts)):  # one register may then serve for all
+    if total % WHOLE == 0 and all(map(splatted, starts)):  # one register may then serve for all
         sources = [origin and origin[0] for origin in origins]
         if sources[each:] == sources[:-each]:
             return Held(sel, total, "X", router.route(regs, picks[:each]) * (total // WHOLE))
@@ -108,7 +108,7 @@ def _reversed(vectors: "VectorSelector", regs: list[Reg], bits: int) -> Form:
 
 def _origin(value: Value, lane: int) -> tuple[Value, int] | None:
     """The vector and lane that a lane comes from, through any number of shuffles."""
-    while isinstance(value, Instruction) and value.op == "shufflevector" and not uniform(value):
+    while isinstance(value, Instruction) and value.op == "shufflevector" and not splatted(value):
         if value.indices[lane] < 0:
             return None
         which, lane = divmod(value.indices[lane], value.operands[0].type.lanes)

@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.vector import spelling
-from aieplug.compiler.backend.vector.expression import Lanes, operands, operation, uniform
+from aieplug.compiler.backend.vector.expression import Lanes, operands, operation
 from aieplug.compiler.backend.vector.filters import Filters
 from aieplug.compiler.backend.vector.forms import Form
 from aieplug.compiler.backend.vector.multiplier import Addend, Multiplier, Product
 from aieplug.compiler.backend.vector.shuffles import is_unzipped
-from aieplug.compiler.backend.vector.spans import Span
 from aieplug.compiler.ir import Constant, Value, integer
+from aieplug.compiler.ir.ranges import Range
+from aieplug.compiler.ir.values import splatted
 
 if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
@@ -150,12 +151,12 @@ class Sums:
         """The sum of a value's constant terms."""
         return self._total([term for term in self.terms(value, True) if term.is_constant]).low
 
-    def reach(self, value: Value) -> Span:
+    def reach(self, value: Value) -> Range:
         """The range of the sum that `low_bits` computes."""
         return self._total(self.terms(value, True))
 
-    def _total(self, terms: list[Term]) -> Span:
-        total = Span(0, 0)
+    def _total(self, terms: list[Term]) -> Range:
+        total = Range(0, 0)
         for negate, a, b, shift in terms:
             span = self.span(*a).times(self.span(*b)) if b else self.span(*a).scaled(1 << shift)
             total = total.plus(span.scaled(-1 if negate else 1))
@@ -196,7 +197,7 @@ class Sums:
 
     def _arrival(self, term: Term) -> int:
         """Adding terms in the order that they are made frees their registers soonest."""
-        factors = (each.value for each in (term.a, term.b) if each and not uniform(each.value))
+        factors = (each.value for each in (term.a, term.b) if each and not splatted(each.value))
         return max((self.vectors.turns.get(each, 0) for each in factors), default=0)
 
     def _must_be_added(self, term: Term) -> bool:
@@ -245,7 +246,7 @@ class Sums:
         if factor.bits <= _DIGIT:
             return [factor.resized(_DIGIT)]
         count = next(n for n in range(1, 5) if span.fits(n * _DIGIT, signed))
-        if count == 1 and uniform(factor.value):  # one broadcast, which a crowded loop can repeat
+        if count == 1 and splatted(factor.value):  # one broadcast, which a crowded loop can repeat
             return [Factor(factor.value, signed).resized(_DIGIT)]
         return [
             Factor(Lanes(factor.value).part(_DIGIT, index).value, signed and index == count - 1)

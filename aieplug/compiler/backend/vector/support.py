@@ -3,6 +3,7 @@
 from aieplug.compiler.backend.vector import expansions
 from aieplug.compiler.backend.vector.matrices import MAC
 from aieplug.compiler.ir import BF16, F32, I1, I8, I16, I32, I64, Constant, Instruction
+from aieplug.compiler.ir.editing import DIVISIONS
 from aieplug.compiler.ir.intrinsics import SHIFT
 
 _ELEMENTS = (I1, I8, I16, I32, I64, BF16, F32)
@@ -16,7 +17,7 @@ _SHIFTS = {"shl", "lshr", "ashr", SHIFT}
 _UP_TO_32_BITS = {"fadd", "fsub", "fmul", "fneg", "fcmp", "fpext", "fptrunc", "fabs", "copysign"}
 _UP_TO_32_BITS |= {"sitofp", "uitofp", "fptosi", "fptoui", "fmuladd", *expansions.SATURATING}
 _UP_TO_32_BITS |= {*expansions.FLOAT_EXTREMES, *expansions.TO_WHOLE, *_SHIFTS}
-_BY_CONSTANTS = {*expansions.DIVISIONS, "fshl", "fshr"}
+_BY_CONSTANTS = {*DIVISIONS, "fshl", "fshr"}
 
 
 def is_any(instruction: Instruction) -> bool:

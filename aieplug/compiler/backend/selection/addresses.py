@@ -1,82 +1,26 @@
 """Addresses and indices as sums of IR values: what they point into, and how they are aligned."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 from aieplug.compiler import ir
-from aieplug.compiler.backend.machine.words import WORD, wrap
+from aieplug.compiler.backend.machine.words import WORD
+from aieplug.compiler.ir.linear import Linear, atom, expanded
 
 _MOST_TERMS = 6
 _EXACT = 1 << WORD
 _PASS_POINTERS = ("ptradd", "phi", "select", "freeze")
 
 
-@dataclass(frozen=True)
-class Affine:
-    terms: Mapping[ir.Value, int]
-    constant: int = 0
-
-    def __add__(self, other: "Affine") -> "Affine":
-        terms = dict(self.terms)
-        for value, factor in other.terms.items():
-            terms[value] = wrap(terms.get(value, 0) + factor)
-        kept = {value: factor for value, factor in terms.items() if factor}
-        return Affine(kept, wrap(self.constant + other.constant))
-
-    def __mul__(self, scale: int) -> "Affine":
-        terms = {value: factor * scale for value, factor in self.terms.items()}
-        return Affine({}) + Affine(terms, self.constant * scale)
-
-    def __sub__(self, other: "Affine") -> "Affine":
-        return self + other * -1
-
-    def plus(self, constant: int) -> "Affine":
-        return Affine(self.terms, wrap(self.constant + constant))
-
-    @property
-    def key(self) -> frozenset[tuple[ir.Value, int]]:
-        return frozenset(self.terms.items())
-
-    @property
-    def base(self) -> ir.Value | None:
-        pointers = [value for value in self.terms if value.type.is_pointer]
-        return pointers[0] if len(pointers) == 1 and self.terms[pointers[0]] == 1 else None
-
-
-class AffineAnalysis:
+class Addresses:
     def __init__(self, module: ir.Module) -> None:
         self._module = module
-        self._sums: dict[ir.Value, Affine] = {}
+        self._sums: dict[ir.Value, Linear] = {}
         self._residues: dict[ir.Value, tuple[int, int]] = {}
 
-    def __call__(self, value: ir.Value) -> Affine:
+    def __call__(self, value: ir.Value) -> Linear:
         if value not in self._sums:
-            found = self._expand(value)
-            simple = found is not None and len(found.terms) <= _MOST_TERMS
-            self._sums[value] = found if found and simple else Affine({value: 1})
+            is_word = isinstance(value, ir.Constant) or value.type in (ir.I32, ir.PTR)
+            found = expanded(value, self) if is_word else atom(value)
+            self._sums[value] = found if len(found.terms) <= _MOST_TERMS else atom(value)
         return self._sums[value]
-
-    def _expand(self, value: ir.Value) -> Affine | None:
-        if isinstance(value, ir.Constant):
-            return Affine({}, value.signed)
-        if not isinstance(value, ir.Instruction) or value.type not in (ir.I32, ir.PTR):
-            return None
-        match value.op, value.operands:
-            case (("add" | "ptradd"), [a, b]):
-                return self(a) + self(b)
-            case "or", [a, b] if "disjoint" in value.flags:
-                return self(a) + self(b)
-            case "sub", [a, b]:
-                return self(a) - self(b)
-            case ("mul", [a, ir.Constant() as b]) | ("mul", [ir.Constant() as b, a]):
-                return self(a) * b.signed
-            case "shl", [a, ir.Constant() as b]:
-                return self(a) * (1 << b.bits % WORD)
-            case "xor", [a, ir.Constant(signed=-1)]:
-                return (self(a) * -1).plus(-1)
-            case "freeze", [a]:
-                return self(a)
-        return None
 
     def objects(self, pointer: ir.Value) -> frozenset[ir.Value]:
         """The arguments, globals, stack arrays or unknown pointers that it may come from."""
@@ -91,7 +35,7 @@ class AffineAnalysis:
                 found.add(value)
         return frozenset(found)
 
-    def residue(self, total: Affine) -> tuple[int, int]:
+    def residue(self, total: Linear) -> tuple[int, int]:
         """A power of two, and what is left when the sum is divided by it."""
         modulus, rest = _EXACT, total.constant
         for value, factor in total.terms.items():
@@ -102,7 +46,7 @@ class AffineAnalysis:
             modulus, rest = min(modulus, own_modulus * (factor & -factor)), rest + own_rest * factor
         return modulus, rest % modulus
 
-    def _divisor(self, total: Affine) -> int:
+    def _divisor(self, total: Linear) -> int:
         modulus, rest = self.residue(total)
         return rest & -rest or modulus
 
@@ -125,7 +69,7 @@ class AffineAnalysis:
         modulus, rests = _EXACT, list[int]()
         for each in map(self, value.operands[value.op == "select" :]):
             if each.terms.get(value) == 1:
-                modulus = min(modulus, self._divisor(each - Affine({value: 1})))
+                modulus = min(modulus, self._divisor(each - atom(value)))
             else:
                 own_modulus, rest = self.residue(each)
                 modulus, rests = min(modulus, own_modulus), [*rests, rest]
