@@ -25,10 +25,11 @@ from aieplug.formats.commands import (
 )
 
 from . import timing
+from .array.directory import Register
 from .engine.records import BUFFER_SHIFT, BUFFER_WINDOWS, Channel, Wait, Window
 from .machine import Machine, OutOfTime
 from .names import actor_name
-from .tile import Register, Tile
+from .tile import Tile
 from .tokens import check_token_route
 
 _ADDRESS = regs.SHIM.descriptor.fields["address"]
