@@ -6,6 +6,7 @@ The file is a zip archive: `run.json`, and each buffer's bytes under their SHA-2
 import io
 import json
 import zipfile
+import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -19,12 +20,14 @@ from numpy.typing import NDArray
 from aieplug import __version__
 from aieplug.errors import FormatError, Unfinished, UsageError
 from aieplug.formats.binary import Source, reading
+from aieplug.formats.metadata import read_json
 from aieplug.formats.parameters import resolve_parameters
 from aieplug.runner import Runner
 
 FORMAT, VERSION = "aieplug-run", 1
 _INDEX = "run.json"
 _LARGEST_INDEX, _LARGEST_CONTENT = 16 << 20, 2 << 30  # bytes, unpacked
+_STRETCH = 16 << 10
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Recording:
     versions: Mapping[str, str]
     hashes: Mapping[str, str]  # of the design and of its instruction stream
     kernel: str | None
-    parameters: Mapping[str, int]
+    parameters: Mapping[str, float]
     before: Sequence[NDArray[Any]]
     runs: Sequence[Run]  # in a row, on the same buffers; only the last may be unfinished
 
@@ -64,14 +67,18 @@ def record(
     design: Source,
     runner: Runner,
     arrays: Sequence[NDArray[Any]],
-    parameters: Mapping[str, int] | None = None,
+    parameters: Mapping[str, float] | None = None,
     runs: int = 1,
     progress: Callable[[int], None] | None = None,
 ) -> Recording:
     """Run a runner that has just loaded `design`, on copies of the arrays."""
     before = [array.astype(array.dtype.newbyteorder("="), order="C") for array in arrays]
-    resolved = resolve_parameters(runner.design.parameters, parameters or {})
-    named: dict[str, Any] = {each.full_name: value for each, value in resolved.items()}
+    given = parameters or {}
+    found = resolve_parameters(runner.design.parameters, given)
+    named: dict[str, Any] = {
+        parameter.full_name: value.item() if isinstance(value, np.generic) else value
+        for parameter, value in zip(found, given.values(), strict=True)
+    }
     versions = {"aieplug": __version__, **runner.session.versions()}
     buffers = [array.copy() for array in before]
     done: list[Run] = []
@@ -126,8 +133,7 @@ def first_difference(
             description = f"it ends on {ended.backend}, but not on {stuck.backend}: {reason}"
             return Difference(number, description)
         for index, (a, b) in enumerate(zip(left.after, right.after, strict=True)):
-            unequal = _bytes_of(a) != _bytes_of(b)
-            if index in ignore or not unequal.any():
+            if index in ignore or not (unequal := _bytes_of(a) != _bytes_of(b)).any():
                 continue
             byte = int(unequal.argmax())
             count = np.count_nonzero(unequal.reshape(-1, a.itemsize).any(axis=1))
@@ -149,11 +155,13 @@ def _shown(array: NDArray[Any], element: int) -> str:
 
 def write_recording(recording: Recording) -> bytes:
     contents: dict[str, NDArray[np.uint8]] = {}
+    digests: dict[int, str] = {}  # by identity, since runs share an array that stays the same
 
     def keep(array: NDArray[Any]) -> str:
-        digest = sha256(_bytes_of(array).data).hexdigest()
-        contents[digest] = _bytes_of(array)
-        return digest
+        if id(array) not in digests:
+            digest = digests[id(array)] = sha256(_bytes_of(array).data).hexdigest()
+            contents[digest] = _bytes_of(array)
+        return digests[id(array)]
 
     index = {
         "format": FORMAT,
@@ -175,11 +183,19 @@ def write_recording(recording: Recording) -> bytes:
     if sum(map(len, contents.values())) > _LARGEST_CONTENT:
         raise UsageError(f"a saved run holds at most {_LARGEST_CONTENT >> 30} GiB of buffers")
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(_INDEX, json.dumps(index, indent=2))
         for digest, content in contents.items():
-            archive.writestr(digest, content.tobytes())
+            method = zipfile.ZIP_DEFLATED if _shrinks(content) else zipfile.ZIP_STORED
+            archive.writestr(digest, content.data, method)
     return file.getvalue()
+
+
+def _shrinks(content: NDArray[np.uint8]) -> bool:
+    """Deflating noise is slow and gains nothing, so it is tried on a few stretches first."""
+    starts = range(0, len(content), max(len(content) // 16, _STRETCH))
+    sample = b"".join(content[start : start + _STRETCH].data for start in starts)
+    return len(zlib.compress(sample, 1)) < 0.75 * len(sample)
 
 
 def _type_name(dtype: np.dtype[Any]) -> str:
@@ -210,9 +226,9 @@ def _read_archive(archive: zipfile.ZipFile) -> Recording:
     def member(name: str) -> bytes:
         size = sizes[name]
         with archive.open(name) as file:
-            return file.read(size)
+            return file.read(size)  # and no more, whatever it would unpack to
 
-    index = json.loads(member(_INDEX).decode("utf-8-sig"))
+    index = read_json(member(_INDEX))
     if index["format"] != FORMAT:
         raise ValueError(f"its format is {index['format']!r}")
     if index["version"] != VERSION:

@@ -14,7 +14,10 @@ class Figure(str):
 
 
 def plain(text: object) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+    shown = str(text)
+    if shown.isprintable():
+        return shown
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in shown)
 
 
 def plain_lines(text: object) -> str:
