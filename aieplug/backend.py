@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from aieplug.arch.devices import Tile
-    from aieplug.drivers.versal import VersalSession
+    from aieplug.drivers.versal.session import VersalSession
     from aieplug.formats.design import Design
     from aieplug.formats.instructions import Instructions
     from aieplug.formats.versal import VersalDesign
@@ -32,6 +32,7 @@ ENTRY_POINT_GROUP = "aieplug.backends"
 BACKEND_VARIABLE = "AIEPLUG_BACKEND"
 CHECKS_VARIABLE = "AIEPLUG_CHECKS"
 SIMULATOR = "sim"
+RELOADED = "the last run did not end, so the design was loaded again"  # a warning
 _NUMBERS = (float, int, Real)  # the first two are quick to test
 
 
@@ -65,7 +66,10 @@ class Session(ABC):
 
     @abstractmethod
     def run(self, launch: Launch) -> Outcome:
-        """Run the stream to its end, updating the buffers in place."""
+        """Run the stream to its end, updating the buffers in place.
+
+        After a run that was cut short, load the design again first, and warn with `RELOADED`.
+        """
 
     def allocate(self, size: int) -> NDArray[np.uint8]:
         """Zeroed memory that a run can use without copying it. It outlives `reset` and `close`."""

@@ -13,10 +13,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from aieplug.arrays import HostBuffers, allocate_array, clear_part
 from aieplug.backend import (
+    RELOADED,
     SIMULATOR,
     Backend,
     Launch,
     Options,
+    Outcome,
     Session,
     checked_timeout,
     chosen_backend,
@@ -27,9 +29,11 @@ from aieplug.formats.binary import Source
 from aieplug.formats.buffers import buffer_uses
 from aieplug.formats.built import BuiltDesign
 from aieplug.formats.design import Design, load_design
+from aieplug.formats.elf import read_elfs
 from aieplug.formats.instructions import Instructions
 from aieplug.formats.parameters import Parameter, apply_parameters, resolve_parameters
-from aieplug.formats.versal import load_versal, read_elfs
+from aieplug.formats.riallto import holds_port_numbers
+from aieplug.formats.versal import load_versal
 from aieplug.log import Log, LogDecoder
 from aieplug.replay import Replay
 from aieplug.result import Result, announced
@@ -37,8 +41,9 @@ from aieplug.settings import load_settings
 from aieplug.taps import Taps
 
 if TYPE_CHECKING:
-    from aieplug.drivers.versal import VersalSession
-    from aieplug.drivers.versal_units import Graph, Kernel
+    from aieplug.drivers.versal.graph import Graph
+    from aieplug.drivers.versal.pl_kernel import Kernel
+    from aieplug.drivers.versal.session import VersalSession
 
 _NO_LOG = Log()
 
@@ -51,8 +56,8 @@ class Runner:
     `kernel` chooses among its kernels, and `elfs` are the cores' programs, for their names
     and strings. Without `backend`, AIEPLUG_BACKEND or the project's settings name one, or else it
     is an attached board, or else the simulator. With `checks`, the simulator reports a kernel's
-    likely mistakes among a run's warnings; they are off unless pytest
-    or AIEPLUG_CHECKS=1 turns them on.
+    likely mistakes among a run's warnings; they are off unless pytest or AIEPLUG_CHECKS=1 turns
+    them on.
     """
 
     def __init__(
@@ -69,6 +74,8 @@ class Runner:
         self.timeout: float | None = settings.timeout  # for a run that sets none
         self._design: Design | None = None
         self._taps: Taps | None = None
+        self._runs, self._last_log = 0, _NO_LOG  # since the design was loaded
+        self._cut_short = False  # the last run or reset was, so the array's state is not known
         versal = None if isinstance(design, BuiltDesign) else load_versal(design)
         if not versal:
             self._prepare(load_design(design, insts, kernel=kernel, elfs=elfs))
@@ -94,12 +101,18 @@ class Runner:
                 "the design needs its instruction stream (insts): "
                 "none was given, and no .seq file lies beside it"
             )
+        if not design.parameters and holds_port_numbers(design.kernel, design.instructions):
+            raise UsageError(
+                "this Riallto application needs its .json: its stream has port numbers where the "
+                "parameters' values belong. Give the xclbin by its path, with the .json beside "
+                "it under the same name"
+            )
         self._design = design
-        self._default_instructions = self._instructions = design.instructions
-        self._overrides: dict[Parameter, int] = {}
-        self.buffer_uses = buffer_uses(self._instructions.commands)
+        self._default_instructions = design.instructions
+        # The last parameters that differed from their defaults, and the stream that has them.
+        self._patched: tuple[dict[Parameter, int], Instructions] = {}, design.instructions
+        self.buffer_uses = buffer_uses(design.instructions.commands)
         self._decoder = LogDecoder(design)
-        self._runs, self._last_log = 0, _NO_LOG  # since the design was loaded
 
     @property
     def design(self) -> Design:
@@ -150,29 +163,19 @@ class Runner:
             if trace is not None:
                 clear_part("trace", trace, arrays, self.buffer_uses)
                 profile = True
+            warnings = self._recover() if self._cut_short else []
             if taps := self._taps:
                 instructions = taps.begin(instructions, first=not self._runs)
                 arrays, profile = (*arrays, taps.array), profile or taps.traces
                 log = taps.log if log is None else log
             host = HostBuffers(arrays, self.buffer_uses)
             launch = Launch(host.buffers, instructions, profile, timeout, progress)
-            self._runs += 1
-            try:
-                try:
-                    outcome = session.run(launch)
-                finally:
-                    host.copy_back()
-            except BaseException as error:  # Ctrl-C too makes the next run load the design again
-                try:
-                    if isinstance(error, Error):
-                        self._add_evidence(error, launch, log)
-                finally:
-                    self._runs, self._last_log = 0, _NO_LOG
-                raise
+            outcome = self._launch(session, launch, host, log)
             records = self._last_log = _NO_LOG if log is None else self._decoder.decode(log)
-            measured, warnings = outcome.profile, [*host.warnings, *outcome.warnings]
+            warnings += (*host.warnings, *outcome.warnings)
             if trace is None and taps and taps.traces:
                 trace = taps.trace(warnings)
+            measured = outcome.profile
             if trace is not None:
                 from aieplug.profile.collector import traced_profile
 
@@ -182,15 +185,15 @@ class Runner:
 
     def graph(self, name: str | None = None) -> Graph:
         """A Versal design's graph of that name, or its only one."""
-        from aieplug.drivers.versal_units import graph
+        from aieplug.drivers.versal.graph import open_graph
 
-        return graph(self._versal_session(), name)
+        return open_graph(self._versal_session(), name)
 
     def pl_kernel(self, name: str | None = None) -> Kernel:
         """A kernel in a Versal design's programmable logic, by its name or its instance's."""
-        from aieplug.drivers.versal_units import pl_kernel
+        from aieplug.drivers.versal.pl_kernel import open_pl_kernel
 
-        return pl_kernel(self._versal_session(), name)
+        return open_pl_kernel(self._versal_session(), name)
 
     def counter(
         self, kind: str, port: str, other: str | None = None, *, size: int = 0
@@ -201,8 +204,7 @@ class Runner:
     def reset(self) -> None:
         """Reload the design, forgetting all that earlier runs left in the array."""
         with self._turn:
-            self._runs, self._last_log = 0, _NO_LOG
-            self.session.reset()
+            self._reload()
 
     def close(self) -> None:
         with self._turn:
@@ -222,6 +224,39 @@ class Runner:
         session: VersalSession = self.session
         return session
 
+    def _launch(
+        self, session: Session, launch: Launch, host: HostBuffers, log: NDArray[Any] | None
+    ) -> Outcome:
+        self._cut_short = True
+        self._runs += 1
+        try:
+            try:
+                outcome = session.run(launch)
+            finally:
+                host.copy_back()
+        except Error as error:
+            self._add_evidence(error, launch, log)
+            raise
+        self._cut_short = False
+        return outcome
+
+    def _recover(self) -> list[str]:
+        """A session reloads by itself if it was cut short, but we cannot tell whether it was.
+
+        A traced design's stream depends on that, so such a design is loaded again here.
+        """
+        if self._taps and self._taps.traces:
+            self._reload()
+            return [RELOADED]
+        self._runs, self._last_log, self._cut_short = 0, _NO_LOG, False
+        return []
+
+    def _reload(self) -> None:
+        self._cut_short = True
+        self._runs, self._last_log = 0, _NO_LOG
+        self.session.reset()
+        self._cut_short = False
+
     def _add_evidence(self, error: Error, launch: Launch, log: NDArray[Any] | None) -> None:
         with suppress(Error):  # a log that cannot be read must not hide the failure
             error.log = self._decoder.decode_stopped(log, self.session.memories(), self._last_log)
@@ -229,14 +264,15 @@ class Runner:
             error.replay = Replay(self.design, launch, self.buffer_uses, self._runs)
 
     def _instructions_for(self, given: Mapping[str, object]) -> Instructions:
-        if not (given or self._overrides):
-            return self._instructions
+        if not given:
+            return self._default_instructions
         values = resolve_parameters(self.design.parameters, given)
         overrides = {each: value for each, value in values.items() if value != each.default}
-        if overrides != self._overrides:
-            self._instructions = apply_parameters(self._default_instructions, overrides)
-            self._overrides = overrides
-        return self._instructions
+        if not overrides:
+            return self._default_instructions
+        if overrides != self._patched[0]:
+            self._patched = overrides, apply_parameters(self._default_instructions, overrides)
+        return self._patched[1]
 
     def _check_count(self, count: int) -> None:
         kernel, built = self.design.kernel, self.design.metadata

@@ -37,9 +37,12 @@ def cache_folder() -> Path:
 
 def load_settings(folder: Path | None = None) -> Settings:
     """Read the nearest pyproject.toml that has the table, from the working folder upwards."""
-    folder = folder or Path.cwd()
+    try:
+        folder = folder or Path.cwd()
+    except FileNotFoundError:  # it has been deleted
+        return Settings()
     for path in (each / "pyproject.toml" for each in (folder, *folder.parents)):
-        table = _read_table(path) if path.is_file() else None
+        table = _read_table(path) if os.path.isfile(path) else None
         if table is not None:
             return _checked(table, f"{path}: [tool.aieplug]")
     return Settings()

@@ -1,19 +1,62 @@
-"""Small designs that several test modules use."""
+"""Small designs, and a mock backend, that several test modules use."""
 
 import json
+import struct
 
+import numpy as np
+
+from aieplug import Runner
+from aieplug.arch.devices import NPU1
+from aieplug.backend import Backend, Outcome, Session
 from aieplug.design.image import MM2S, S2MM, Image
+from aieplug.formats.xclbin import CONNECTION, SectionKind, read_sections, write_sections
 
 WORDS = 16
 SHIM, CORE = (0, 0), (0, 2)
 
 
-def loopback(column=0):
-    """Copies WORDS words from buffer 0 to buffer 1."""
-    image = Image(column + 1)
+# Kernels' arguments. A star marks a pointer.
+PLAIN = "*instr ninstr *bo0 *bo1 *bo2"
+OVERLAY = "opcode *ifm *param *ofm *inter *instruct nistruct *out2"
+
+
+class Recorder(Backend, Session):
+    """A backend that computes nothing."""
+
+    name = "recorder"
+
+    def __init__(self):
+        self.calls = []
+
+    def open(self, design, options):
+        self.options = options
+        return self
+
+    def run(self, launch):
+        self.calls.append(launch)
+        return Outcome(warnings=("careful",))
+
+    def reset(self):
+        self.calls.append("reset")
+
+    def close(self):
+        self.calls.append("close")
+
+
+def open_runner(image, backend):
+    return Runner(image.xclbin(), image.instructions(), backend=backend)
+
+
+def words(count=WORDS):
+    return np.arange(1, count + 1, dtype=np.int32)
+
+
+def loopback(column=0, device=NPU1, source=0, target=1):
+    """Copies WORDS words from one buffer to another."""
+    image = Image(column + 1, device)
     image.route((column, 0), "dma0", (column, 0), "dma0")
-    image.stream.transfer(column, MM2S, 0, descriptor=0, buffer=0, length=WORDS)
-    image.stream.transfer(column, S2MM, 0, descriptor=1, buffer=1, length=WORDS, token=True)
+    image.stream.transfer(column, MM2S, 0, descriptor=0, buffer=source, length=WORDS)
+    image.stream.transfer(column, S2MM, 0, descriptor=1, buffer=target, length=WORDS, token=True)
     image.stream.wait(column, S2MM, 0)
     return image
 
@@ -31,6 +74,25 @@ def starved(program=None):
 
 def spinning():
     return starved("again: j #again\nadd r0, r0, #1\n.rept 4\nnop\n.endr")
+
+
+def xclbin_with_kernel(image, arguments, instance="MLIRAIE"):
+    """Only the instruction buffer is connected to the second bank."""
+    data = image.xclbin()
+    uuid, places = read_sections(data)
+    sections = {kind: data[at : at + size] for kind, (at, size) in places.items()}
+    names = list(enumerate(arguments.split()))
+    declared = "".join(
+        f'<arg name="{name.lstrip("*")}" addressQualifier="{name.count("*")}" id="{number}"/>'
+        for number, name in names
+    )
+    sections[SectionKind.EMBEDDED_METADATA] = (
+        '<project><kernel name="MLIR_AIE"><extended-data dpu_kernel_id="0x901"/>'
+        f'{declared}<instance name="{instance}"/></kernel></project>'
+    ).encode()
+    wires = [CONNECTION.pack(number, 0, "instr" in name) for number, name in names if "*" in name]
+    sections[SectionKind.GROUP_CONNECTIVITY] = struct.pack("<i", len(wires)) + b"".join(wires)
+    return write_sections(sections, uuid)
 
 
 def save(image, folder):
@@ -66,5 +128,5 @@ def save_application(folder):
     }
     (folder / "app.json").write_text(json.dumps({"application": "MLIR_AIE", "kernels": kernels}))
     (folder / "app.seq").write_bytes(image.instructions("sequence"))
-    (folder / "app.xclbin").write_bytes(image.xclbin())
+    (folder / "app.xclbin").write_bytes(xclbin_with_kernel(image, PLAIN, "Riallto"))
     return folder / "app.xclbin"

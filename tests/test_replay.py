@@ -12,7 +12,7 @@ from aieplug.design.image import MM2S, S2MM, Image
 from aieplug.replay import _copies
 from tests import samples
 from tests.log.tile import logging_design
-from tests.test_runner import Recorder, open_runner, words
+from tests.samples import Recorder, open_runner, words
 
 
 class Board(Recorder):

@@ -7,40 +7,9 @@ import pytest
 
 import aieplug
 from aieplug import Runner, UsageError
-from aieplug.backend import Backend, Options, Outcome, Session
+from aieplug.backend import Options
 from tests import samples
-from tests.samples import WORDS
-
-
-class Recorder(Backend, Session):
-    """A backend that computes nothing."""
-
-    name = "recorder"
-
-    def __init__(self):
-        self.calls = []
-
-    def open(self, design, options):
-        self.options = options
-        return self
-
-    def run(self, launch):
-        self.calls.append(launch)
-        return Outcome(warnings=("careful",))
-
-    def reset(self):
-        self.calls.append("reset")
-
-    def close(self):
-        self.calls.append("close")
-
-
-def open_runner(image, backend):
-    return Runner(image.xclbin(), image.instructions(), backend=backend)
-
-
-def words(count=WORDS):
-    return np.arange(1, count + 1, dtype=np.int32)
+from tests.samples import WORDS, Recorder, open_runner, words
 
 
 def read_only(array):
@@ -118,7 +87,7 @@ def third_party(tmp_path, monkeypatch):
     (tmp_path / "plugin-1.dist-info").mkdir()
     (tmp_path / "plugin-1.dist-info/METADATA").write_text("Name: plugin\nVersion: 1\n")
     (tmp_path / "plugin-1.dist-info/entry_points.txt").write_text(
-        f"[aieplug.backends]\nrecorder = {__name__}:Recorder\nbroken = absent_module:Backend\n"
+        "[aieplug.backends]\nrecorder = tests.samples:Recorder\nbroken = absent_module:Backend\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -218,6 +187,41 @@ def test_parameters_hold_for_one_run(tmp_path, backend):
         assert out.tolist() == [-20_000, 40, 200]
         runner.run(out)
         assert out.tolist() == [-3, 40, 7]
+
+
+def test_an_application_that_has_lost_its_json_is_refused(tmp_path):
+    path = samples.save_application(tmp_path)
+    path.with_suffix(".json").unlink()
+    for files in [path], [path.read_bytes(), path.with_suffix(".seq").read_bytes()]:
+        with pytest.raises(UsageError, match=r"needs its \.json: its stream has port numbers"):
+            Runner(*files, backend=Recorder())
+
+
+@pytest.mark.parametrize(
+    ("instance", "values"),
+    [
+        ("Riallto", [10, 0, 255]),
+        ("Riallto", [0, 0]),
+        ("Riallto", [1280]),
+        ("Riallto", []),
+        ("MLIRAIE", [1, 2]),
+    ],
+)
+def test_a_sequence_with_values_in_it_needs_no_json(instance, values):
+    image, recorder = samples.loopback(), Recorder()
+    for index, value in enumerate(values):
+        image.stream.write(samples.CORE, 0x400 + 4 * index, value)
+    xclbin = samples.xclbin_with_kernel(image, samples.PLAIN, instance)
+    Runner(xclbin, image.instructions("sequence"), backend=recorder).run(words(), words())
+    assert recorder.calls[0].instructions.data == image.instructions("sequence")
+
+
+@pytest.mark.parametrize("name", ["color_threshold_v1", "color_threshold_v2", "edge_detect"])
+def test_rialltos_own_streams_are_refused_without_their_json(corpus, name):
+    folder = corpus(f"npu1/riallto_{name}_720p")
+    files = ((folder / each).read_bytes() for each in ("design.xclbin", "design.seq"))
+    with pytest.raises(UsageError, match=r"needs its \.json"):
+        Runner(*files, backend=Recorder())
 
 
 LAYOUTS = {

@@ -1,3 +1,6 @@
+from pathlib import Path
+from unittest.mock import Mock
+
 import pytest
 
 from aieplug import UsageError
@@ -32,3 +35,8 @@ def test_mistakes_are_named(tmp_path, text, complaint):
     (tmp_path / "pyproject.toml").write_text(f"[tool.aieplug]\n{text}")
     with pytest.raises(UsageError, match=complaint):
         load_settings(tmp_path)
+
+
+def test_a_working_folder_that_has_gone_has_no_settings(monkeypatch):
+    monkeypatch.setattr(Path, "cwd", Mock(side_effect=FileNotFoundError))
+    assert load_settings() == Settings()

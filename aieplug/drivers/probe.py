@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from aieplug.arch.devices import Device
-from aieplug.drivers.binding import ADVICE, devices_named
+from aieplug.drivers.npu.binding import ADVICE, devices_named
 from aieplug.errors import DeviceError
 
 _PATIENCE = 60.0  # seconds
@@ -65,7 +65,7 @@ def _loop_back(device: Device, index: int) -> None:
 
     from aieplug.backend import Launch
     from aieplug.design.image import MM2S, S2MM, Image
-    from aieplug.drivers.npu import NpuSession
+    from aieplug.drivers.npu.session import NpuSession
     from aieplug.formats.design import load_design
 
     image = Image(device=device)

@@ -10,7 +10,7 @@ from aieplug.drivers import host
 from aieplug.errors import DeviceError
 
 if TYPE_CHECKING:
-    from aieplug.drivers.versal import VersalSession
+    from aieplug.drivers.versal.session import VersalSession
     from aieplug.formats.design import Design
     from aieplug.formats.versal import VersalDesign
 
@@ -21,7 +21,7 @@ class Xrt(Backend):
     def board_attached(self) -> bool:
         if sys.platform != "win32" and "pyxrt" not in sys.modules:
             return bool(host.npus()) or host.has_versal()
-        from aieplug.drivers.binding import import_pyxrt
+        from aieplug.drivers.npu.binding import import_pyxrt
 
         try:
             return bool(import_pyxrt().enumerate_devices() or host.npus())
@@ -29,7 +29,7 @@ class Xrt(Backend):
             return bool(host.npus())
 
     def devices(self, options: Options) -> tuple[str, ...]:
-        from aieplug.drivers import binding
+        from aieplug.drivers.npu import binding
 
         if host.has_versal():
             return ("versal",)
@@ -44,11 +44,11 @@ class Xrt(Backend):
         return tuple(found)
 
     def open(self, design: Design, options: Options) -> Session:
-        from aieplug.drivers.npu import NpuSession
+        from aieplug.drivers.npu.session import NpuSession
 
         return NpuSession(design, options.device_index)
 
     def open_versal(self, design: VersalDesign, options: Options) -> VersalSession:
-        from aieplug.drivers.versal import VersalSession
+        from aieplug.drivers.versal.session import VersalSession
 
         return VersalSession(design, options.device_index)

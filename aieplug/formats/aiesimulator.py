@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from xml.etree import ElementTree
 
 from aieplug.errors import FormatError
 from aieplug.formats import limits
 from aieplug.formats.listing import ListedBundle, ListedCode
-from aieplug.formats.markup import read_xml
+from aieplug.formats.metadata import read_xml, refusing
 
 _OPENING = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<profile>|Profiling information|Function profiling)")
 _RULER = re.compile(r"\s*-{3,}( -+){3,}\s*")
@@ -23,10 +22,8 @@ def is_profile(text: str) -> bool:
 def read_profile(text: str) -> ListedCode:
     limits.LISTING.check(len(text))
     text = text.strip()
-    try:
+    with refusing("the aiesimulator profile is damaged"):
         rows = list(_xml_rows(text) if text.startswith("<") else _text_rows(text))
-    except (ElementTree.ParseError, ValueError) as error:
-        raise FormatError(f"the aiesimulator profile is damaged: {error}") from None
     if not rows:
         raise FormatError(
             "this profile lists no instructions; give the profile_instr file of a core that ran"

@@ -64,8 +64,8 @@ def buffer_uses(commands: Sequence[Command]) -> tuple[BufferUse, ...]:
             if row == 0:
                 shims[column].execute(command, offset)
     # Descriptors inside control packets are not followed, so they may go either way.
-    embedded = {each.embedded for each in commands if isinstance(each, PatchEmbedded)}
-    for patch in (patch for each in embedded for patch in each.patches):
+    embedded = {id(x.embedded): x.embedded for x in commands if isinstance(x, PatchEmbedded)}
+    for patch in (patch for each in embedded.values() for patch in each.patches):
         _include(uses, patch.buffer)
         uses[patch.buffer] = replace(uses[patch.buffer], read=True, written=True)
     return tuple(uses)

@@ -9,15 +9,15 @@ from zlib import crc32
 
 from aieplug.arch.devices import Tile
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats import limits
 from aieplug.formats.binary import reading
+from aieplug.formats.metadata import read_json, refusing
 from aieplug.formats.output import replace_files
 from aieplug.formats.parameters import SCALAR_TYPES, Parameter
 
 VERSION = 1
 XCLBIN, INSTS, METADATA_SUFFIX = "design.xclbin", "insts.bin", ".aieplug.json"
 TRACE_PACKET_BYTES = 32
-_LARGEST_PART = 1 << 31
+_LARGEST_PART, _MOST_ARRAYS = 1 << 31, 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,16 +50,17 @@ class BuiltDesign:
 
         described = {
             "version": VERSION,
-            "crc32": {"xclbin": crc32(self.xclbin), "insts": crc32(self.insts)},
+            "crc32": _checksums(self.xclbin, self.insts),
             "cores": list(self.elfs),
             **asdict(self.metadata),
         }
         xclbin = Path(folder, XCLBIN)
+        # If the process dies between two renames, the new checksums show up the old files.
         files = {
-            xclbin: self.xclbin,
-            xclbin.with_name(INSTS): self.insts,
             xclbin.with_suffix(METADATA_SUFFIX): json.dumps(described, indent=1).encode(),
             **{_elf_path(xclbin, tile): elf for tile, elf in self.elfs.items()},
+            xclbin.with_name(INSTS): self.insts,
+            xclbin: self.xclbin,
         }
         try:
             xclbin.parent.mkdir(parents=True, exist_ok=True)
@@ -75,27 +76,23 @@ def _elf_path(xclbin: Path, tile: Tile) -> Path:
 
 def read_metadata(path: Path, xclbin: bytes, insts: bytes) -> tuple[Metadata, list[Path]]:
     """The metadata of these two files, and those of its ELF files that are still there."""
-    import json
+    with reading(path) as data, refusing("not a design's metadata"):
+        described = read_json(data)
+        if described["version"] != VERSION:
+            raise FormatError(
+                f"it is version {described['version']!r}, and this aieplug reads {VERSION}"
+            )
+        if described["crc32"] != _checksums(xclbin, insts):
+            raise FormatError(
+                "it was saved with another xclbin or instruction stream: save the design "
+                "again, or remove this file"
+            )
+        elfs = dict.fromkeys(_elf_path(path, (column, row)) for column, row in described["cores"])
+        return _metadata(described, len(insts) // 4), list(filter(os.path.isfile, elfs))
 
-    with reading(path) as data:
-        limits.METADATA.check(len(data))
-        try:
-            described = json.loads(data.decode("utf-8-sig"))
-            if described["version"] != VERSION:
-                raise FormatError(
-                    f"it is version {described['version']!r}, and this aieplug reads {VERSION}"
-                )
-            if described["crc32"] != {"xclbin": crc32(xclbin), "insts": crc32(insts)}:
-                raise FormatError(
-                    "it was saved with another xclbin or instruction stream: save the design "
-                    "again, or remove this file"
-                )
-            elfs = [_elf_path(path, (column, row)) for column, row in described["cores"]]
-            return _metadata(described, len(insts) // 4), [each for each in elfs if each.is_file()]
-        except KeyError as error:
-            raise FormatError(f"not a design's metadata: it lacks {error}") from None
-        except (ValueError, TypeError, RecursionError) as error:
-            raise FormatError(f"not a design's metadata: {error}") from None
+
+def _checksums(xclbin: bytes, insts: bytes) -> dict[str, int]:
+    return {"xclbin": crc32(xclbin), "insts": crc32(insts)}
 
 
 def _metadata(described: Any, words: int) -> Metadata:
@@ -112,7 +109,7 @@ def _metadata(described: Any, words: int) -> Metadata:
         default = number(each["default"], 1 << 32)
         parameters.append(Parameter("", str(each["name"]), each["c_type"], default, places))
     return Metadata(
-        number(described["arrays"], 256),
+        number(described["arrays"], _MOST_ARRAYS),
         tuple(parameters),
         number(described["log_bytes"], _LARGEST_PART, 4),
         number(described["trace_bytes"], _LARGEST_PART, TRACE_PACKET_BYTES),

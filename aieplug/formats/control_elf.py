@@ -13,8 +13,8 @@ from functools import cached_property
 
 from aieplug.arch.devices import NPU1, NPU2, Device
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats import transaction
-from aieplug.formats.binary import part, read_words, to_bytes, to_words
+from aieplug.formats import limits, transaction
+from aieplug.formats.binary import WORD, read_words, to_bytes, to_words
 from aieplug.formats.cdo import write_cdo
 from aieplug.formats.commands import (
     BlockWrite,
@@ -32,14 +32,16 @@ from aieplug.formats.elf_tables import (
     RawSection,
     SectionKind,
     Strings,
+    entry_at,
     read_sections,
-    string_at,
     write_sections,
 )
 from aieplug.formats.instructions import SEQUENCE, Instructions, read_instructions
 from aieplug.formats.pdi import read_pdi, write_pdi
+from aieplug.formats.relocations import read_relocations, read_symbols
 from aieplug.formats.xclbin import Convention, Kernel
 
+_OS_ABI_AT, _ABI_VERSION_AT = 7, 8  # bytes of the header
 _OS_ABI = 0x45
 _OLDEST_ABI, _INSTRUCTION_ABI, _FULL_ABI = 1, 2, 0x10
 _COLUMNS_NOTE = ".note.xrt.configuration"
@@ -73,7 +75,7 @@ class _Entry:
 
 
 def is_control_elf(data: bytes) -> bool:
-    return data.startswith(MAGIC) and data[7:8] == bytes([_OS_ABI])
+    return data.startswith(MAGIC) and data.startswith(bytes([_OS_ABI]), _OS_ABI_AT)
 
 
 class ControlElf:
@@ -112,47 +114,34 @@ class ControlElf:
         return replace(stream, commands=commands, elf=self.data)
 
     def _find(self, members: Sequence[int], prefix: str) -> int | None:
-        return next((n for n in members if self._section(n).name.startswith(prefix)), None)
-
-    def _section(self, index: int) -> RawSection:
-        if index >= len(self._sections):
-            raise FormatError(f"the ELF file refers to section {index}, which it lacks")
-        return self._sections[index]
-
-    def _symbol(self, table: RawSection, index: int) -> tuple[str, int]:
-        """Its name and its section."""
-        name, *_, section = SYMBOL.unpack(
-            part(table.data, index * SYMBOL.size, SYMBOL.size, f"symbol {index}")
-        )
-        return string_at(self._section(table.link).data, name), section
+        names = ((index, entry_at(self._sections, index, "section").name) for index in members)
+        return next((index for index, name in names if name.startswith(prefix)), None)
 
     @cached_property
     def _entries(self) -> list[_Entry]:
-        entries = []
-        for group in self._sections:
-            if group.kind == SectionKind.GROUP:
-                table = self._section(group.link)
-                instance, parent = self._symbol(table, group.info)  # a symbol, not a section
-                name, count = _demangle(self._symbol(table, parent)[0])
-                arguments = tuple(f"argv{index}" for index in range(count))
-                kernel = Kernel(f"{name}:{instance}", arguments, Convention.BUFFERS, b"")
-                entries.append(_Entry(kernel, to_words(group.data)[1:]))
+        groups = [each for each in self._sections if each.kind == SectionKind.GROUP]
+        limits.ELF_KERNELS.check(len(groups))
+        symbols, entries = read_symbols(self._sections), []
+        for group in groups:
+            instance = entry_at(symbols, group.info, "symbol")
+            # In place of a section, an instance has the number of its kernel's symbol.
+            name, count = _demangle(entry_at(symbols, instance.section, "symbol").name)
+            limits.KERNEL_ARGUMENTS.check(count)
+            arguments = tuple(f"argv{index}" for index in range(count))
+            kernel = Kernel(f"{name}:{instance.name}", arguments, Convention.BUFFERS, b"")
+            entries.append(_Entry(kernel, to_words(group.data)[1:]))
         return entries
 
-    def _relocations(self, section: int | None) -> list[_Relocation]:
-        if ".rela.dyn" not in self._named:
-            return []
-        table, found = self._named[".rela.dyn"], []
-        if len(table.data) % RELOCATION.size:
-            raise FormatError("truncated: the ELF file ends inside a relocation")
-        for offset, info, addend in RELOCATION.iter_unpack(table.data):
-            symbol, target = self._symbol(self._section(table.link), info >> 8)
-            scheme = info & 0xFF
-            if self.data[8] == _OLDEST_ABI:
-                addend, scheme = divmod(addend, 16)
-            if target == section:
-                found.append(_Relocation(target, offset, scheme, symbol, addend))
-        return found
+    def _relocations(self, section: int) -> Iterator[_Relocation]:
+        """Here it is a relocation's symbol that says which section it changes."""
+        symbols = read_symbols(self._sections, SectionKind.DYNAMIC_SYMBOLS)
+        for table in read_relocations(self._sections, symbols).values():
+            for offset, scheme, symbol, signed in table:
+                addend = signed & WORD
+                if self.data[_ABI_VERSION_AT] == _OLDEST_ABI:
+                    addend, scheme = divmod(addend, 16)
+                if symbol.section == section:
+                    yield _Relocation(section, offset, scheme, symbol.name, addend)
 
     def _embedded(self, packets: int | None, first_buffer: int) -> dict[str, Embedded]:
         """The sections that a shim may read, by their symbols."""
@@ -187,12 +176,7 @@ class ControlElf:
                     at = each.offset + 4
                     address = command.address + len(command.data) - (end - at)
                     offset = _address(data, at) + each.addend
-                    if each.symbol in embedded:
-                        after.append(PatchEmbedded(address, embedded[each.symbol], offset))
-                    elif (buffer := _buffer(each.symbol, first_buffer)) is not None:
-                        after.append(PatchAddress(address, buffer, offset))
-                    else:
-                        after.append(Unmodelled(_describe(each)))
+                    after.append(_patch(each, address, offset, first_buffer, embedded))
                 else:
                     after.append(Unmodelled(_describe(each)))
             if not isinstance(command, PatchAddress):
@@ -222,6 +206,20 @@ def _buffer(symbol: str, first: int) -> int | None:
     if re.fullmatch("[0-9]{1,3}", symbol) and int(symbol) >= first:
         return int(symbol) - first
     return _DPU_BUFFERS.index(symbol) if symbol in _DPU_BUFFERS else None
+
+
+def _patch(
+    relocation: _Relocation,
+    address: int,
+    offset: int,
+    first_buffer: int,
+    embedded: Mapping[str, Embedded],
+) -> Command:
+    if relocation.symbol in embedded:
+        return PatchEmbedded(address, embedded[relocation.symbol], offset)
+    if (buffer := _buffer(relocation.symbol, first_buffer)) is not None:
+        return PatchAddress(address, buffer, offset)
+    return Unmodelled(_describe(relocation))
 
 
 def _address(data: bytes, at: int) -> int:
@@ -314,14 +312,17 @@ class _Writer:
                 self._relocate(text, at, _Scheme.SHIM_ADDRESS, symbol, command.offset)
         self.sections[text].data = to_bytes(words)
         if packets:
-            members.append(
-                self.add(RawSection(".ctrldata" + suffix, SectionKind.DATA, packets.data))
-            )
-            for patch in packets.patches:
-                symbol, buffers = str(first_buffer + patch.buffer), max(buffers, patch.buffer + 1)
-                at, addend = patch.address - 8, patch.offset - _address(packets.data, patch.address)
-                self._relocate(members[-1], at, _Scheme.PACKET_ADDRESS, symbol, addend)
+            members.append(self._add_packets(packets, suffix, first_buffer))
+            buffers = max([buffers, *(patch.buffer + 1 for patch in packets.patches)])
         return members, buffers
+
+    def _add_packets(self, packets: Embedded, suffix: str, first_buffer: int) -> int:
+        section = self.add(RawSection(".ctrldata" + suffix, SectionKind.DATA, packets.data))
+        for patch in packets.patches:
+            symbol = str(first_buffer + patch.buffer)
+            addend = patch.offset - _address(packets.data, patch.address)
+            self._relocate(section, patch.address - 8, _Scheme.PACKET_ADDRESS, symbol, addend)
+        return section
 
     def _add_pdi(self, text: int, at: int, load: LoadPdi) -> None:
         if load.configuration is None:

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from aieplug.arch.devices import NPU1, NPU2, Device, Tile
 from aieplug.arch.registers import split_address
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats import control_elf, elf, pdi, xclbin
+from aieplug.formats import control_elf, elf, pdi, riallto, xclbin
 from aieplug.formats.binary import Source, reading
 from aieplug.formats.built import INSTS, METADATA_SUFFIX, BuiltDesign, Metadata, read_metadata
 from aieplug.formats.commands import (
@@ -22,9 +21,9 @@ from aieplug.formats.commands import (
     with_configurations,
 )
 from aieplug.formats.control_elf import ControlElf
-from aieplug.formats.elf import Elf
+from aieplug.formats.elf import Elf, read_elfs
 from aieplug.formats.instructions import SEQUENCE, Instructions, read_instructions
-from aieplug.formats.parameters import Parameter, apply_parameters, read_parameters
+from aieplug.formats.parameters import Parameter, apply_parameters
 from aieplug.formats.programs import core_programs, device_of_code
 from aieplug.formats.xclbin import Kernel, Xclbin
 
@@ -83,7 +82,7 @@ def load_design(
         loaded,
         metadata=metadata,
         parameters=metadata.parameters,
-        elfs=loaded.elfs or _read_elfs(own, loaded.device),
+        elfs=loaded.elfs or read_elfs(own, loaded.device.isa),
         files=(*loaded.files, saved),
     )
 
@@ -92,51 +91,38 @@ def _load(
     design: Source, insts: Source | None, kernel: str | None, elfs: Iterable[Source]
 ) -> Design:
     with reading(design) as data:
-        container, chosen, image, columns, instructions = _open_container(data, kernel)
-        configuration = pdi.read_pdi(image) if image else ()
-    if instructions and insts is not None:
+        contents = _open_container(data, kernel)
+    if contents.instructions is None:
+        insts = _beside(design, ".seq") if insts is None else insts
+    elif insts is not None:
         raise UsageError("a full ELF holds its own instruction streams, so give no other")
-
-    if insts is None and not instructions:
-        insts = _beside(design, ".seq")
+    ports = None
     if insts is not None:
-        instructions = _read_stream(insts)
-        if not container:
-            instructions = _loading(instructions, configuration)
-    metadata = None
-    parameters: tuple[Parameter, ...] = ()
-    if instructions and instructions.format == SEQUENCE and not instructions.elf:
-        metadata = _beside(design, ".json") or _beside(insts, ".json")
-        if metadata:
-            instructions, parameters = _with_defaults(instructions, metadata)
+        contents.instructions = stream = _read_stream(insts)
+        if not contents.xclbin:
+            contents.instructions = stream = _loading(stream, contents.configuration)
+        if stream.format == SEQUENCE and not stream.elf:
+            ports = _beside(design, ".json") or _beside(insts, ".json")
+        if ports:
+            contents.instructions, contents.parameters = _with_defaults(stream, ports)
 
-    stream = instructions.commands if instructions else ()
+    columns = contents.columns
     if columns is None:
-        columns = _width(_all_commands(configuration, instructions))
-    starts = container.start_columns if container else ()
-    too_wide = max(starts, default=0) + columns > NPU1.columns
-    likely = instructions.device if instructions else NPU1
-    commands = _all_commands(configuration, instructions)
-    device = _device(NPU2 if too_wide else device_of_code(commands, likely), instructions)
-    if not 0 < columns <= device.columns:
-        raise FormatError(f"the design is {columns} columns wide, which fits no NPU")
-    if (reach := _width(stream)) > columns:
-        raise UsageError(
-            f"the instruction stream is for another design: it uses {reach} columns, "
-            f"and the {'xclbin' if container else 'ELF'} has {columns}"
-        )
+        columns = _width(_all_commands(contents.configuration, contents.instructions))
+    device = _device(contents, columns)
+    _check_width(contents, columns, device)
     return Design(
-        device,
-        columns,
-        starts or start_columns(device, columns),
-        configuration,
-        instructions,
-        image,
-        container,
-        chosen,
-        _read_elfs(elfs, device),
-        parameters,
-        tuple(Path(each) for each in (design, insts, metadata) if isinstance(each, _PATH)),
+        device=device,
+        columns=columns,
+        start_columns=contents.start_columns or start_columns(device, columns),
+        configuration=contents.configuration,
+        instructions=contents.instructions,
+        pdi=contents.pdi,
+        xclbin=contents.xclbin,
+        kernel=contents.kernel,
+        elfs=read_elfs(elfs, device.isa),
+        parameters=contents.parameters,
+        files=tuple(Path(each) for each in (design, insts, ports) if isinstance(each, _PATH)),
     )
 
 
@@ -155,21 +141,30 @@ def start_columns(device: Device, columns: int) -> tuple[int, ...]:
     return tuple(range(device.first_dma_column, device.columns - columns + 1)) or (0,)
 
 
-class _Contents(NamedTuple):
+@dataclass
+class _Contents:
+    """As much of a design as its files have given so far."""
+
+    pdi: bytes = b""
+    configuration: tuple[Command, ...] = ()
     xclbin: Xclbin | None = None
     kernel: Kernel | None = None
-    pdi: bytes = b""
     columns: int | None = None
     instructions: Instructions | None = None
+    parameters: tuple[Parameter, ...] = ()
+
+    @property
+    def start_columns(self) -> tuple[int, ...]:
+        return self.xclbin.start_columns if self.xclbin else ()
 
 
 def _open_container(data: bytes, name: str | None) -> _Contents:
     if data.startswith(xclbin.MAGIC):
         container = xclbin.read_xclbin(data)
         kernel = container.kernel(name)
-        return _Contents(container, kernel, kernel.pdi, container.columns)
+        return _Contents(kernel.pdi, pdi.read_pdi(kernel.pdi), container, kernel, container.columns)
     if data.startswith(pdi.MAGIC):
-        return _Contents(pdi=data)
+        return _Contents(data, pdi.read_pdi(data))
     if control_elf.is_control_elf(data):
         return _open_full_elf(ControlElf(data), name)
     if data.startswith(elf.MAGIC):
@@ -194,10 +189,10 @@ def _all_commands(
 
 
 def _beside(source: Source | None, suffix: str) -> Path | None:
-    if not isinstance(source, _PATH):
+    if not isinstance(source, _PATH) or not Path(source).name:
         return None
     candidates = (Path(source).with_suffix(spelling) for spelling in (suffix, suffix.upper()))
-    return next((path for path in candidates if path.is_file()), None)
+    return next(filter(os.path.isfile, candidates), None)
 
 
 def _read_stream(source: Source) -> Instructions:
@@ -239,7 +234,7 @@ def _with_defaults(
     instructions: Instructions, metadata: Path
 ) -> tuple[Instructions, tuple[Parameter, ...]]:
     with reading(metadata) as data:
-        parameters = read_parameters(data, instructions)
+        parameters = riallto.read_parameters(data, instructions)
     return apply_parameters(instructions, {each: each.default for each in parameters}), parameters
 
 
@@ -254,24 +249,25 @@ def _width(commands: Iterable[Command]) -> int:
     return max(ends, default=1)
 
 
-def _device(built_for: Device | None, instructions: Instructions | None) -> Device:
-    if instructions is None:
-        return built_for or NPU1
-    if built_for and built_for != instructions.device:
+def _device(contents: _Contents, columns: int) -> Device:
+    """No field of an xclbin names the device, so its width and its code must."""
+    instructions = contents.instructions
+    too_wide = max(contents.start_columns, default=0) + columns > NPU1.columns
+    likely = instructions.device if instructions else NPU1
+    commands = _all_commands(contents.configuration, instructions)
+    built_for = NPU2 if too_wide else device_of_code(commands, likely)
+    if instructions and built_for and built_for != likely:
         raise UsageError(
-            f"the instruction stream is for {instructions.device.name}, "
-            f"but the design is for {built_for.name}"
+            f"the instruction stream is for {likely.name}, but the design is for {built_for.name}"
         )
-    return instructions.device
+    return built_for or likely
 
 
-def _read_elfs(sources: Iterable[Source], device: Device) -> tuple[Elf, ...]:
-    if isinstance(sources, (bytes, *_PATH)):
-        sources = [sources]
-    found = []
-    for source in sources:
-        with reading(source) as data:
-            found.append(elf.read_elf(data))
-            if found[-1].isa not in (None, device.isa):
-                raise FormatError(f"it holds {found[-1].isa} code, and the design {device.isa}")
-    return tuple(found)
+def _check_width(contents: _Contents, columns: int, device: Device) -> None:
+    if not 0 < columns <= device.columns:
+        raise FormatError(f"the design is {columns} columns wide, which fits no NPU")
+    if contents.instructions and (reach := _width(contents.instructions.commands)) > columns:
+        raise UsageError(
+            f"the instruction stream is for another design: it uses {reach} columns, "
+            f"and the {'xclbin' if contents.xclbin else 'ELF'} has {columns}"
+        )

@@ -1,29 +1,30 @@
 """A core's program as an ELF file, linked or relocatable."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
 from aieplug.arch.objects import SourceLine
 from aieplug.errors import FormatError
 from aieplug.formats import elf_tables
-from aieplug.formats.binary import part
+from aieplug.formats.binary import Source, reading
 from aieplug.formats.dwarf import line_sections
 from aieplug.formats.elf_tables import (
     ABSOLUTE,
     ALLOCATE,
     EXECUTE,
-    HEADER,
     SYMBOL,
     UNDEFINED,
     WRITE,
     RawSection,
     SectionKind,
     Strings,
+    read_header,
     read_sections,
     write_sections,
 )
-from aieplug.formats.relocations import FUNCTION, NAMING_PARTS, all_symbols
+from aieplug.formats.relocations import FUNCTION, NAMING_PARTS, read_symbols
 
 MAGIC = elf_tables.MAGIC
 
@@ -68,12 +69,10 @@ class Elf:
 
 def isa_of(data: bytes) -> str | None:
     """The instruction set that a core's ELF file names, if it names one."""
-    if not data.startswith(MAGIC):
-        raise FormatError("not an ELF file")
-    *_, machine, _, _, _, _, flags = HEADER.unpack(part(data, 0, HEADER.size, "the header"))[:8]
-    if data[4:6] != b"\1\1" or machine not in (0, _MACHINE):
-        raise FormatError(f"the ELF file is not for an AI Engine core (machine {machine})")
-    return _ISAS.get(flags) if machine else None
+    header = read_header(data)
+    if header.machine not in (0, _MACHINE):
+        raise FormatError(f"the ELF file is not for an AI Engine core (machine {header.machine})")
+    return _ISAS.get(header.flags) if header.machine else None
 
 
 def read_elf(data: bytes) -> Elf:
@@ -83,10 +82,21 @@ def read_elf(data: bytes) -> Elf:
     return Elf(isa, sections, tuple(chain(*symbols.values())), data)
 
 
+def read_elfs(sources: Source | Iterable[Source], isa: str | None = None) -> tuple[Elf, ...]:
+    """With `isa`, a file that names another instruction set is refused."""
+    elfs = []
+    for source in [sources] if isinstance(sources, str | bytes | os.PathLike) else sources:
+        with reading(source) as data:
+            elfs.append(elf := read_elf(data))
+            if isa and elf.isa not in (None, isa):
+                raise FormatError(f"it holds {elf.isa} code, and the design {isa}")
+    return tuple(elfs)
+
+
 def _symbols(raw: list[RawSection]) -> dict[int, list[Symbol]]:
     """The defined ones, by their sections."""
     symbols: dict[int, list[Symbol]] = {}
-    for name, value, size, _, kind, home in all_symbols(raw):
+    for name, value, size, _, kind, home in read_symbols(raw):
         if name and kind not in NAMING_PARTS and home != UNDEFINED:
             symbols.setdefault(home, []).append(Symbol(name, value, size, kind == FUNCTION))
     return symbols

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from struct import Struct
+from typing import NamedTuple, TypeVar
 
 from aieplug.errors import FormatError
 from aieplug.formats import limits
@@ -19,7 +20,29 @@ RELOCATION = Struct("<III")  # offset, symbol << 8 | type, addend
 
 WRITE, ALLOCATE, EXECUTE = 1, 2, 4
 UNDEFINED, ABSOLUTE, COMMON = 0, 0xFFF1, 0xFFF2  # in place of a symbol's section
+RELOCATABLE, EXECUTABLE = 1, 2  # kinds of file
 _LONGEST_NAME = 4096
+_IDENTITY = MAGIC + bytes([1, 1, 1])  # 32 bits, little-endian, version 1
+_LOADED, _READ_AND_EXECUTE, _READ_AND_WRITE = 1, 5, 6  # a segment's kind, and its access
+
+_T = TypeVar("_T")
+
+
+class Header(NamedTuple):
+    identity: bytes
+    kind: int
+    machine: int
+    version: int
+    entry: int
+    segments_at: int
+    sections_at: int
+    flags: int
+    size: int
+    segment_size: int
+    segments: int
+    section_size: int
+    sections: int
+    names_section: int
 
 
 class SectionKind(IntEnum):
@@ -74,13 +97,25 @@ def string_at(table: bytes, offset: int) -> str:
     return table[offset : offset + _LONGEST_NAME].partition(b"\0")[0].decode(errors="replace")
 
 
+def entry_at(table: Sequence[_T], index: int, what: str) -> _T:
+    if index >= len(table):
+        raise FormatError(f"the ELF file refers to {what} {index}, which it lacks")
+    return table[index]
+
+
+def read_header(data: bytes) -> Header:
+    if not data.startswith(MAGIC):
+        raise FormatError("not an ELF file")
+    if not data.startswith(_IDENTITY[:-1]):
+        raise FormatError("the ELF file is not for an AI Engine: it is not 32-bit little-endian")
+    return Header(*unpack(HEADER, data, 0, "the ELF header"))
+
+
 def read_sections(data: bytes) -> list[RawSection]:
-    header = unpack(HEADER, data, 0, "the ELF header")
-    at, (count, names_index) = header[6], header[-2:]
-    if data[4:6] != b"\1\1" or names_index >= count:
-        raise FormatError("the ELF file's header is damaged")
-    table = list(SECTION.iter_unpack(part(data, at, count * SECTION.size, "the section table")))
-    offset, size = table[names_index][4:6]
+    header = read_header(data)
+    listed = part(data, header.sections_at, header.sections * SECTION.size, "the section table")
+    table = list(SECTION.iter_unpack(listed))
+    _, _, _, _, offset, size, *_ = entry_at(table, header.names_section, "section")
     names = part(data, offset, size, "the sections' names")
     sections, unclaimed = [], len(data)
     for name, kind, flags, address, offset, size, link, info, alignment, _ in table:
@@ -115,15 +150,27 @@ def write_sections(
         offset, size, address = start + len(body), len(each.data), each.address
         body += padded(each.data, 4)
         if each.flags & ALLOCATE:
-            access = 5 if each.flags & EXECUTE else 6
-            segments += SEGMENT.pack(1, offset, address, address, size, size, access, 1)
+            access = _READ_AND_EXECUTE if each.flags & EXECUTE else _READ_AND_WRITE
+            segments += SEGMENT.pack(_LOADED, offset, address, address, size, size, access, 1)
         entry = _ENTRY_SIZES.get(each.kind, 0)
         table += SECTION.pack(
             *(name, each.kind, each.flags, address, offset, size),
             *(each.link, each.info, 4 if entry else 1, entry),
         )
-    header = HEADER.pack(
-        *(MAGIC + b"\1\1\1" + abi, 2, machine, 1, 0, HEADER.size * bool(loaded), start + len(body)),
-        *(flags, HEADER.size, SEGMENT.size, loaded, SECTION.size, len(listed) + 1, len(listed)),
+    header = Header(
+        identity=_IDENTITY + abi,
+        kind=EXECUTABLE,
+        machine=machine,
+        version=1,
+        entry=0,
+        segments_at=HEADER.size if loaded else 0,
+        sections_at=start + len(body),
+        flags=flags,
+        size=HEADER.size,
+        segment_size=SEGMENT.size,
+        segments=loaded,
+        section_size=SECTION.size,
+        sections=len(listed) + 1,
+        names_section=len(listed),
     )
-    return header + segments + body + table
+    return HEADER.pack(*header) + segments + body + table

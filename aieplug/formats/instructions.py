@@ -1,6 +1,5 @@
 """An instruction stream in any of its formats, as text or binary."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,11 +8,11 @@ from aieplug.errors import FormatError, UsageError
 from aieplug.formats import limits, sequence, transaction
 from aieplug.formats.binary import to_bytes, to_words
 from aieplug.formats.commands import Command, PatchEmbedded
+from aieplug.formats.hex_text import read_hex
 
 SEQUENCE = "sequence"
 FORMATS = ("txn-0.1", "txn-1.0", SEQUENCE)
 
-_HEX_WORD = re.compile(r"(0x)?[0-9a-f]{1,8}", re.IGNORECASE)
 _NOT_A_STREAM = "not an instruction stream"
 
 
@@ -33,7 +32,7 @@ def read_instructions(data: bytes) -> Instructions:
     limits.STREAM.check(len(data))
     # Every format has a zero among its first four bytes, and text has none.
     if b"\0" not in data[:4]:
-        data = to_bytes(_parse_text(data))
+        data = _from_text(data)
     words = to_words(data[:4])
     if format := transaction.transaction_format(words):
         words = to_words(data)
@@ -46,25 +45,16 @@ def read_instructions(data: bytes) -> Instructions:
     )
 
 
-def _parse_text(data: bytes) -> list[int]:
+def _from_text(data: bytes) -> bytes:
     try:
-        lines = data.decode("utf-8-sig").splitlines()
+        words, fragment = read_hex(data.decode("utf-8-sig"), _NOT_A_STREAM)
     except UnicodeDecodeError:
         raise FormatError(f"{_NOT_A_STREAM}: neither a known header nor UTF-8 text") from None
-    words = []
-    for number, line in enumerate(lines, 1):
-        for word in line.partition("#")[0].split():
-            if not _HEX_WORD.fullmatch(word):
-                raise FormatError(
-                    f"{_NOT_A_STREAM}: line {number} has {word[:20]!r}, not a 32-bit hex word"
-                )
-            words.append(word)
-    if not words:
+    if fragment:
+        raise FormatError(f"truncated: the text ends inside its last word, at {fragment!r}")
+    if not len(words):
         raise FormatError(f"{_NOT_A_STREAM}: it has no words")
-    widths = {len(word) for word in words[:-1]}
-    if len(widths) == 1 and len(words[-1]) < min(widths) and data.endswith(words[-1].encode()):
-        raise FormatError(f"truncated: the text ends inside its last word, at {words[-1]!r}")
-    return [int(word, 16) for word in words]
+    return words.astype("<u4").tobytes()
 
 
 def write_instructions(

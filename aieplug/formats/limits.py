@@ -1,4 +1,4 @@
-"""How much the readers take. docs/limits.md lists these, with the limits of the other parts."""
+"""How much the readers take. The manual lists these, with the limits of the other parts."""
 
 from typing import NamedTuple
 
@@ -16,10 +16,14 @@ class Limit(NamedTuple):
 
 FILE = Limit(256 << 20, "bytes in a file")
 STREAM = Limit(32 << 20, "bytes in an instruction stream")
+SEQUENCE_COMMANDS = Limit(1 << 20, "commands in a sequence, counting each tile's")
 PDI = Limit(32 << 20, "bytes in a PDI")
 METADATA = Limit(16 << 20, "bytes of metadata")
 LISTING = Limit(64 << 20, "characters in a listing or a profile")
 SYMBOLS = Limit(1 << 17, "symbols in an ELF file")
+SYMBOL_NAMES = Limit(32 << 20, "characters in the names of an ELF file's symbols")
+ELF_KERNELS = Limit(4096, "kernels in a full ELF")
+KERNEL_ARGUMENTS = Limit(256, "arguments of a full ELF's kernel")
 RELOCATIONS = Limit(1 << 18, "relocations in an ELF file")
 UNPACKED_ELF = Limit(FILE.most, "bytes in an ELF file's sections, once unpacked")
 LINE_TABLE = Limit(4 << 20, "bytes in a line table")

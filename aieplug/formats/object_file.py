@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from aieplug.arch.objects import Binding, Definition, ObjectFile, ObjectSection, Relocation
 from aieplug.errors import FormatError, NotModelled
-from aieplug.formats.binary import unpack
 from aieplug.formats.elf import isa_of
 from aieplug.formats.elf_tables import (
     ABSOLUTE,
     ALLOCATE,
     COMMON,
     EXECUTE,
-    HEADER,
+    RELOCATABLE,
     RawSection,
+    read_header,
     read_sections,
 )
 from aieplug.formats.relocations import (
@@ -22,11 +22,10 @@ from aieplug.formats.relocations import (
     NAMING_PARTS,
     RawRelocation,
     RawSymbol,
-    all_symbols,
     read_relocations,
+    read_symbols,
 )
 
-_RELOCATABLE = 1
 _BINDINGS: Mapping[int, Binding] = {0: "local", 1: "global", 2: "weak"}
 _ADDRESS_SPACE = 1 << 20
 
@@ -56,17 +55,17 @@ def _read(data: bytes, name: str) -> ObjectFile:
     isa = isa_of(data) or "aie2"  # the Chess that names none came before AIE2P
     if isa not in _TYPES:
         raise NotModelled(f"{isa} objects cannot be linked, only {' and '.join(_TYPES)}")
-    if unpack(HEADER, data, 0, "the ELF header")[1] != _RELOCATABLE:
+    if read_header(data).kind != RELOCATABLE:
         raise FormatError("this ELF file is already linked; give the object (.o) that -c makes")
     raw = read_sections(data)
     loaded = [index for index, each in enumerate(raw) if each.flags & (ALLOCATE | EXECUTE)]
     numbers = {index: number for number, index in enumerate(loaded)}
-    symbols = all_symbols(raw)
+    symbols = read_symbols(raw)
     common = [symbol for symbol in symbols if symbol.section == COMMON]
     if sum(raw[index].size for index in loaded) + sum(x.size for x in common) > _ADDRESS_SPACE:
         raise FormatError("its code and data are larger than a core's address space")
     sections = [_section(raw[index]) for index in loaded]
-    for index, entries in read_relocations(raw).items():
+    for index, entries in read_relocations(raw, symbols).items():
         if index in numbers:
             section = sections[numbers[index]]
             found = tuple(_relocation(each, section, numbers, _TYPES[isa]) for each in entries)

@@ -1,22 +1,18 @@
-"""Run-time parameters, ours and Riallto's: named in a JSON file, and written by the stream."""
+"""Run-time parameters, ours and Riallto's: named words of an instruction stream."""
 
 import numbers
 import operator
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from aieplug.arch.devices import Tile
-from aieplug.arch.registers import COMPUTE
-from aieplug.errors import FormatError, UsageError
-from aieplug.formats import limits
-from aieplug.formats.binary import WORD, to_bytes, to_words
+from aieplug.errors import UsageError
+from aieplug.formats.binary import WORD
 from aieplug.formats.commands import PatchAddress
 from aieplug.formats.instructions import Instructions, read_instructions
-from aieplug.formats.sequence import Opcode, named_tile, operations
 
 SCALAR_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "float32", "bfloat16")
 RESERVED_NAMES = ("profile", "log", "trace", "timeout", "progress")  # by Runner.run
@@ -46,48 +42,6 @@ class Parameter:
         return range(-(1 << bits - 1), 256 if bits == 8 else 1 << bits - 1)
 
 
-def read_parameters(data: bytes, instructions: Instructions) -> tuple[Parameter, ...]:
-    """Match an application's ports to the stream's writes, whose values are port numbers."""
-    import json
-
-    limits.METADATA.check(len(data))
-    places = {
-        (named_tile(words[0]), words[2]): at + 2
-        for at, opcode, words in operations(to_words(instructions.data))
-        if opcode is Opcode.WRITE and words[1] < COMPUTE.memory_bytes
-    }
-    try:
-        parameters = tuple(_parameters(json.loads(data.decode("utf-8-sig")), places))
-    except KeyError as error:
-        raise FormatError(f"not Riallto metadata: it lacks {error}") from None
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise FormatError(f"not Riallto metadata: {error}") from None
-    claimed = {word for parameter in parameters for word in parameter.words}
-    for (tile, number), word in places.items():
-        if word not in claimed:  # the core would take the port's number for its value
-            raise FormatError(
-                f"the stream sets port {number} of tile {tile}, which is not a parameter here; "
-                "the file is another application's, or its ports have been reordered"
-            )
-    return parameters
-
-
-def _parameters(metadata: Any, places: dict[tuple[Tile, int], int]) -> Iterator[Parameter]:
-    for kernel in metadata["kernels"].values():
-        if kernel["type"] != "CT":
-            continue
-        column, row = kernel["tloc"]
-        for number, port in enumerate(kernel["ports"].values()):
-            word = places.get(((column, row), number))
-            if port["ctype"] == "rtp" and word is not None:
-                name, default = str(port["name"]), port["value"]
-                if not (isinstance(default, int) and -(1 << 31) <= default <= WORD):
-                    raise ValueError(
-                        f"port {name!r} has the value {default!r}, not a 32-bit integer"
-                    )
-                yield Parameter(str(kernel["name"]), name, str(port["c_dtype"]), default, (word,))
-
-
 def apply_parameters(instructions: Instructions, values: Mapping[Parameter, int]) -> Instructions:
     changes = {word: value & WORD for each, value in values.items() for word in each.words}
     return change_writes(instructions, changes)
@@ -95,8 +49,9 @@ def apply_parameters(instructions: Instructions, values: Mapping[Parameter, int]
 
 def change_writes(instructions: Instructions, changes: Mapping[int, int]) -> Instructions:
     """New values for some words. Address patches stay as they were loaded."""
-    words = [changes.get(at, word) for at, word in enumerate(to_words(instructions.data))]
-    changed = read_instructions(to_bytes(words))
+    words = np.frombuffer(instructions.data, "<u4").copy()
+    words[list(changes)] = list(changes.values())
+    changed = read_instructions(words.tobytes())
     pairs = zip(instructions.commands, changed.commands, strict=False)
     commands = tuple(old if isinstance(old, PatchAddress) else new for old, new in pairs)
     return replace(changed, commands=commands)
@@ -115,7 +70,7 @@ def resolve_parameters(
         if parameter.c_type in SCALAR_TYPES:
             values[parameter] = scalar_bits(value, parameter.c_type, what)
         else:
-            values[parameter] = _integer(value, parameter.values, what)
+            values[parameter] = checked_integer(value, parameter.values, what)
     return values
 
 
@@ -125,22 +80,25 @@ def scalar_bits(value: Any, kind: str, what: str) -> int:
         raise UsageError(f"{what} cannot be {kind}; choose from {', '.join(SCALAR_TYPES)}")
     if "int" in kind:
         limits = np.iinfo(np.dtype(kind))
-        return _integer(value, range(limits.min, limits.max + 1), what) & WORD
+        return checked_integer(value, range(limits.min, limits.max + 1), what) & WORD
     from ml_dtypes import bfloat16
 
     if not isinstance(value, numbers.Real | bfloat16):
         raise UsageError(f"{what} takes a number, not {value!r}")
-    real = np.array(value, bfloat16 if kind == "bfloat16" else np.float32)
+    try:
+        real = np.array(float(value), bfloat16 if kind == "bfloat16" else np.float32)
+    except OverflowError:
+        raise UsageError(f"{what} is too large for a {kind}") from None
     return int.from_bytes(real.tobytes(), "little")
 
 
-def _integer(value: Any, allowed: range, what: str) -> int:
+def checked_integer(value: Any, allowed: range, what: str) -> int:
     try:
         number = operator.index(value)
     except TypeError:
         raise UsageError(f"{what} takes an integer, not {value!r}") from None
     if number not in allowed:
-        raise UsageError(f"{what} takes {allowed[0]} to {allowed[-1]}, not {number}")
+        raise UsageError(f"{what} takes {allowed.start} to {allowed.stop - 1}, not {number}")
     return number
 
 

@@ -1,16 +1,17 @@
-"""An object file's symbols, and the addresses that it leaves for the linker."""
+"""An ELF file's symbols, and the addresses that it leaves for a linker or a loader."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from aieplug.errors import FormatError
-from aieplug.formats.binary import unpack
+from aieplug.formats import limits
 from aieplug.formats.elf_tables import (
     EXECUTE,
     RELOCATION,
     SYMBOL,
     RawSection,
     SectionKind,
+    entry_at,
     read_sections,
     string_at,
 )
@@ -34,38 +35,45 @@ class RawRelocation(NamedTuple):
     offset: int
     kind: int
     symbol: RawSymbol
-    addend: int
+    addend: int  # signed
 
 
-def read_symbols(table: RawSection, sections: list[RawSection]) -> list[RawSymbol]:
-    return [_symbol(table, sections, number) for number in range(len(table.data) // SYMBOL.size)]
+def read_symbols(
+    sections: Sequence[RawSection], kind: int = SectionKind.SYMBOLS
+) -> list[RawSymbol]:
+    """A file has at most one table of each kind."""
+    table = next((each for each in sections if each.kind == kind), None)
+    if table is None:
+        return []
+    strings = entry_at(sections, table.link, "section").data
+    symbols, characters = [], 0
+    for place, value, size, info, home in SYMBOL.iter_unpack(_whole(table, SYMBOL.size)):
+        name = string_at(strings, place)
+        characters += len(name)
+        limits.SYMBOL_NAMES.check(characters)
+        symbols.append(RawSymbol(name, value, size, info >> 4, info & 0xF, home))
+    return symbols
 
 
-def all_symbols(sections: list[RawSection]) -> list[RawSymbol]:
-    tables = (each for each in sections if each.kind == SectionKind.SYMBOLS)
-    return [symbol for table in tables for symbol in read_symbols(table, sections)]
-
-
-def read_relocations(sections: list[RawSection]) -> dict[int, list[RawRelocation]]:
-    """By the number of the section that they change."""
+def read_relocations(
+    sections: Sequence[RawSection], symbols: Sequence[RawSymbol]
+) -> dict[int, list[RawRelocation]]:
+    """By the number of the section that their table says they change."""
     found: dict[int, list[RawRelocation]] = {}
     for table in sections:
-        if table.kind != SectionKind.RELOCATIONS:
-            continue
-        for start in range(0, len(table.data), RELOCATION.size):
-            offset, info, addend = unpack(RELOCATION, table.data, start, "a relocation")
-            symbol = _symbol(_linked(table, sections), sections, info >> 8)
-            signed = addend - (addend >> 31 << 32)
-            found.setdefault(table.info, []).append(
-                RawRelocation(offset, info & 0xFF, symbol, signed)
-            )
+        if table.kind == SectionKind.RELOCATIONS:
+            for offset, info, addend in RELOCATION.iter_unpack(_whole(table, RELOCATION.size)):
+                symbol = entry_at(symbols, info >> 8, "symbol")
+                signed = addend - (addend >> 31 << 32)
+                relocation = RawRelocation(offset, info & 0xFF, symbol, signed)
+                found.setdefault(table.info, []).append(relocation)
     return found
 
 
 def code_references(data: bytes) -> list[References]:
     """The references in each code section that `read_elf` gives, in its order."""
     sections = read_sections(data)
-    relocations = read_relocations(sections)
+    relocations = read_relocations(sections, read_symbols(sections))
     return [
         {
             offset: (symbol.name, symbol.value + addend if symbol.section == index else None)
@@ -76,13 +84,7 @@ def code_references(data: bytes) -> list[References]:
     ]
 
 
-def _symbol(table: RawSection, sections: list[RawSection], number: int) -> RawSymbol:
-    name, value, size, info, home = unpack(SYMBOL, table.data, number * SYMBOL.size, "a symbol")
-    text = string_at(_linked(table, sections).data, name)
-    return RawSymbol(text, value, size, info >> 4, info & 0xF, home)
-
-
-def _linked(section: RawSection, sections: list[RawSection]) -> RawSection:
-    if section.link >= len(sections):
-        raise FormatError(f"section {section.name!r} refers to one that does not exist")
-    return sections[section.link]
+def _whole(table: RawSection, entry_size: int) -> bytes:
+    if len(table.data) % entry_size:
+        raise FormatError(f"truncated: section {table.name!r} ends inside an entry")
+    return table.data

@@ -9,6 +9,7 @@ from enum import IntEnum
 
 from aieplug.arch.registers import COMPUTE, MEMORY, SHIM, split_address, tile_address
 from aieplug.errors import FormatError, UsageError
+from aieplug.formats import limits
 from aieplug.formats.binary import WORD, to_bytes, to_words
 from aieplug.formats.commands import (
     BlockWrite,
@@ -66,7 +67,9 @@ def operations(words: Sequence[int]) -> Iterator[tuple[int, Opcode, Sequence[int
         if number >= len(Opcode):
             raise FormatError(f"operation {number} at word {at} is unknown")
         opcode = Opcode(number)
-        size = 7 if opcode is Opcode.DESCRIPTOR and named_tile(words[at])[1] > 1 else _SIZES[opcode]
+        size = _SIZES[opcode]
+        if opcode is Opcode.DESCRIPTOR and named_tile(words[at])[1] > 1:
+            size = 1 + COMPUTE.descriptor.words
         if at + size > len(words):
             raise FormatError(f"truncated: the stream ends inside operation {number} at word {at}")
         yield at, opcode, words[at : at + size]
@@ -78,11 +81,11 @@ def named_tile(word: int) -> tuple[int, int]:
 
 
 def read_sequence(words: Sequence[int]) -> tuple[Command, ...]:
-    return tuple(
-        command
-        for _, opcode, operation in operations(words)
-        for command in _lower(opcode, operation, words)
-    )
+    commands: list[Command] = []
+    for _, opcode, operation in operations(words):
+        commands += _lower(opcode, operation, words)
+        limits.SEQUENCE_COMMANDS.check(len(commands))  # three words can make 64
+    return tuple(commands)
 
 
 def _lower(opcode: Opcode, operation: Sequence[int], stream: Sequence[int]) -> Iterator[Command]:

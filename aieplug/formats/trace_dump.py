@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.arch.devices import NPU2
 from aieplug.arch.registers import PACKET_HEADER
-from aieplug.errors import FormatError
+from aieplug.formats.hex_text import read_hex
 from aieplug.formats.trace_events import Module
 from aieplug.formats.trace_packets import FILLER_WORD, PACKET_WORDS
 
@@ -37,23 +36,10 @@ def binary_words(data: bytes, warnings: list[str]) -> Words:
 
 
 def _text_words(text: str, warnings: list[str]) -> Words:
-    bare = re.sub("#.*", "", text)
-    tokens = bare.replace(",", " ").split()
-    if len(tokens) > 1 and bare[-1].isalnum() and len(tokens[-1]) < min(map(len, tokens[-9:-1])):
-        warnings.append(f"the trace ends inside a word ({tokens.pop()!r}), which was left out")
-    try:
-        words = np.fromiter(map(int, tokens, repeat(16)), np.uint64, len(tokens))
-        if not (words >> 32).any():
-            return words.astype(np.uint32)
-    except (ValueError, OverflowError):
-        pass
-    number, token = next(
-        (number, token)
-        for number, line in enumerate(bare.replace(",", " ").splitlines(), 1)
-        for token in line.split()
-        if not re.fullmatch("(0x)?[0-9a-f]{1,8}", token, re.IGNORECASE)
-    )
-    raise FormatError(f"not a trace: line {number} has {token[:20]!r}, not a 32-bit hex word")
+    words, fragment = read_hex(text, "not a trace")
+    if fragment:
+        warnings.append(f"the trace ends inside a word ({fragment!r}), which was left out")
+    return words
 
 
 def payloads(
@@ -109,10 +95,9 @@ def _headers(words: Words, senders: Collection[tuple[int, int]]) -> NDArray[np.b
         known[number, [module.value for module in modules]] = True
     for sender in senders:
         known[sender] = True
-    for shift in (16, 8, 4, 2, 1):
-        found ^= found >> shift
+    has_odd_parity = np.bitwise_count(found) & 1 == 1
     headers = np.zeros(len(words), bool)
-    headers[places] = (found & 1 == 1) & known[row, kind] & (column < NPU2.columns)
+    headers[places] = has_odd_parity & known[row, kind] & (column < NPU2.columns)
     return headers
 
 

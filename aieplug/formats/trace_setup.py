@@ -62,8 +62,14 @@ def trace_units(commands: Iterable[Command], device: Device) -> tuple[UnitSetup,
             port = registers.SLAVE.unpack(words[layout.slave(f"trace{index}")])
             units.append(
                 UnitSetup(
-                    *(tile, module, tuple(events), control["mode"], start, stop),
-                    *(packet["id"], packet["type"]),
+                    tile=tile,
+                    module=module,
+                    events=tuple(events),
+                    mode=control["mode"],
+                    start_event=start,
+                    stop_event=stop,
+                    packet_id=packet["id"],
+                    packet_type=packet["type"],
                     ports=tuple(_port_name(layout, each) for each in selections),
                     routed=bool(port["enable"]),
                 )
@@ -103,7 +109,7 @@ def is_mlir(data: bytes) -> bool:
 
 def mlir_writes(data: bytes) -> tuple[list[Command], Device]:
     """The register writes in a lowered mlir-aie design, for when its stream was not kept."""
-    text = re.sub("//.*", "", data.decode("utf-8-sig", "replace"))
+    text = re.sub(r"//[^\r\n]*", "", data.decode("utf-8-sig", "replace"))
     return list(_writes(text)), NPU2 if "aie.device(npu2" in text else NPU1
 
 

@@ -1,6 +1,6 @@
 """A Versal design: graphs and ports from its AIE metadata, and PL kernels from its XML."""
 
-import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -8,13 +8,13 @@ from typing import Any, Protocol, TypeVar
 from xml.etree import ElementTree
 
 from aieplug.arch.devices import Tile
-from aieplug.errors import FormatError, UsageError
-from aieplug.formats import limits, xclbin
+from aieplug.errors import UsageError
+from aieplug.formats import xclbin
 from aieplug.formats.binary import Source, part, reading
-from aieplug.formats.elf import Elf, read_elf
-from aieplug.formats.markup import read_xml
+from aieplug.formats.elf import Elf
+from aieplug.formats.metadata import read_json, read_xml, refusing
 
-_AIE_METADATA = 25  # the kind of section
+_NO_KERNELS = b"<project/>"
 _GENERATIONS = {1: "AIE", 2: "AIE-ML"}
 _GMIO_TO_ARRAY, _GMIO_FROM_ARRAY = 0, 1  # other types join memory to the programmable logic
 
@@ -111,36 +111,25 @@ def find(things: Sequence[_T], name: str | None, what: str) -> _T:
     raise UsageError(f"there is no {what} {name!r}; the design has {choices}")
 
 
-def read_elfs(sources: Iterable[Source]) -> tuple[Elf, ...]:
-    elfs = []
-    for source in [sources] if isinstance(sources, str | bytes | os.PathLike) else sources:
-        with reading(source) as data:
-            elfs.append(read_elf(data))
-    return tuple(elfs)
-
-
 def load_versal(source: Source) -> VersalDesign | None:
     """Read a Versal xclbin, or the compiler's aie_control_config.json. None for anything else."""
     with reading(source) as data:
         if not data.startswith(xclbin.MAGIC):
             return _read(data) if b'"aie_metadata"' in data[:4096] else None
         uuid, places = xclbin.read_sections(data)
-        if _AIE_METADATA not in places:
+        if xclbin.SectionKind.AIE_METADATA not in places:
             return None
         place = places.get(xclbin.SectionKind.EMBEDDED_METADATA)
-        xml = part(data, *place, "the kernel metadata") if place else b"<project/>"
+        xml = part(data, *place, "the kernel metadata") if place else _NO_KERNELS
         if b"dpu_kernel_id" in xml:  # some NPU designs carry AIE metadata too
             return None
-        metadata = part(data, *places[_AIE_METADATA], "the AIE metadata")
+        metadata = part(data, *places[xclbin.SectionKind.AIE_METADATA], "the AIE metadata")
         return _read(metadata, xml, uuid=uuid, xclbin=data)
 
 
-def _read(metadata: bytes, xml: bytes = b"<project/>", **container: Any) -> VersalDesign:
-    import json
-
-    limits.METADATA.check(max(len(metadata), len(xml)))
-    try:
-        tree = json.loads(metadata.rstrip(b"\0").decode("utf-8-sig"))["aie_metadata"]
+def _read(metadata: bytes, xml: bytes = _NO_KERNELS, **container: Any) -> VersalDesign:
+    with refusing("the Versal metadata is damaged"):
+        tree = read_json(metadata)["aie_metadata"]
         array, clock = tree["driver_config"], (tree.get("DeviceData") or {}).get("AIEFrequency")
         generation = int(array["hw_gen"])
         return VersalDesign(
@@ -148,23 +137,11 @@ def _read(metadata: bytes, xml: bytes = b"<project/>", **container: Any) -> Vers
             int(array["num_columns"]),
             int(array["aie_tile_num_rows"]),
             float(clock) if clock else None,
-            tuple(_graph(graph, tree) for graph in _entries(tree, "graphs")),
+            tuple(_graphs(tree)),
             tuple(_ports(tree)),
-            tuple(_kernels(read_xml(xml.rstrip(b"\0")))),
+            tuple(_kernels(read_xml(xml))),
             **container,
         )
-    except KeyError as error:
-        raise FormatError(f"the Versal metadata lacks {error}") from None
-    except (
-        ElementTree.ParseError,
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise FormatError(f"the Versal metadata is damaged: {error}") from None
 
 
 # xclbinutil passes the JSON through Boost, which makes every value text, and an empty group "".
@@ -177,24 +154,28 @@ def _flag(value: object) -> bool:
     return value in (True, "true", "1")
 
 
-def _graph(graph: Any, tree: Any) -> GraphLayout:
-    places = zip(_entries(graph, "core_columns"), _entries(graph, "core_rows"), strict=True)
-    cores: dict[Tile, list[str]] = {(int(column), int(row)): [] for column, row in places}
+def _graphs(tree: Any) -> Iterator[GraphLayout]:
+    functions: defaultdict[Tile, list[str]] = defaultdict(list)
     for kernel in _entries(tree.get("TileMapping") or {}, "AIEKernelToTileMapping"):
-        if (tile := (int(kernel["column"]), int(kernel["row"]))) in cores:
-            cores[tile].append(str(kernel["function"]))
-    parameters = tuple(
-        GraphParameter(
-            str(each["port_name"]),
-            str(each["alias_name"]),
-            int(each["number_of_bytes"]),
-            _flag(each["is_input"]),
-            _flag(each["is_asynchronous"]),
-        )
-        for each in _entries(tree, "RTPs")
-        if int(each["graph_id"]) == int(graph["id"]) and not _flag(each["is_PL_RTP"])
+        functions[int(kernel["column"]), int(kernel["row"])].append(str(kernel["function"]))
+    parameters: defaultdict[int, list[GraphParameter]] = defaultdict(list)
+    for each in _entries(tree, "RTPs"):
+        if not _flag(each["is_PL_RTP"]):
+            parameters[int(each["graph_id"])].append(_parameter(each))
+    for graph in _entries(tree, "graphs"):
+        columns, rows = (map(int, _entries(graph, key)) for key in ("core_columns", "core_rows"))
+        cores = {tile: functions[tile] for tile in zip(columns, rows, strict=True)}
+        yield GraphLayout(str(graph["name"]), cores, parameters[int(graph["id"])])
+
+
+def _parameter(entry: Any) -> GraphParameter:
+    return GraphParameter(
+        str(entry["port_name"]),
+        str(entry["alias_name"]),
+        int(entry["number_of_bytes"]),
+        _flag(entry["is_input"]),
+        _flag(entry["is_asynchronous"]),
     )
-    return GraphLayout(str(graph["name"]), cores, parameters)
 
 
 def _ports(tree: Any) -> Iterator[Port]:

@@ -1,15 +1,14 @@
 """The xclbin container, as XRT's xclbin.h lays it out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from struct import Struct
 from xml.etree import ElementTree
 
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats import limits
 from aieplug.formats.binary import padded, part, unpack
-from aieplug.formats.markup import read_xml
+from aieplug.formats.metadata import read_xml, refusing
 
 MAGIC = b"xclbin2\0"
 
@@ -26,6 +25,7 @@ _COUNT, _PADDED_COUNT = Struct("<i"), Struct("<i4x")
 BANK = Struct("<BB6xQQ16s")  # type, used, kilobytes, base address, tag
 IP = Struct("<IHHq64s")  # type, subtype, kernel ID, base address, name
 CONNECTION = Struct("<iii")  # argument, IP, bank
+_BUFFERS_FIRST_ARGUMENTS = 7  # up to the count
 
 
 class SectionKind(IntEnum):
@@ -33,6 +33,7 @@ class SectionKind(IntEnum):
     MEM_TOPOLOGY = 6
     CONNECTIVITY = 7
     IP_LAYOUT = 8
+    AIE_METADATA = 25
     GROUP_TOPOLOGY = 26
     GROUP_CONNECTIVITY = 27
     AIE_PARTITION = 32
@@ -54,6 +55,7 @@ class Kernel:
     arguments: tuple[str, ...]
     convention: Convention
     pdi: bytes = field(repr=False)
+    instance: str = ""  # its name, in an xclbin
 
     @property
     def buffer_count(self) -> int:
@@ -143,9 +145,8 @@ def _read_images(partition: bytes, count: int, offset: int) -> dict[int, bytes]:
 
 
 def _read_kernels(metadata: bytes, images: dict[int, bytes]) -> Iterator[Kernel]:
-    limits.METADATA.check(len(metadata))
-    try:
-        for kernel in read_xml(metadata.rstrip(b"\0")).iter("kernel"):
+    with refusing("the xclbin's kernel metadata is damaged"):
+        for kernel in read_xml(metadata).iter("kernel"):
             extended = kernel.find("extended-data[@dpu_kernel_id]")
             if extended is None:
                 continue
@@ -153,15 +154,17 @@ def _read_kernels(metadata: bytes, images: dict[int, bytes]) -> Iterator[Kernel]
                 arguments = kernel.findall("arg")
                 names = tuple(argument.attrib["name"] for argument in arguments)
                 pointers = [argument.get("addressQualifier") == "1" for argument in arguments]
-                yield Kernel(kernel.attrib["name"], names, _convention(names, pointers), image)
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise FormatError(f"the xclbin's kernel metadata is damaged: {error}") from None
+                instance = next((each.get("name", "") for each in kernel.iter("instance")), "")
+                convention = _convention(names, pointers)
+                yield Kernel(kernel.attrib["name"], names, convention, image, instance)
 
 
 def _convention(names: tuple[str, ...], pointers: list[bool]) -> Convention:
     if pointers[0]:
         return Convention.PLAIN
     if pointers[2]:
+        if len(names) < _BUFFERS_FIRST_ARGUMENTS:
+            raise ValueError("a kernel has no arguments for its instruction stream")
         return Convention.BUFFERS_FIRST
     return Convention.ADDRESSES if "argv0" in names else Convention.OPCODE
 
@@ -198,15 +201,17 @@ def write_xclbin(
         SectionKind.GROUP_CONNECTIVITY: _COUNT.pack(2 * (1 + buffers)) + 2 * connections,
         SectionKind.GROUP_TOPOLOGY: banks,
     }
+    return write_sections(sections, digest[:16])
+
+
+def write_sections(sections: Mapping[SectionKind, bytes], uuid: bytes) -> bytes:
     body_at = _HEADER.size + len(sections) * _SECTION.size
     table = body = b""
     for kind, content in sections.items():
         table += _SECTION.pack(kind, b"", body_at + len(body), len(content))
         body += padded(content, 8)
     unsigned, length, version = b"\xff" * 288, body_at + len(body), (0, 2, 21)
-    header = _HEADER.pack(
-        MAGIC, unsigned, digest[:8], length, 0, *version, digest[:16], len(sections)
-    )
+    header = _HEADER.pack(MAGIC, unsigned, uuid[:8], length, 0, *version, uuid, len(sections))
     return header + table + body
 
 

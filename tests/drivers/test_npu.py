@@ -13,15 +13,16 @@ from hypothesis import strategies as st
 from aieplug import DesignError, DeviceError, Hang, Runner, Timeout, UsageError
 from aieplug.arch.devices import NPU1, NPU2
 from aieplug.backend import Options, load_backend
-from aieplug.design.image import MM2S, S2MM, Image
-from aieplug.drivers import binding, unfinished
+from aieplug.design.image import S2MM
+from aieplug.drivers.npu import binding, unfinished
 from aieplug.drivers.stand_in import installed
 from aieplug.formats.design import load_design
+from aieplug.formats.elf_tables import RawSection, SectionKind, write_sections
 from aieplug.formats.xclbin import write_xclbin
 from aieplug_sim.pyxrt import scheduler
 from tests import samples
 from tests.corpus.cases import Case
-from tests.samples import WORDS
+from tests.samples import WORDS, loopback
 
 # The stand-in warns of every missing sync, wrong bank and dropped run.
 pytestmark = pytest.mark.filterwarnings("error", "ignore::aieplug.pytest_plugin.KernelWarning")
@@ -45,15 +46,6 @@ def arguments(xrt, monkeypatch):
 
     monkeypatch.setattr(xrt.run, "set_arg", record)
     return passed
-
-
-def loopback(device=NPU1, source=0, target=1):
-    image = Image(device=device)
-    image.route((0, 0), "dma0", (0, 0), "dma0")
-    image.stream.transfer(0, MM2S, 0, descriptor=0, buffer=source, length=WORDS)
-    image.stream.transfer(0, S2MM, 0, descriptor=1, buffer=target, length=WORDS, token=True)
-    image.stream.wait(0, S2MM, 0)
-    return image
 
 
 def on_board(image):
@@ -81,7 +73,7 @@ FLOWS = {
 @pytest.mark.parametrize("device", [NPU1, NPU2], ids=["npu1", "npu2"])
 @pytest.mark.parametrize("flow", FLOWS)
 def test_each_flow_runs_and_resets(flow, device):
-    with Runner(*FLOWS[flow](loopback(device)), backend="xrt") as runner:
+    with Runner(*FLOWS[flow](loopback(device=device)), backend="xrt") as runner:
         check_copies(runner)
         runner.reset()
         check_copies(runner)
@@ -98,16 +90,51 @@ def test_an_old_pyxrt_gets_an_instruction_buffer_and_refuses_a_full_elf(xrt, mon
     with Runner(*FLOWS["instruction ELF"](loopback()), backend="xrt") as runner:
         check_copies(runner)
     with pytest.raises(DeviceError, match=r"needs the pyxrt of XRT 2\.21\.75"):
-        Runner(loopback(NPU2).full_elf(), backend="xrt")
+        Runner(loopback(device=NPU2).full_elf(), backend="xrt")
 
 
-def test_a_sequence_for_a_kernel_with_an_opcode_takes_parameters(tmp_path):
-    out = np.zeros(3, np.int32)
-    with Runner(samples.save_application(tmp_path), backend="xrt") as runner:
+def test_a_riallto_application_has_no_opcode_and_takes_parameters(tmp_path, arguments):
+    out, path = np.zeros(3, np.int32), samples.save_application(tmp_path)
+    with Runner(path, backend="xrt") as runner:
         runner.run(out, gain=9)
-    with Runner(samples.save_application(tmp_path), backend="sim") as runner:
-        runner.run(expected := np.ones(3, np.int32), gain=9)
-    assert list(out) == list(expected)
+    assert list(out) == [9, 40, 7]
+    assert 4 * arguments[1] == arguments[0].size() == path.with_suffix(".seq").stat().st_size
+
+
+def test_a_sequence_for_mlir_aies_kernel_is_sent_as_a_transaction(arguments):
+    with Runner(loopback().xclbin(), loopback().instructions("sequence"), backend="xrt") as runner:
+        check_copies(runner)
+    assert arguments[0] == 3
+
+
+@pytest.mark.parametrize(("target", "argument"), [(2, 3), (4, 7)])
+def test_an_overlay_gets_opcode_1_and_its_stream_after_four_buffers(arguments, target, argument):
+    image = loopback(target=target)
+    xclbin = samples.xclbin_with_kernel(image, samples.OVERLAY)
+    stream = image.instructions("sequence")
+    with Runner(xclbin, stream, backend="xrt") as runner:
+        check_copies(runner, target + 1)
+        runner.reset()
+        check_copies(runner, target + 1)
+    assert (arguments[0], arguments[6]) == (1, len(stream) // 4)
+    assert arguments[5].read(len(stream), 0).tobytes() == stream
+    assert arguments[argument].read(4, 0).view(np.int32) == 100
+
+
+def test_an_overlay_takes_a_sequence_in_an_elf_with_opcode_1(arguments):
+    image = loopback()
+    text = RawSection(".ctrltext", SectionKind.DATA, image.instructions("sequence"))
+    elf = write_sections([RawSection("", 0), text], bytes([0x45, 2]), machine=1)
+    with Runner(samples.xclbin_with_kernel(image, samples.OVERLAY), elf, backend="xrt") as runner:
+        check_copies(runner)
+    assert [arguments[index] for index in (0, 5, 6)] == [1, 0, 0]
+
+
+def test_an_overlay_with_a_transaction_is_packed_again(arguments):
+    xclbin = samples.xclbin_with_kernel(loopback(), samples.OVERLAY)
+    with Runner(xclbin, loopback().instructions(), backend="xrt") as runner:
+        check_copies(runner)
+    assert arguments[0] == 3
 
 
 def test_amds_kernels_get_a_header_and_addresses(arguments):

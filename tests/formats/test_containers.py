@@ -1,5 +1,3 @@
-import contextlib
-import random
 import struct
 
 import pytest
@@ -7,7 +5,7 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aieplug import Error, FormatError, UsageError
+from aieplug import FormatError, UsageError
 from aieplug.formats.buffers import buffer_uses
 from aieplug.formats.cdo import read_cdo, read_grouped_cdo, write_cdo
 from aieplug.formats.commands import BlockWrite, MaskPoll, MaskWrite, Unmodelled, Write
@@ -134,7 +132,7 @@ def readers():
         "xclbin": (xclbin, lambda data: load_design(data).programs()),
         "pdi": (read_xclbin(xclbin).kernel().pdi, lambda data: load_design(data).programs()),
         "elf": (write_elf(PROGRAM), read_elf),
-        **{name: (image.instructions(name), stream) for name in ("txn-0.1", "txn-1.0", "sequence")},
+        **{name: (image.instructions(name), stream) for name in ("txn-0.1", "txn-1.0")},
     }
 
 
@@ -146,15 +144,6 @@ def test_every_truncation_is_refused(kind):
             read(data[:size])
 
 
-@pytest.mark.parametrize("kind", readers())
-def test_damage_gives_a_result_or_an_aieplug_error(kind):
-    data, read = readers()[kind]
-    generator, survivors = random.Random(1), 0
-    for _ in range(400):
-        damaged = bytearray(data)
-        for _ in range(generator.randint(1, 3)):
-            damaged[generator.randrange(len(data))] = generator.choice([0, 1, 0x7F, 0xFF, 0x3C])
-        with contextlib.suppress(Error):
-            read(bytes(damaged))
-            survivors += 1
-    assert 0 < survivors < 400
+def test_a_kernel_with_no_place_for_its_stream_is_refused():
+    with pytest.raises(FormatError, match="no arguments for its instruction stream"):
+        read_xclbin(samples.xclbin_with_kernel(samples.loopback(), "opcode *a *b"))

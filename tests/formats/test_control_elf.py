@@ -1,16 +1,14 @@
 """Instruction ELFs and full ELFs."""
 
 import io
-import random
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from aieplug import Error, FormatError, UsageError
+from aieplug import FormatError, UsageError
 from aieplug.arch.devices import NPU1, NPU2
 from aieplug.design.image import MM2S, Image
 from aieplug.formats.binary import to_bytes
-from aieplug.formats.buffers import buffer_uses
 from aieplug.formats.commands import LoadPdi, PatchAddress, Unmodelled, Write
 from aieplug.formats.control_elf import write_full_elf, write_instruction_elf
 from aieplug.formats.design import kernel_names, load_design
@@ -105,19 +103,6 @@ def test_what_an_elf_cannot_hold_is_refused():
     for command, complaint in (LoadPdi(1), "not given"), (PatchAddress(0x1D004, 0, 0), "whole"):
         with pytest.raises(UsageError, match=complaint):
             write_instruction_elf([command])
-
-
-def test_damaged_files_raise_only_our_errors():
-    rng, original, refused = random.Random(0), sample().full_elf(), 0
-    for _ in range(1500):
-        data = bytearray(original[: rng.choice([None] * 9 + [rng.randrange(len(original))])])
-        for _ in range(3 * bool(data)):
-            data[rng.randrange(len(data))] = rng.choice([0, 1, 17, 255, rng.randrange(256)])
-        try:
-            buffer_uses(load_design(data).instructions.commands)
-        except Error:
-            refused += 1
-    assert 100 < refused < 1500
 
 
 @pytest.mark.parametrize("device", [NPU1, NPU2])

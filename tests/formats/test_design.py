@@ -96,8 +96,7 @@ def test_broken_metadata_is_not_ignored(tmp_path, text):
         load_design(path)
 
 
-def test_an_application_without_metadata_is_sent_as_it_stands(tmp_path):
-    """Riallto publishes its denoisers so, with the values in the stream."""
+def test_an_application_without_metadata_can_be_inspected(tmp_path):
     path = samples.save_application(tmp_path)
     path.with_suffix(".json").unlink()
     design = load_design(path)
@@ -131,7 +130,7 @@ def test_bad_parameters(tmp_path, given, complaint):
         resolve_parameters(design.parameters, given)
 
 
-@pytest.mark.parametrize("name", ["a\0b", "\ud800"])
+@pytest.mark.parametrize("name", ["a\0b", "\ud800", "", ".", "a" * 300])
 def test_a_name_that_no_file_can_have(name):
     with pytest.raises(UsageError):
         load_design(name)

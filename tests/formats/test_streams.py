@@ -152,6 +152,7 @@ def test_a_sequence_is_written_as_mlir_aie_did():
         "00000001\n02000200\n00000400\n000000AB\n",
         "\ufeff00000001\r\n\r\n02000200\r\n  400 \r\nab",
         "# a write\n0x1 0X02000200\t0x400\r0xaB # its value\n",
+        "# old line ends\r0x00000001, 0x02000200,\r0x00000400, 0x000000ab,\r",
     ],
 )
 def test_text_as_people_save_it(text):
@@ -163,6 +164,9 @@ def test_text_as_people_save_it(text):
     [
         (b"", "no words"),
         (b"1\n2\nthree", "line 3 has 'three'"),
+        (b"1\n-0\n", "line 2 has '-0'"),
+        (b"1\n1_0\n", "line 2 has '1_0'"),
+        ("1\n\u0663\n".encode(), "not a 32-bit hex word"),
         (b"1\n123456789", "not a 32-bit hex word"),
         (b"00000001\n03000000\n00010", "ends inside its last word"),
         (b"\x89PNG\r\n", "not an instruction stream"),

@@ -26,9 +26,9 @@ from aieplug.formats.pdi import write_pdi
 from aieplug.formats.trace_packets import FILLER, MULTIPLES, REPEATS, SINGLES, START
 from aieplug.settings import load_settings
 from tests import samples
+from tests.drivers.versal import design as versal
 from tests.log.buffers import Program, buffer, pack
 from tests.reliability.mutations import binary, text, tree
-from tests.versal import design as versal
 
 ASSEMBLY = """main: movxm p0, #0x70400 + 4
 again: add r0, r0, #1 ; lda r1, [p0, #4]  // counts

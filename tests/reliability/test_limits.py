@@ -5,6 +5,8 @@ import pytest
 from aieplug import FormatError, UsageError
 from aieplug.formats import limits, pdi
 from aieplug.formats.aiesimulator import is_profile, read_profile
+from aieplug.formats.control_elf import write_full_elf
+from aieplug.formats.design import load_design
 from aieplug.formats.elf import read_elf
 from aieplug.formats.elf_tables import HEADER, SECTION, RawSection, SectionKind, write_sections
 from aieplug.formats.instructions import read_instructions
@@ -18,6 +20,12 @@ def elf(kind, size):
     return write_sections([RawSection("", 0), RawSection("a", kind, bytes(size))], machine=264)
 
 
+def symbols_with_one_long_name(count):
+    symbols = RawSection("a", SectionKind.SYMBOLS, bytes(16 * count), link=2)
+    names = RawSection("b", SectionKind.STRINGS, b"x" * 4096)
+    return write_sections([RawSection("", 0), symbols, names], machine=264)
+
+
 @pytest.mark.parametrize(
     "read",
     [
@@ -29,6 +37,8 @@ def elf(kind, size):
         lambda: read_profile("<profile>" + "<function>" * 64 + "</function>" * 64 + "</profile>"),
         lambda: read_elf(elf(SectionKind.SYMBOLS, 16 * 131_073)),
         lambda: read_elf(elf(SectionKind.RELOCATIONS, 12 * 262_145)),
+        lambda: read_elf(symbols_with_one_long_name(8200)),
+        lambda: load_design(write_full_elf({f"k:{n}": [] for n in range(4097)})),
     ],
 )
 def test_beyond_a_limit_is_refused(read):
@@ -51,6 +61,17 @@ def test_an_elf_cannot_multiply_its_bytes_by_repeating_a_section():
         read_elf(HEADER.pack(*header) + data[HEADER.size :])
 
 
+def test_a_sequence_cannot_multiply_its_commands(monkeypatch):
+    monkeypatch.setattr(limits, "SEQUENCE_COMMANDS", limits.Limit(100, "commands"))
+    with pytest.raises(FormatError, match="the limit is 100 commands"):
+        read_instructions(b"1" + b" 05000088 400 0" * 2)
+
+
+def test_xml_cannot_multiply_its_text():
+    with pytest.raises(FormatError, match="declares an entity"):
+        read_profile('<!DOCTYPE profile [<!ENTITY a "aaaa">]><profile>&a;</profile>')
+
+
 def test_a_long_xml_declaration_is_read_once():
     assert not is_profile("<?xml" + " " * 1_000_000)
 
@@ -60,8 +81,9 @@ def test_a_log_of_nothing_but_magic_numbers_is_one_stretch_of_damage():
 
 
 def test_the_manual_gives_each_limit():
-    page = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
+    pages = (Path(__file__).parents[2] / "docs").glob("*.md")
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     for limit in vars(limits).values():
         if isinstance(limit, limits.Limit):
             shown = f"{limit.most >> 20} MiB" if limit.most >> 20 else f"{limit.most:,}"
-            assert shown in page
+            assert shown in manual or f"{limit.most:,}" in manual

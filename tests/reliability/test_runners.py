@@ -1,5 +1,6 @@
 """Runners under threads, Ctrl-C and random register writes."""
 
+import gc
 import itertools
 import os
 import random
@@ -14,7 +15,7 @@ import aieplug
 from aieplug.arch.devices import NPU1, NPU2
 from aieplug.design.image import MM2S, S2MM, Image, registers_of
 from aieplug.formats.commands import Write
-from aieplug_sim.fabric.tile import _directory
+from aieplug_sim.fabric.array.directory import offsets_by_kind
 from tests.samples import CORE, SHIM, WORDS
 
 ROUNDS = int(os.environ.get("AIEPLUG_FUZZ_ROUNDS", "40"))
@@ -63,12 +64,14 @@ def interrupted(action, call):
             raise KeyboardInterrupt
 
     try:
+        gc.disable()  # and what a callback of the collector raises
         sys.setprofile(watch)
         action()
     except KeyboardInterrupt:
         return True
     finally:
         sys.setprofile(None)
+        gc.enable()
     return False
 
 
@@ -85,10 +88,8 @@ def test_ctrl_c_anywhere_leaves_the_runner_usable(resetting):
 
 def any_register(rng, tile, device):
     """Each kind is as likely as another, however many registers it has."""
-    kinds = {}
-    for offset, (kind, _) in _directory(registers_of(tile), device.isa).items():
-        kinds.setdefault(kind, []).append(offset)
-    return rng.choice(rng.choice(list(kinds.values())))
+    kinds = offsets_by_kind(registers_of(tile), device.isa).values()
+    return rng.choice(rng.choice([offsets for offsets in kinds if offsets]))
 
 
 @pytest.mark.parametrize("device", [NPU1, NPU2], ids=lambda device: device.name)

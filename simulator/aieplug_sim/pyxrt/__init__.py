@@ -1,6 +1,17 @@
 """A stand-in for XRT 2.25's Python binding, with the simulator for its one NPU.
 
-Its names are pyxrt's, down to the classes in lower case.
+Its names are pyxrt's, down to the classes in lower case. In the order of a launch:
+
+    files      xclbins and ELFs
+    board      which NPU they call for
+    contexts   the device and its hardware contexts
+    buffers    buffer objects, over `memory`
+    runs       kernels, runs and lists of runs
+    firmware   makes a stream and its buffers out of a run's arguments
+    scheduler  runs them on the simulator, in the background
+
+`ext` and `constants` are more of pyxrt's names, `calls` checks arguments as pybind11 does, and
+`messages` warns of what would go wrong on a board.
 """
 
 from . import ext

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 from uuid import UUID
-from xml.etree import ElementTree
 
 from aieplug.errors import FormatError
 from aieplug.formats.binary import part, reading
 from aieplug.formats.control_elf import ControlElf
+from aieplug.formats.metadata import read_xml, refusing
 from aieplug.formats.xclbin import BANK, CONNECTION, IP, SectionKind, read_sections
 
 from . import board
@@ -97,11 +97,9 @@ class xclbin(Handle):
 
     def get_kernels(self) -> list[xclbinkernel]:
         """Dummies too."""
-        try:
-            metadata = self._section(SectionKind.EMBEDDED_METADATA).rstrip(b"\0") or b"<none/>"
-            found = ElementTree.fromstring(metadata).iter("kernel")
-        except ElementTree.ParseError as error:
-            raise RuntimeError(f"the xclbin's kernel metadata is damaged: {error}") from None
+        with as_xrt_errors(), refusing("the xclbin's kernel metadata is damaged"):
+            metadata = self._section(SectionKind.EMBEDDED_METADATA) or b"<none/>"
+            found = read_xml(metadata).iter("kernel")
         return [
             _made(xclbin.xclbinkernel, _name=each.get("name"), _arguments=len(each.findall("arg")))
             for each in found

@@ -28,9 +28,7 @@ class Copies:
     role: str = ""  # in the last run
     mapped: bool = False
     awaits_first_fetch: bool | None = None  # None until a run has used it
-    overwritten: bool = (
-        False  # the last run's results, by a sync of a copy that the host left alone
-    )
+    overwritten: bool = False  # the last run's results were, by a sync in the wrong direction
 
     @property
     def name(self) -> str:

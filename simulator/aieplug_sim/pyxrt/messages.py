@@ -4,6 +4,8 @@ import sys
 import warnings
 from types import FrameType
 
+from aieplug.text import plain_lines
+
 from .calls import overloads
 from .constants import xrt_msg_level
 
@@ -24,7 +26,7 @@ _shown: dict[str | tuple[str, type[Warning], int], int] = {}  # so that a loop w
 
 
 def warn(message: str, place: tuple[str, int] | None = None) -> None:
-    text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
+    text = plain_lines(message)
     warnings.warn_explicit(text, StandInWarning, *(place or caller()), registry=_shown)
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from aieplug.backend import Launch, Outcome, Session
-from aieplug.drivers import binding, host, unfinished
-from aieplug.drivers.flows import Flow, choose_flow
-from aieplug.drivers.memory import Argument, Bytes, DeviceMemory
+from aieplug.backend import RELOADED, Launch, Outcome, Session
+from aieplug.drivers import host
+from aieplug.drivers.npu import binding, unfinished
+from aieplug.drivers.npu.flows import Flow, choose_flow
+from aieplug.drivers.npu.memory import Argument, Bytes, DeviceMemory
 from aieplug.errors import DesignError, DeviceError, Error, Hang, Timeout, UsageError
 from aieplug.formats.buffers import buffer_uses
 from aieplug.formats.design import Design
@@ -56,7 +57,7 @@ class NpuSession(Session):
         warnings = []
         if not self._intact:
             self._reload(deadline)
-            warnings.append("the last run did not end, so the design was loaded again")
+            warnings.append(RELOADED)
         # The stream names none of the rest, and XRT would crash on them.
         buffers = launch.buffers[: self._flow.slots]
         try:
@@ -75,8 +76,9 @@ class NpuSession(Session):
         if state != unfinished.COMPLETED:
             raise self._unfinished_error(state, launch.timeout)
         self._intact = True
-        timed = Profile(None, {}, seconds, [_HOST_TIMES_ONLY], design=self._design)
-        profile = timed if launch.profile else None
+        if not launch.profile:
+            return Outcome(None, warnings)
+        profile = Profile(None, {}, seconds, [_HOST_TIMES_ONLY], design=self._design)
         return Outcome(profile, warnings)
 
     def allocate(self, size: int) -> Bytes:

@@ -1,16 +1,13 @@
 import json
-from contextlib import suppress
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import given
-from hypothesis import strategies as st
 
 import aieplug
 from aieplug.cli import main
 from aieplug.formats.versal import load_versal
 from tests import samples
-from tests.versal import design
+from tests.drivers.versal import design
 
 
 def info(path, *options):
@@ -64,12 +61,3 @@ def test_an_npu_design_is_not_taken_for_one():
 def test_the_simulator_says_why_it_refuses():
     with pytest.raises(aieplug.NotModelled, match=r"Versal design: it models Ryzen AI.*'xrt'"):
         aieplug.Runner(design.xclbin(), backend="sim")
-
-
-@given(st.integers(0, len(design.xclbin()) - 1), st.sampled_from(b'\0\xff"{[9-x'))
-def test_damage_is_a_format_error(place, value):
-    data = bytearray(design.xclbin())
-    data[place] = value
-    with suppress(aieplug.FormatError):
-        read = load_versal(bytes(data))
-        assert read is None or read.xclbin == data

@@ -12,8 +12,8 @@ import pytest
 
 from aieplug import DeviceError, Runner, Timeout, UsageError
 from aieplug.formats.elf import write_elf
+from tests.drivers.versal import design
 from tests.log.buffers import Program, buffer, pack
-from tests.versal import design
 
 
 @pytest.fixture(scope="module")

@@ -1,51 +1,32 @@
-"""The parts of a Versal design that a host drives: graphs, and kernels in programmable logic."""
+"""A Versal design's graphs: their control, run-time parameters and GMIO ports."""
 
 import ctypes
 import errno
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from aieplug.arrays import HostBuffers, allocate_array
-from aieplug.drivers.versal import Seconds, Transfer, VersalSession, whole_number
-from aieplug.drivers.versal_api import INTO_ARRAY, OUT_OF_ARRAY, Api, CallFailed, Deadline
+from aieplug.drivers.versal.api import INTO_ARRAY, OUT_OF_ARRAY, CallFailed, Deadline
+from aieplug.drivers.versal.session import Seconds, Unit, VersalSession
+from aieplug.drivers.versal.transfer import Transfer
 from aieplug.errors import DeviceError, UsageError
 from aieplug.formats.binary import Source
-from aieplug.formats.versal import Argument, GraphLayout, GraphParameter, Passing, PlKernel, find
+from aieplug.formats.parameters import checked_integer
+from aieplug.formats.versal import GraphLayout, GraphParameter, find
 from aieplug.result import Result
 
 _CYCLES = range(1, 1 << 64)  # to XRT, 0 means "until it is done"
-_COMPLETED = 4
-_FAILED = {5: "error", 6: "abort", 9: "no response", 10: "kernel error", 11: "kernel crash"}
 
 
-def graph(session: VersalSession, name: str | None) -> "Graph":
+def open_graph(session: VersalSession, name: str | None) -> "Graph":
     layout = find(session.design.graphs, name, "graph")
     found: Graph = session.once("graph", layout.name, lambda: Graph(session, layout))
     return found
 
 
-def pl_kernel(session: VersalSession, name: str | None) -> "Kernel":
-    layout = find(session.design.kernels, name, "PL kernel")
-    found: Kernel = session.once("kernel", layout.name, lambda: Kernel(session, layout))
-    return found
-
-
-class _Unit:
-    def __init__(self, session: VersalSession) -> None:
-        self._session, self._load = session, session.loads
-
-    @property
-    def _api(self) -> Api:
-        api = self._session.api
-        if self._load != self._session.loads:
-            raise UsageError("the runner has been reset since; ask it for this part again")
-        return api
-
-
-class Graph(_Unit):
+class Graph(Unit):
     def __init__(self, session: VersalSession, layout: GraphLayout) -> None:
         super().__init__(session)
         self.layout = layout
@@ -65,7 +46,7 @@ class Graph(_Unit):
     def run(self, iterations: int | None = None) -> None:
         """Start, and return at once. By default it runs as compiled, which is often for ever."""
         if iterations is not None:
-            iterations = whole_number(iterations, range(1, 1 << 31), "iterations")
+            iterations = checked_integer(iterations, range(1, 1 << 31), "iterations")
         self._control("run", "xrtGraphRun", iterations or 0, running=True)
 
     def wait(
@@ -90,7 +71,7 @@ class Graph(_Unit):
         if cycles is None:
             self._finish(deadline)
         else:
-            cycles = whole_number(cycles, _CYCLES, "cycles")
+            cycles = checked_integer(cycles, _CYCLES, "cycles")
         self._block(deadline, f"end {self._label}", "xrtGraphEnd", cycles or 0)
         self._is_running = False
 
@@ -99,10 +80,8 @@ class Graph(_Unit):
         if cycles is None:
             self._control("suspend", "xrtGraphSuspend", running=True)
         else:
-            deadline, count = (
-                self._session.deadline(timeout),
-                whole_number(cycles, _CYCLES, "cycles"),
-            )
+            deadline = self._session.deadline(timeout)
+            count = checked_integer(cycles, _CYCLES, "cycles")
             self._block(deadline, f"suspend {self._label}", "xrtGraphWait", count)
 
     def resume(self) -> None:
@@ -217,87 +196,3 @@ class Graph(_Unit):
             while queue:
                 self._session.busy.remove(transfer := queue.pop(0))
                 transfer.finish()
-
-
-class Kernel(_Unit):
-    """One instance of a kernel in the programmable logic."""
-
-    def __init__(self, session: VersalSession, layout: PlKernel) -> None:
-        super().__init__(session)
-        self.layout = layout
-        self._label = f"PL kernel {layout.name!r}"
-        instance = f"{layout.alias}:{{{layout.name}}}"
-        self._handle = session.open(
-            f"open {self._label}", "xrtPLKernelOpen", "xrtKernelClose", instance
-        )
-
-    def start(self, *values: NDArray[Any] | float) -> "KernelRun":
-        """Start it with its arrays and numbers in order, leaving out its streams."""
-        api, arguments = self._api, self.layout.arguments
-        if len(values) != len(arguments):
-            names = ", ".join(each.name for each in arguments)
-            raise UsageError(
-                f"{self._label} takes {len(arguments)} arguments ({names}), not {len(values)}"
-            )
-        passed = list(map(self._passed, arguments, values))
-        purpose = f"start {self._label}"
-        handle = api.call(purpose, "xrtRunOpen", self._handle)
-        try:
-            for argument, value in zip(arguments, passed, strict=True):
-                raw = ctypes.c_void_p(value.handle) if isinstance(value, Transfer) else value
-                api.call(purpose, "xrtRunSetArg", handle, argument.index, raw)
-            api.call(purpose, "xrtRunStart", handle)
-        except CallFailed:
-            api.release("xrtRunClose", handle)
-            raise
-        transfers = [each for each in passed if isinstance(each, Transfer)]
-        return KernelRun(self._session, self._label, handle, transfers)
-
-    def _passed(self, argument: Argument, value: Any) -> object:
-        """In the type that XRT takes from its variable arguments."""
-        what = f"argument {argument.name!r} of {self._label}"
-        if argument.passing is not Passing.SCALAR:
-            if not isinstance(value, np.ndarray):
-                raise UsageError(f"{what} takes a NumPy array, not {type(value).__name__}")
-            purpose = f"find the memory for {what}"
-            group = self._api.call(purpose, "xrtKernelArgGroupId", self._handle, argument.index)
-            return Transfer(self._session, value, group, whole=True)
-        if argument.c_type in ("float", "double"):
-            if not isinstance(value, Real):
-                raise UsageError(f"{what} takes a number, not {value!r}")
-            return ctypes.c_double(float(value))
-        if not 0 < argument.size <= 8 or argument.c_type.endswith("*"):
-            raise UsageError(f"{what} is a {argument.c_type}, which XRT's C API cannot pass")
-        bits = 8 * argument.size
-        number = whole_number(value, range(-(1 << bits - 1), 1 << bits), what)
-        return ctypes.c_uint32(number) if bits == 32 else ctypes.c_uint64(number)
-
-
-class KernelRun(_Unit):
-    def __init__(
-        self, session: VersalSession, label: str, handle: int, transfers: list[Transfer]
-    ) -> None:
-        super().__init__(session)
-        self._label, self._handle, self._transfers = label, handle, transfers
-        self._state = 0
-        session.busy.add(self)
-
-    def wait(
-        self, *, log: NDArray[Any] | None = None, elf: Source | None = None, timeout: Seconds = ...
-    ) -> Result:
-        """Wait for the kernel to finish, and bring its arrays up to date."""
-        result, deadline = self._session.log_reader(log, elf), self._session.deadline(timeout)
-        if self in self._session.busy:
-            deadline.wait(self._is_done, f"finish {self._label}")
-            self._session.busy.remove(self)
-            self._api.release("xrtRunClose", self._handle)
-            while self._transfers:
-                self._transfers.pop().finish()
-        if self._state != _COMPLETED:
-            raise DeviceError(f"{self._label} failed, in XRT's state {_FAILED[self._state]!r}")
-        return result()
-
-    def _is_done(self, milliseconds: int) -> bool:
-        purpose = f"wait for {self._label}"
-        self._state = self._api.call(purpose, "xrtRunWaitFor", self._handle, milliseconds)
-        return self._state == _COMPLETED or self._state in _FAILED

@@ -3,6 +3,8 @@
 import json
 import struct
 
+from aieplug.formats.xclbin import write_sections
+
 UUID = bytes(range(16))
 
 
@@ -65,11 +67,4 @@ def xclbin(metadata=METADATA, xml=XML):
         8: struct.pack("<i4xIIQ64s", 1, 1, 0, 0x10000, b"scale:scale_0"),
         7: struct.pack("<7i", 2, 0, 0, 0, 2, 0, 1),
     }
-    start, table, body = 456 + 40 * len(sections), b"", b""
-    for kind, content in sections.items():
-        table += struct.pack("<I20xQQ", kind, start + len(body), len(content))
-        body += content + bytes(-len(content) % 8)
-    header = struct.pack(
-        "<8s296xQ104x16s16xI4x", b"xclbin2", start + len(body), UUID, len(sections)
-    )
-    return header + table + body
+    return write_sections(sections, UUID)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.versal import design
+from tests.drivers.versal import design
 
 PROGRAM = """
 import sys, numpy as np, aieplug

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import operator
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,33 +13,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from aieplug.arrays import HostBuffers
 from aieplug.backend import checked_timeout
-from aieplug.drivers.versal_api import FROM_DEVICE, TO_DEVICE, Api, Deadline
+from aieplug.drivers.versal.api import Api, Deadline
 from aieplug.errors import DeviceError, UsageError
 from aieplug.formats.binary import Source
-from aieplug.formats.versal import VersalDesign, find, read_elfs
+from aieplug.formats.elf import read_elfs
+from aieplug.formats.parameters import checked_integer
+from aieplug.formats.versal import VersalDesign, find
 from aieplug.log import Log, LogDecoder
 from aieplug.result import Result, announced
 
 Seconds = float | EllipsisType | None  # `...` is the runner's time-out, and None sets no limit
 
 COUNTERS = ("running_to_idle", "start_to_bytes", "start_difference", "running_events")
-_BANK_BITS = 0xFFFF  # of a group ID
+BANK_BITS = 0xFFFF  # of a group ID
 
 # What XRT may still be using when its session closes. Freeing it could crash the process.
 _abandoned: list[object] = []
-
-
-def whole_number(value: Any, allowed: range, what: str) -> int:
-    """ctypes would silently cut a number that does not fit."""
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise UsageError(f"{what} takes an integer, not {value!r}") from None
-    if not allowed.start <= number < allowed.stop:
-        raise UsageError(f"{what} takes {allowed.start} to {allowed.stop - 1}, not {number}")
-    return number
 
 
 @dataclass(frozen=True)
@@ -49,46 +38,6 @@ class _Block:
     address: int
     size: int
     bank: int
-
-
-class Transfer:
-    """An array that is lent to the device: in place if it lies in a suitable block, else a copy."""
-
-    def __init__(
-        self, session: VersalSession, array: NDArray[Any], group: int, whole: bool
-    ) -> None:
-        """With `whole`, the device takes a block's own address, and no offset."""
-        self._api, self._host = session.api, HostBuffers([array], ())
-        (self._view,) = self._host.buffers
-        self.size = len(self._view)
-        if not self.size:
-            raise UsageError("an empty array cannot be given to a device")
-        block, self.offset = session.block_of(self._view)
-        self._staged: tuple[NDArray[np.uint8], NDArray[np.uint8]] | None = None  # and as it was
-        if (
-            not block
-            or block.bank != group & _BANK_BITS
-            or self.offset % (block.size if whole else 4)
-        ):
-            copy = session.allocate(self.size, group)
-            copy[:] = self._view
-            self._staged = copy, self._view.copy()
-            block, self.offset = session.block_of(copy)
-        assert block
-        self.handle = block.handle
-        self._sync(TO_DEVICE)
-
-    def finish(self) -> None:
-        self._sync(FROM_DEVICE)
-        # An unchanged input is left alone, since it may share memory with an output.
-        if self._staged and not np.array_equal(*self._staged):
-            if not self._view.flags.writeable:
-                raise UsageError("the device wrote to an array that is read-only")
-            self._view[:] = self._staged[0]
-        self._host.copy_back()
-
-    def _sync(self, direction: int) -> None:
-        self._api.call("sync a buffer", "xrtBOSync", self.handle, direction, self.size, self.offset)
 
 
 class VersalSession:
@@ -153,7 +102,7 @@ class VersalSession:
         memory = (ctypes.c_uint8 * size).from_address(address)
         # Also at exit: XRT's own clean-up of a live buffer runs after its shim is gone.
         weakref.finalize(memory, free)
-        blocks[handle] = _Block(handle, address, size, group & _BANK_BITS)
+        blocks[handle] = _Block(handle, address, size, group & BANK_BITS)
         ctypes.memset(memory, 0, size)
         return np.frombuffer(memoryview(memory), np.uint8)
 
@@ -173,7 +122,7 @@ class VersalSession:
         if (kind == "start_difference") != (other is not None):
             raise UsageError("the counter 'start_difference' takes two ports, and the others one")
         sizes = range(1, 1 << 32) if kind == "start_to_bytes" else range(1)
-        value = whole_number(size, sizes, f"the size of counter {kind!r}")
+        value = checked_integer(size, sizes, f"the size of counter {kind!r}")
         first, second = (
             find(self.design.ports, name, "port").name.encode() if name else b""
             for name in (port, other)
@@ -204,7 +153,7 @@ class VersalSession:
                 "a Versal log's strings are in its core's ELF file: "
                 "give that as `elf`, or as the only one of the runner's `elfs`"
             )
-        decoder = LogDecoder(self.design.elfs[0] if elf is None else read_elfs([elf])[0])
+        decoder = LogDecoder(self.design.elfs[0] if elf is None else read_elfs(elf)[0])
         return lambda: announced(Result("xrt", [], None, decoder.decode(log)))
 
     def reset(self) -> None:
@@ -227,3 +176,17 @@ class VersalSession:
         while self._handles:
             closer, handles = self._handles.pop()
             self._api.release(closer, *handles)
+
+
+class Unit:
+    """A part of the design that the host drives, until the design is loaded again."""
+
+    def __init__(self, session: VersalSession) -> None:
+        self._session, self._load = session, session.loads
+
+    @property
+    def _api(self) -> Api:
+        api = self._session.api
+        if self._load != self._session.loads:
+            raise UsageError("the runner has been reset since; ask it for this part again")
+        return api
