@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from aieplug.compiler.backend.machine.aliasing import first_meeting
+from aieplug.compiler.backend.machine.aliasing import meetings
 from aieplug.compiler.backend.machine.code import Cell, Kind, Op, Reg
 from aieplug.compiler.backend.machine.target import Target, Touch
 
@@ -61,13 +61,9 @@ def memory_latency(first: Node, second: Node) -> int:
 def edges(nodes: Sequence[Node], looping: bool = False) -> Iterator[Edge]:
     """Within a straight run and, if it loops, from one iteration to later ones."""
     yield from _register_edges(nodes, looping)
-    accesses = [(index, node, node.op.memory) for index, node in enumerate(nodes) if node.op.memory]
-    ordered = [each for each in accesses if each[2].writes or each[2].volatile]
-    for i, first, a in accesses:
-        for j, second, b in accesses if a.writes else ordered:
-            distance = first_meeting(a, b, int(i >= j)) if looping or i < j else None
-            if distance is not None and (looping or not distance):
-                yield Edge(i, j, memory_latency(first, second), distance)
+    accesses = {index: node.op.memory for index, node in enumerate(nodes) if node.op.memory}
+    for i, j, distance in meetings(accesses, looping):
+        yield Edge(i, j, memory_latency(nodes[i], nodes[j]), distance)
     for i in (index for index, node in enumerate(nodes) if node.op.kind == Kind.BARRIER):
         for j in range(len(nodes)):
             if looping or j > i:

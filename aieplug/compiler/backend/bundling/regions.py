@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 from aieplug.compiler.backend.bundling.dependences import (
@@ -14,7 +14,7 @@ from aieplug.compiler.backend.bundling.dependences import (
     write_after_write,
 )
 from aieplug.compiler.backend.bundling.timeline import HORIZON, Placed, Reservations, Timeline
-from aieplug.compiler.backend.machine.aliasing import first_meeting
+from aieplug.compiler.backend.machine.aliasing import may_meet
 from aieplug.compiler.backend.machine.code import Cell, Kind, Op
 from aieplug.compiler.backend.machine.target import Target, Touch
 
@@ -38,6 +38,8 @@ class _Fixed:
 
     def __init__(self, placed: Sequence[Placed]) -> None:
         self.placed = placed
+        self._accesses = [(each, each.node.op.memory) for each in placed if each.node.op.memory]
+        self._barriers = [each for each in placed if each.node.op.kind == Kind.BARRIER]
         self._reads: dict[Cell, list[tuple[int, Touch]]] = {}
         self._writes: dict[Cell, list[tuple[int, Touch]]] = {}
         for time, node, _ in placed:
@@ -45,14 +47,10 @@ class _Fixed:
                 for cell, touch in touches:
                     index.setdefault(cell, []).append((time, touch))
 
-    def _others(self, node: Node) -> Iterator[Placed]:
+    def _others(self, node: Node) -> list[Placed]:
         """The accesses that `node`'s may meet."""
-        if node.op.memory:
-            anywhere = node.op.memory.anywhere()
-            for each in self.placed:
-                other = each.node.op.memory
-                if other and first_meeting(anywhere, other) is not None:
-                    yield each
+        own = node.op.memory
+        return [each for each, memory in self._accesses if may_meet(own, memory)] if own else []
 
     def earliest(self, node: Node) -> int:
         """When `node` may issue if it follows them all."""
@@ -62,8 +60,8 @@ class _Fixed:
         for cell, write in node.writes:
             times += [time + write_after_write(x, write) for time, x in self._writes.get(cell, ())]
             times += [time + write_after_read(x, write) for time, x in self._reads.get(cell, ())]
-        barrier = node.op.kind == Kind.BARRIER
-        times += [x.time + 1 for x in self.placed if barrier or x.node.op.kind == Kind.BARRIER]
+        passed = self.placed if node.op.kind == Kind.BARRIER else self._barriers
+        times += [each.time + 1 for each in passed]
         return max([0, *times])
 
     def leads(self, node: Node) -> list[int]:

@@ -1,6 +1,6 @@
 """Which memory accesses may meet, and how many iterations apart."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
@@ -49,21 +49,47 @@ def _may_share(a: Hashable, b: Hashable) -> bool:
     )
 
 
-def first_meeting(earlier: Footprint, later: Footprint, least: int = 0) -> int | None:
+def may_meet(a: Footprint, b: Footprint) -> bool:
+    """Whether their order could matter, wherever in their objects they are."""
+    if a.volatile and b.volatile:
+        return True
+    return (a.writes or b.writes) and any(_may_share(x, y) for x in a.objects for y in b.objects)
+
+
+def meetings(accesses: Mapping[int, Footprint], looping: bool) -> Iterator[tuple[int, int, int]]:
+    """The places of an access and of one that depends on it, and the iterations between them."""
+    kinds: dict[Hashable, list[tuple[int, Footprint]]] = {}
+    for place, access in accesses.items():
+        kind = access.objects, access.writes, access.volatile
+        kinds.setdefault(kind, []).append((place, access))
+    for firsts, seconds in product(kinds.values(), repeat=2):
+        if not may_meet(firsts[0][1], seconds[0][1]):
+            continue
+        for (i, a), (j, b) in product(firsts, seconds):
+            if looping:
+                yield i, j, _first_meeting(a, b, least=int(i >= j))
+            elif i < j and not _are_apart(a, b):
+                yield i, j, 0
+
+
+def _are_comparable(a: Footprint, b: Footprint) -> bool:
+    return a.key is not None and a.key == b.key and not (a.volatile and b.volatile)
+
+
+def _are_apart(a: Footprint, b: Footprint) -> bool:
+    """Within one iteration."""
+    return not -a.size < a.offset - b.offset < b.size and _are_comparable(a, b)
+
+
+def _first_meeting(earlier: Footprint, later: Footprint, least: int) -> int:
     """The fewest iterations, from `least` up, after which `later` may depend on `earlier`."""
-    if earlier.volatile and later.volatile:
+    if not _are_comparable(earlier, later):
         return least
-    if not (earlier.writes or later.writes):
-        return None
-    if not any(_may_share(a, b) for a in earlier.objects for b in later.objects):
-        return None
-    if earlier.key is None or earlier.key != later.key:
-        return least
+    if earlier.steps is None or earlier.steps != later.steps:
+        return 1 if _are_apart(earlier, later) else least
     # They overlap if the address has moved by more than low, and less than high.
     low = earlier.offset - later.offset - later.size
     high = earlier.offset - later.offset + earlier.size
-    if earlier.steps is None or earlier.steps != later.steps:
-        return 0 if least == 0 and low < 0 < high else 1
     return _first_within(earlier.steps, low, high, least)
 
 

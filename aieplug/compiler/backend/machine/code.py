@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 _FILES = {"L": "R", "W": "X", "Y": "X"} | dict.fromkeys(("AM", "BM", "DM"), "CM")
 _FILES |= dict.fromkeys(("M", "DN", "DJ", "DC", "D3"), "D2")
-_cell_numbers = count(0, 8)  # no register has more parts
+_MOST_PARTS = 8  # of a register
+_cell_numbers = count(0, _MOST_PARTS)
+# Until they are known, these numbers choose the forms for an address and an offset from sp.
+_ANY_ADDRESS, _ANY_SLOT = 0x7FFFF, -64
 
 Cell = int | str  # an indivisible part of a variable, or of a register
 
@@ -79,7 +82,7 @@ class Reg(NamedTuple):
 
     def __repr__(self) -> str:
         part = "" if self.length == self.var.size else f"[{self.first}+{self.length}]"
-        return f"{self.var.pinned or self.kind}.{self.var.cell // 8}{part}"
+        return f"{self.var.pinned or self.kind}.{self.var.cell // _MOST_PARTS}{part}"
 
 
 @dataclass(eq=False)
@@ -184,14 +187,14 @@ def stand_in(value: Operand) -> Names | int:
         return frozenset([value])
     if isinstance(value, int):
         return value
-    return 0x7FFFF if isinstance(value, Address) else -64
+    return _ANY_ADDRESS if isinstance(value, Address) else _ANY_SLOT
 
 
 def shape_of(
     target: Target, mnemonics: tuple[str, ...], operands: Mapping[str, Operand]
 ) -> Shape | None:
-    pattern = tuple((role, stand_in(value)) for role, value in operands.items() if role[0] != "_")
-    return target.shape(mnemonics, pattern)
+    pattern = [(role, stand_in(value)) for role, value in operands.items() if role[0] != "_"]
+    return target.shape(mnemonics, tuple(pattern))
 
 
 @dataclass(eq=False, repr=False)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from aieplug.compiler.backend.bundling.dependences import Node, edges
 from aieplug.compiler.backend.machine.code import Block, Function, Kind, Op, Slot, Var
 from aieplug.compiler.backend.machine.moves import VECTOR_BITS
-from aieplug.compiler.backend.registers.liveness import Liveness
+from aieplug.compiler.backend.registers.liveness import live_on_entry
 from aieplug.compiler.backend.registers.spiller import Spiller
 
 
@@ -21,12 +21,11 @@ class LoopBody:
     """The block itself is left as it was, for the plain loop."""
 
     def __init__(self, function: Function, block: Block) -> None:
-        self.target, life = function.target, Liveness(function)
-        self._entering = life.on_entry[block]
-        outside = self._entering | life.on_entry[block.successors[1]]
-        self._outside = {var for var in life.weights if not outside.isdisjoint(var.whole.cells)}
+        self.target, on_entry = function.target, live_on_entry(function)
+        self._entering = on_entry[block]
+        self._outside = self._entering | on_entry[block.successors[1]]
         self._spiller = Spiller(function)
-        self.passing = [var for var in life.weights if var.pinned and self.lasts(var)]
+        self.passing = [var for var in self._spiller.variables if var.pinned and self.lasts(var)]
         self.saved: dict[Var, Slot] = {}  # invariants that it loads
         self.delayed: dict[Var, Delay] = {}  # it reads these, and they borrow their registers
         self.hints: dict[Var, str] = {}  # where arguments arrive
@@ -49,7 +48,7 @@ class LoopBody:
 
     def lasts(self, var: Var) -> bool:
         """Whether it matters outside one iteration."""
-        return var in self._outside
+        return not self._outside.isdisjoint(var.whole.cells)
 
     def _with_late_loads(self, ops: list[Op]) -> list[Op]:
         """Moves what needs no value of this iteration down to where its result is wanted."""
@@ -96,8 +95,9 @@ class LoopBody:
         if var.whole.bits < VECTOR_BITS and spiller.recipe(var):
             self.set(spiller.rewrite(self.ops, {var: None}))
         elif var.whole.bits >= VECTOR_BITS and origin and self._beats_loading(origin):
-            self._entering |= {cell for reg in origin.uses() for cell in reg.cells}
-            self._outside |= {reg.var for reg in origin.uses()}
+            sources = {cell for reg in origin.uses() for cell in reg.cells}
+            self._entering |= sources
+            self._outside |= sources
             self.set(spiller.rewrite(self.ops, {var: None}, deep=False))
         else:
             self.saved[var] = spiller.new_slot(var)

@@ -26,14 +26,10 @@ class _Registers:
         for var in (*self.assigned, *body.passing):
             self.busy.update(dict.fromkeys(self._units[min(var.allowed)], _ALWAYS))
 
-    def vacant(self, var: Var, masks: Sequence[int]) -> list[str]:
-        names = [
-            name
-            for name in self._body.target.in_order(var.allowed)
-            if not any(
-                self.busy[unit] & mask for unit, mask in zip(self._units[name], masks, strict=True)
-            )
-        ]
+    def vacant(self, var: Var, masks: Sequence[int]) -> Sequence[str]:
+        names = self._body.target.in_order(var.allowed)
+        for part, mask in enumerate(masks):
+            names = [name for name in names if not self.busy[self._units[name][part]] & mask]
         if not names:
             raise Shortage(var)
         return names
@@ -131,7 +127,7 @@ def in_turn(body: LoopBody) -> Assignment:
         masks = [(1 << last + 1) - (1 << first) for first, last in ends]
         names = registers.vacant(var, masks)
         same = [name for name in assigned.get(sums.get(var, var), ()) if name in names]
-        cheap = same or [name for name in names if not target.is_preserved(name)] or names
+        cheap = same or [name for name in names if name not in target.costly] or names
         idle_since = {
             x: max(registers.busy[unit].bit_length() for unit in target.units[x]) for x in cheap
         }

@@ -1,8 +1,9 @@
 """Gives every variable a register, spilling until they fit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
+from itertools import takewhile
 from operator import or_
 
 from aieplug.compiler.backend.machine.code import Function, Kind, Op, Reg, Slot, Var
@@ -17,12 +18,8 @@ _FAR = 128  # points: lifetimes this far apart seldom hinder each other's schedu
 def allocate(function: Function) -> None:
     while True:
         problem, names, homeless = _Problem(function), dict[Var, str](), list[Var]()
-        plans = [(problem.by_start, True), (problem.by_start, False), (problem.by_worth, False)]
         for variables in problem.files.values():
-            for rank, spread in plans:
-                found, left = problem.colour(variables, rank, spread)
-                if not left:
-                    break
+            found, left = problem.colour_somehow(variables)
             names |= found
             homeless += left
         if not homeless:
@@ -51,6 +48,7 @@ class _Problem:
         self._life, self._spiller = Liveness(function), Spiller(function)
         self._masks = {var: self._life.masks(var) for var in self._life.weights}
         self._whole = {var: reduce(or_, masks) for var, masks in self._masks.items()}
+        self._clobbering = reduce(or_, self._life.clobbered.values(), 0)
         self.files: defaultdict[str, list[Var]] = defaultdict(list)
         for var in self._masks:
             self.files[var.file].append(var)
@@ -61,52 +59,54 @@ class _Problem:
                 self._partners[a].append(b)
                 self._partners[b].append(a)
 
-    def by_worth(self, var: Var) -> float:
+    def _by_worth(self, var: Var) -> float:
         cheapness = 4 if self._spiller.recipe(var) else 1
         return -self._life.weights[var] / cheapness / self._whole[var].bit_count()
 
-    def by_start(self, var: Var) -> float:
+    def _start(self, var: Var) -> int:
         return (self._whole[var] & -self._whole[var]).bit_length()
 
-    def colour(
-        self, variables: list[Var], rank: Callable[[Var], float], spread: bool
-    ) -> tuple[dict[Var, str], list[Var]]:
-        """The registers, and the variables that found none. `spread` delays each one's reuse."""
-        target, names, homeless = self._target, dict[Var, str](), []
+    def colour_somehow(self, variables: list[Var]) -> tuple[dict[Var, str], list[Var]]:
+        """The registers, and the variables that found none."""
+        by_start = sorted(variables, key=self._start)
+        for spread in (True, False):
+            names = dict(takewhile(lambda each: each[1], self._colour(by_start, spread)))
+            if len(names) == len(variables):
+                return names, []
+        names = dict(self._colour(sorted(variables, key=self._by_worth), spread=False))
+        return names, [var for var, name in names.items() if not name]
+
+    def _colour(self, variables: list[Var], spread: bool) -> Iterator[tuple[Var, str]]:
+        """Each variable with its register, or with "". `spread` delays each register's reuse."""
+        target, names = self._target, dict[Var, str]()
         busy: defaultdict[str, int] = defaultdict(int)
         used: set[str] = set()
-        for var in sorted(
-            variables, key=lambda x: (not x.pinned, x.spillable and not spread, rank(x))
-        ):
-            free = [name for name in target.in_order(var.allowed) if self._is_free(var, name, busy)]
+        for var in sorted(variables, key=lambda x: (not x.pinned, x.spillable and not spread)):
+            free = self._free(var, busy)
             if not free:
-                homeless.append(var)
+                yield var, ""
                 continue
-            hinted = [
-                name for each in self._partners[var] if (name := names.get(each)) and name in free
-            ]
-            cheap = (
-                hinted
-                or [name for name in free if name in used or not target.is_preserved(name)]
-                or free[:1]
-            )
-            start = int(self.by_start(var))
-            window = (1 << start) - (1 << max(0, start - _FAR)) if spread else 0
-            name = min(cheap, key=lambda x: max(busy[unit] & window for unit in target.units[x]))
+            hinted = [name for each in self._partners[var] if (name := names.get(each, "")) in free]
+            cheap = hinted or [x for x in free if x in used or x not in target.costly] or [free[0]]
+            name = self._longest_idle(cheap, self._start(var), busy) if spread else cheap[0]
             names[var] = name
             used.add(name)
             for unit, mask in zip(target.units[name], self._masks[var], strict=True):
                 busy[unit] |= mask
-        return names, homeless
+            yield var, name
 
-    def _is_free(self, var: Var, name: str, busy: defaultdict[str, int]) -> bool:
-        clobbered, written = self._life.clobbered, self._life.written
-        for index, (unit, mask) in enumerate(
-            zip(self._target.units[name], self._masks[var], strict=True)
-        ):
-            if busy[unit] & mask or clobbered[unit] & mask & ~written[var.cell + index]:
-                return False
-        return True
+    def _longest_idle(self, names: list[str], point: int, busy: Mapping[str, int]) -> str:
+        units, window = self._target.units, (1 << point) - (1 << max(0, point - _FAR))
+        return min(names, key=lambda name: max([busy[unit] & window for unit in units[name]]))
+
+    def _free(self, var: Var, busy: Mapping[str, int]) -> Sequence[str]:
+        units, clobbered = self._target.units, self._life.clobbered
+        names = self._target.in_order(var.allowed)
+        for part, mask in enumerate(self._masks[var]):
+            names = [name for name in names if not busy[units[name][part]] & mask]
+            if exposed := mask & self._clobbering & ~self._life.written[var.cell + part]:
+                names = [name for name in names if not clobbered[units[name][part]] & exposed]
+        return names
 
     def spill(self, homeless: list[Var]) -> None:
         victims = dict.fromkeys(each if each.spillable else self._rival(each) for each in homeless)

@@ -1,6 +1,6 @@
 """Keeps variables out of registers between their uses: in the stack, or made again each time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from aieplug.compiler.backend.machine import moves
 from aieplug.compiler.backend.machine.code import Function, Kind, Op, Reg, Slot, Var
@@ -15,6 +15,11 @@ class Spiller:
         for op in function.ops():
             for reg in op.definitions():
                 self._definitions.setdefault(reg.var, []).append(op)
+
+    @property
+    def variables(self) -> Iterable[Var]:
+        """All that the function writes."""
+        return self._definitions.keys()
 
     def is_settled(self, var: Var) -> bool:
         """Whether it is written in one place, and may be kept for as long as anyone likes."""

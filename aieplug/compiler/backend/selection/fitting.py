@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from aieplug.arch.form import Form
-from aieplug.compiler.backend.machine.target import Names, Pattern, Target, accepts
+from aieplug.compiler.backend.machine.target import Names, Pattern, Target, accepts, limits_of
 
 
 class Fit(NamedTuple):
@@ -53,7 +53,7 @@ def _candidate(
     target: Target, form: Form, kinds: Mapping[str, str], given: Mapping[str, Names | int]
 ) -> _Candidate | None:
     """None if no moves would let the form take what is `given`, and make results of `kinds`."""
-    limits = target.limits(form)
+    limits = limits_of(form)
     outputs = tuple(each.role for each in form.writes if each.role in limits)
     read = {each.role for each in form.reads}
     inputs = {role for role in limits if role in read or role not in outputs}

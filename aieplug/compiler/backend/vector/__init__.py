@@ -7,7 +7,7 @@ memory          loads and stores
 lanes, masks    the vector adder, and comparisons
 sums, scaling   integers in the accumulators, through `multiplier` and `filters`
 floats          the float adder and multiplier
-shuffles        rearrangements
+shuffles        rearrangements, through `routing`
 matrices        the multiplier's matrix shapes
 
 What none of them can do, `expansions` and `exact_floats` rewrite as `expression`s that they can.

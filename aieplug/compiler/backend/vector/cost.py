@@ -53,14 +53,15 @@ def _crowding(nodes: list[Work], isa: str) -> float:
     """How many times over the code fills a file of registers. Spills slow it about as much."""
     capacity = {False: _VECTOR_BITS, True: _ACCUMULATOR_BITS[isa]}
     live: set[Work] = set()
-    most = 1.0
+    held, most = dict.fromkeys(capacity, 0), 1.0
     for node in reversed(nodes):
-        live.discard(node)
-        wholes = (each.inputs[0] if each.is_part else each for each in node.inputs)
-        live.update(each for each in wholes if each.varies and each.kind in BITS)
-        for file, bits in capacity.items():
-            held = sum(BITS[each.kind] for each in live if is_accumulator(each.kind) == file)
-            most = max(most, held / bits)
+        if node in live:
+            held[is_accumulator(node.kind)] -= BITS[node.kind]
+        for each in (each.inputs[0] if each.is_part else each for each in node.inputs):
+            if each.varies and each.kind in BITS and each not in live:
+                live.add(each)
+                held[is_accumulator(each.kind)] += BITS[each.kind]
+        most = max(most, *(held[file] / bits for file, bits in capacity.items()))
     return most
 
 

@@ -10,7 +10,6 @@ from aieplug.compiler.backend.vector.expression import builder, operands, operat
 from aieplug.compiler.backend.vector.forms import BITS, VECTORS, Form, Held
 from aieplug.compiler.backend.vector.matrices import byte_configuration
 from aieplug.compiler.backend.vector.multiplier import accumulator_kind
-from aieplug.compiler.backend.vector.shuffles import rearranged
 from aieplug.compiler.ir import I8, Constant, ConstantVector, Instruction, Value
 from aieplug.compiler.ir.ranges import Range
 from aieplug.compiler.ir.values import splatted
@@ -151,7 +150,7 @@ class Filters:
             for start in range(first, first + lanes, outputs)
             for i in range(2 * outputs)
         ]
-        return rearranged(self.vectors, 8, origins).cut(VECTORS[16 * outputs])
+        return self.vectors.shuffles.rearranged(8, origins).cut(VECTORS[16 * outputs])
 
     def _weights(self, taps: dict[int, _Tap]) -> Reg:
         sel, weights = self.sel, [taps[at].weight if at in taps else 0 for at in range(_TAPS)]

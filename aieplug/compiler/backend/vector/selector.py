@@ -16,7 +16,7 @@ from aieplug.compiler.backend.vector.matrices import MAC, select_mac
 from aieplug.compiler.backend.vector.memory import Memory
 from aieplug.compiler.backend.vector.multiplier import accumulator_kind
 from aieplug.compiler.backend.vector.scaling import Scaling
-from aieplug.compiler.backend.vector.shuffles import shuffle
+from aieplug.compiler.backend.vector.shuffles import Shuffles
 from aieplug.compiler.backend.vector.sums import Sums
 from aieplug.compiler.backend.vector.support import is_any, selectable
 from aieplug.compiler.ir import CASTS, Block, ConstantVector, Instruction, Undefined, Value
@@ -36,7 +36,7 @@ class VectorSelector:
 
     def __init__(self, sel: Selector) -> None:
         self.sel, self.span = sel, Ranges()
-        self.sums = Sums(self)
+        self.sums, self.shuffles = Sums(self), Shuffles(self)
         self.scaling, self.floats = Scaling(self), Floats(self)
         self.lanes, self.masks, self.memory = LaneOperations(self), Masks(self), Memory(self)
         self._block: Block | None = None
@@ -77,6 +77,7 @@ class VectorSelector:
                 self._forms.pop(value, None)
                 self._masks.pop(value, None)
             self._temporary.clear()
+            self.sums.forget()
             self._expire_loads()
             self._block = block
 
@@ -162,7 +163,7 @@ class VectorSelector:
             case "bitcast" | "freeze":
                 return self.form(inputs[0])
             case "shufflevector":
-                return shuffle(self, instruction)
+                return self.shuffles.select(instruction)
             case "insertelement":
                 return self.lanes.insert(*inputs)
             case "select":

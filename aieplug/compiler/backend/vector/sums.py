@@ -57,6 +57,14 @@ class Sums:
     def __init__(self, vectors: "VectorSelector") -> None:
         self.vectors, self.sel, self.span = vectors, vectors.sel, vectors.span
         self._worthwhile: dict[Value, bool] = {}
+        # Each partial sum of a long chain has all the terms of the one before.
+        self._terms: dict[tuple[Value, bool, bool], list[Term]] = {}
+        self._products: dict[tuple[bool, Factor, Factor, int], list[Product]] = {}
+
+    def forget(self) -> None:
+        """What was found in one block need not hold in the next."""
+        self._terms.clear()
+        self._products.clear()
 
     def worthwhile(self, value: Value) -> bool:
         """Whether a value is better computed in an accumulator than by the vector adder."""
@@ -107,6 +115,11 @@ class Sums:
 
     def terms(self, value: Value, signed: bool, negate: bool = False) -> list[Term]:
         """Terms whose sum has the value's bits as its lowest."""
+        if (key := (value, signed, negate)) not in self._terms:
+            self._terms[key] = self._find_terms(*key)
+        return self._terms[key]
+
+    def _find_terms(self, value: Value, signed: bool, negate: bool) -> list[Term]:
         op, inputs = operation(value), operands(value)
         if not self.worthwhile(value):
             return [self._leaf(value, signed, negate)]
@@ -190,7 +203,9 @@ class Sums:
                 addends.append(Addend(self.lifted(a, width, shift), negate))
             else:
                 b = b or Factor(Constant(integer(64, lanes), 1 << shift), False)
-                products += self._products(negate, a, b, width)
+                if (key := (negate, a, b, width)) not in self._products:
+                    self._products[key] = self._find_products(*key)
+                products += self._products[key]
         if constant or not (products or addends):
             addends.append(Addend(self.vectors.form(Constant(integer(width, lanes), constant))))
         return Multiplier(self.sel, integer(width, lanes)).sum(products, addends)
@@ -212,7 +227,7 @@ class Sums:
         conversion = spelling.upshift(self.sel.isa_name, factor.bits, factor.signed, width, shift)
         return self.vectors.form(factor.value).widened(conversion)
 
-    def _products(self, negate: bool, a: Factor, b: Factor, width: int) -> list[Product]:
+    def _find_products(self, negate: bool, a: Factor, b: Factor, width: int) -> list[Product]:
         if self.vectors.is_invariant(a.value):
             a, b = b, a
         bytes_ = [self._narrowest(each, 8) for each in (a, b)]

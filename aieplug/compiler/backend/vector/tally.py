@@ -9,9 +9,11 @@ from aieplug.arch.isa import load_isa
 from aieplug.compiler.backend.lowering import is_vector
 from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.selection.selector import Selector
+from aieplug.compiler.backend.vector.expression import operands, operation
 from aieplug.compiler.backend.vector.forms import Form, is_accumulator
 from aieplug.compiler.backend.vector.selector import VectorSelector
-from aieplug.compiler.ir import Block, Instruction, Symbol, Value
+from aieplug.compiler.ir import CASTS, Block, Instruction, Symbol, Value
+from aieplug.compiler.ir.values import splatted
 
 _LATENCIES = {"vmac": 2, "vmsc": 2, "vadd": 2, "vsub": 2}  # through the accumulator's bypass
 _FLOAT_LATENCY = 4
@@ -133,7 +135,9 @@ class _Estimator(VectorSelector):
 
     def _stand_in(self, value: Value) -> None:
         known = value in self._forms or value in self._masks
-        if not known and isinstance(value, Instruction) and value.op in ("load", "phi"):
+        if known or not isinstance(value, Instruction) or splatted(value):
+            return
+        if value in self.outside or value.op in ("load", "phi"):
             self.enter_phi(value, varies=False)
 
     def mask(self, value: Value) -> Any:
@@ -150,7 +154,7 @@ def tallied(instructions: Sequence[Instruction], isa: str) -> tuple[list[Work], 
     """The vector work that the instructions need, in order, and the registers of their phis."""
     tally = _Tally(instructions, isa)
     vectors = _Estimator(cast("Selector", tally))
-    vectors.outside = frozenset(each for each in tally.users if each not in tally.homes)
+    vectors.outside = _sources(each for each in tally.users if each not in tally.homes)
     phis = [each for each in instructions if each.op == "phi" and each.type.lanes]
     carried = [node for phi in phis for node in vectors.enter_phi(phi, varies=True)]
     for instruction in instructions:
@@ -160,6 +164,17 @@ def tallied(instructions: Sequence[Instruction], isa: str) -> tuple[list[Work], 
         for value in filter(tally.homes.__contains__, phi.operands):
             tally.results += cast("list[Work]", vectors.phi_value(phi, value))
     return _in_order(tally.results), carried
+
+
+def _sources(values: Iterable[Value]) -> frozenset[Value]:
+    """With what lies behind their casts and shuffles, which selection looks through."""
+    found, pending = set(), list(values)
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            if operation(value) in CASTS or operation(value) == "shufflevector":
+                pending += operands(value)
+    return frozenset(found)
 
 
 def _in_order(results: list[Work]) -> list[Work]:
