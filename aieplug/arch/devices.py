@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 Tile = tuple[int, int]  # column, row
+BANK_BYTES = {"aie2": 16, "aie2p": 32}  # across a bank of data memory, by ISA: AM020 and AM027
 
 
 class TileKind(Enum):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from aieplug.arch.instruction import Bundle
 from aieplug.arch.isa import Isa
+from aieplug.arch.objects import CODE_ALIGNMENT
 from aieplug.errors import FormatError
 
-_ALIGNMENT = 16  # of functions and jump targets
 _FILLER_BYTES = 2
 
 
@@ -19,7 +19,7 @@ class Line(NamedTuple):
 
 def _is_filler(code: bytes, address: int, isa: Isa) -> bool:
     """Whether unreachable bytes only fill up a word: they start no bundle that fits their gap."""
-    boundary = address + -address % _ALIGNMENT
+    boundary = address + -address % CODE_ALIGNMENT
     if address % 4 != _FILLER_BYTES or any(code[address + _FILLER_BYTES : boundary]):
         return False
     try:

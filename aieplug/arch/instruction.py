@@ -36,6 +36,10 @@ class Instruction:
     memory_stages: tuple[int, ...] = ()  # a part-word store has two: it reads, then writes
     spare_bits: int = 0  # what the encoding holds where the hardware does not look
 
+    @property
+    def is_no_op(self) -> bool:
+        return self.mnemonic.startswith("nop")
+
 
 @dataclass(frozen=True, slots=True)
 class Bundle:

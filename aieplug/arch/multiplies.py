@@ -6,10 +6,16 @@ AMD's intrinsics guide (UG1583) and recordings of a Phoenix NPU; docs/arithmetic
 
 from collections.abc import Sequence
 
+from aieplug.arch import registers
 from aieplug.arch.shapes import Shape, complex_elementwise, convolution, elementwise, matrix, sparse
 
 Mode = tuple[int, int, int]  # amode, bmode and variant
-SHIFT_16 = 1 << 10  # of the configuration word: the first accumulator moves up by 16 bits
+CONFIGURATION = registers.Layout(
+    "zero_acc:0 amode:1-2 bmode:3-4 variant:5-7 b_signed:8 a_signed:9 shift16:10"
+    " subtract_product:11 subtract_acc:12 subtract_acc2:13 negation_mask:16-23"
+)
+ZERO_ACCUMULATOR = CONFIGURATION.word(zero_acc=1)
+SHIFT_16 = CONFIGURATION.word(shift16=1)  # the first accumulator moves up by 16 bits
 
 
 def _by_term(lane: int, term: int) -> int:
@@ -126,7 +132,9 @@ AIE2P_BLOCK_SHAPES = {
 
 def configuration(mode: Mode, a_signed: bool = False, b_signed: bool = False) -> int:
     amode, bmode, variant = mode
-    return amode << 1 | bmode << 3 | variant << 5 | b_signed << 8 | a_signed << 9
+    return CONFIGURATION.word(
+        amode=amode, bmode=bmode, variant=variant, a_signed=a_signed, b_signed=b_signed
+    )
 
 
 def dense_shapes(isa_name: str, floating: bool) -> dict[Mode, Shape]:

@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from aieplug.arch import registers
-from aieplug.arch.devices import Device
+from aieplug.arch.devices import BANK_BYTES, Device
 from aieplug.arch.multiplies import AIE2P_BLOCK_SHAPES, dense_shapes
 from aieplug.arch.shapes import Shape
 from aieplug.errors import UsageError
@@ -12,7 +12,6 @@ from aieplug.errors import UsageError
 LEVELS = ("host", "memory tile", "tile memory", "core")
 
 _DMAS = {"host": registers.SHIM, "memory tile": registers.MEMORY, "tile memory": registers.COMPUTE}
-_ACCESS_BYTES = {"aie2": 32, "aie2p": 64}  # of a load or a store: AM020 and AM027
 _LOAD_UNITS = 2
 _SIGNIFICAND_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 _INTEGER = re.compile(r"u?int(4|8|16|32|64)")
@@ -22,7 +21,8 @@ _TYPE_NAMES = "int4 to int64, uint4 to uint64, bfloat16, float16 to float64 and 
 def bytes_a_cycle(device: Device, level: str) -> tuple[int, int]:
     """What one tile can read, and at the same time write, at one of `LEVELS`."""
     if level == "core":
-        return _LOAD_UNITS * _ACCESS_BYTES[device.isa], _ACCESS_BYTES[device.isa]
+        access = 2 * BANK_BYTES[device.isa]  # a load or a store spans a pair of banks
+        return _LOAD_UNITS * access, access
     each_way = _DMAS[level].channels * 4 * device.stream_words
     return each_way, each_way
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from aieplug_sim.jit import funnel
+from aieplug_sim.jit import shifts
 from tests.core.harness import DRAIN, run
 from tests.core.vectors import Batch, lane_dtype, random_lanes
 
@@ -88,7 +88,7 @@ def test_single_lanes(bits):
 @pytest.mark.parametrize("through_memory", [False, True])
 def test_shifts(through_memory, monkeypatch):
     if through_memory:
-        monkeypatch.setattr(funnel, "host_permutes_bytes", lambda: False)
+        monkeypatch.setattr(shifts, "host_permutes_bytes", lambda: False)
     amount = f"r{through_memory:d}"  # so that the two translations are cached apart
     batch = Batch([f"vshift x4, x0, x1, {amount}", f"vshift.align x4, x0, s0, x1, {amount}"])
     a, both = bytes(PAIR[:64]), bytes(PAIR)

@@ -8,7 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from aieplug_sim.core import block, program
+from aieplug_sim.core import program
+from aieplug_sim.core.translation import block
 from tests.arch.test_decode import random_instruction
 from tests.arch.test_isa_table import each_isa
 from tests.core.harness import BASE, Machine

@@ -11,15 +11,14 @@ from aieplug.arch.isa import load_isa
 from aieplug.errors import Error, NotModelled
 
 from .dispatch import EntryTable, dispatcher
-from .flight import Flight, flight_id
-from .frame import Hints
-from .layout import AFTER_RESET, Place, latch_place, register_places
+from .layout import AFTER_RESET, Place, register_places
 from .probe import Options
 from .program import Program, shared_program
-from .state import PAGE_BITS, PAGES, CheckState, CoreState, warning_slot
+from .state import ALIGNMENT, PAGE_BITS, PAGES, CoreState, check_offset, warning_slot
+from .translation.flight import EMPTY, Flight
+from .translation.frame import Hints
 
 _PAGE_BYTES = 1 << PAGE_BITS
-_ALIGNMENT = 64
 _RESUMING = 1  # the variant of a block that is entered after stopping before it
 
 # Pipelined loops read beyond their buffers on purpose, so a stray access must do no harm.
@@ -34,8 +33,8 @@ class Core:
     def __init__(self, isa_name: str, column: int, row: int) -> None:
         self.isa_name, self.column, self.row = isa_name, column, row
         self.place = column, row
-        storage = np.zeros(ctypes.sizeof(CoreState) + _ALIGNMENT, np.uint8)
-        self._bytes = storage[-storage.ctypes.data % _ALIGNMENT :]
+        storage = np.zeros(ctypes.sizeof(CoreState) + ALIGNMENT, np.uint8)
+        self._bytes = storage[-storage.ctypes.data % ALIGNMENT :]
         self.state = CoreState.from_buffer(self._bytes.data)
         self._dispatcher = dispatcher()
         self.state.run = self._dispatcher.address("run")
@@ -55,7 +54,7 @@ class Core:
     def load_program(self, code: bytes) -> None:
         if code != self._code:
             self._code = bytes(code)
-            self._lost_flight = self.state.flight != flight_id([])
+            self._lost_flight = self.state.flight != EMPTY.id
             self._forget_translations()
 
     def set_options(self, options: Options) -> None:
@@ -87,16 +86,13 @@ class Core:
 
     def reset(self) -> None:
         state = self.state
-        state.pc, state.flight, state.variant, state.request_count = 0, flight_id([]), 0, 0
+        state.pc, state.flight, state.variant, state.request_count = 0, EMPTY.id, 0, 0
         self._lost_flight = False
         self._bytes[: CoreState.registers.size] = 0
-        checks = CoreState.checks.offset
-        self._bytes[checks + CheckState.shadows.offset : checks + CheckState.depth.offset] = 0
-        for name, value in {
-            **AFTER_RESET[self.isa_name],
-            "CORE_ID": self.column << 16 | self.row,
-        }.items():
+        self._bytes[check_offset("shadows") : check_offset("depth")] = 0
+        for name, value in AFTER_RESET[self.isa_name].items():
             self.write_register(name, value)
+        self.write_register("CORE_ID", self.column << 16 | self.row)
 
     def read_register(self, name: str) -> int:
         data = b"".join(self._words(place).tobytes() for place in self._places[name])
@@ -149,8 +145,7 @@ class Core:
         return self._bytes[place.offset : place.offset + 4 * place.words].view(np.uint32)
 
     def _hints(self, flight: Flight) -> Hints:
-        sizes = [words for description in flight for words in description[2].values()]
-        places = [latch_place(index, words) for index, words in enumerate(sizes)]
+        places = flight.latches()
         places += [place for register in self._places.values() for place in register]
         places += [each for probe in self._options.probes for each in probe.guarded(self.isa_name)]
         return {place: int(self._words(place)[0]) for place in places if place.words == 1}

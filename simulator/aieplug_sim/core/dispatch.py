@@ -3,7 +3,8 @@
 import ctypes
 import functools
 
-from ..jit.engine import Library, cached_library
+from aieplug_sim.jit.engine import Library, cached_library
+
 from .state import CoreState, Stop
 
 _SPREAD = 0x9E37_79B9

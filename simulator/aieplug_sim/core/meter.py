@@ -9,25 +9,24 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
+from aieplug.arch.devices import BANK_BYTES
 from aieplug.arch.instruction import Bundle
+from aieplug_sim.jit import Type, Value, i64, pointer, u32
 
-from ..jit.types import Type, i64, pointer, u32
-from ..jit.vector import Value
-from .flight import Pending, Store
-from .operation import Operation
 from .probe import Probe
-from .semantics.memory import store_address
-from .state import MAC_TYPES, CoreState, MeterState
+from .semantics.memory.access import store_address
+from .state import MAC_TYPES, CoreState, meter_offset
+from .translation.flight import Pending, Store
+from .translation.operation import Operation
 
 if TYPE_CHECKING:
-    from .pipeline import Pipeline
+    from .translation.pipeline import Pipeline
 
 ENTRY_BYTES = 8
 TAG_BITS = 32
 BUNDLE_SHIFT = 16
 SLOT_SHIFT = 3
 SLOTS = 1 << 13  # for counters: a bundle's is half its address
-BANK_BYTES = {"aie2": 16, "aie2p": 32}  # AM020 and AM027
 _BYTES_LOOKED_UP = 8
 
 
@@ -47,22 +46,20 @@ class Kind(IntEnum):
     STORE = 4
 
 
-def _offset(name: str) -> int:
-    return int(CoreState.meter.offset + getattr(MeterState, name).offset)
-
-
 class Metering(Probe):
     def __init__(self, pipeline: "Pipeline") -> None:
         super().__init__(pipeline)
-        self._bank_bytes = BANK_BYTES[pipeline.context.isa_name]
+        self._bank_bytes = BANK_BYTES[pipeline.context.isa.name]
         self._bundles: list[Bundle] = []
         self._sums: Counter[int] = Counter()  # by offset in the state
         self._entries = 0
         self._fetching: Operation | None = None
         self._pushed_in = 0
-        self._cursor = self.frame.field(_offset("cursor")).load(pointer)
+        self._cursor = self.frame.field(meter_offset("cursor")).load(pointer)
         bundles = self.frame.field(CoreState.bundles.offset).load(u32)
-        self._first = bundles - self.frame.field(_offset("first_bundle")).load(u32) << BUNDLE_SHIFT
+        self._first = (
+            bundles - self.frame.field(meter_offset("first_bundle")).load(u32) << BUNDLE_SHIFT
+        )
 
     def issued(self, bundle: Bundle) -> None:
         self._bundles.append(bundle)
@@ -89,12 +86,12 @@ class Metering(Probe):
         self._access("stored", result.values["address"], result.bits // 8)
 
     def multiplied(self, operands: str, products: int) -> None:
-        self._sums[_offset("macs") + 8 * MAC_TYPES.index(operands)] += products
+        self._sums[meter_offset("macs") + 8 * MAC_TYPES.index(operands)] += products
 
     def ended(self) -> None:
         """A block's bundles adjoin, so the running sum of `steps` is how often each one ran."""
         first, last = self._bundles[0], self._bundles[-1]
-        steps = self.frame.field(_offset("steps")).load(pointer)
+        steps = self.frame.field(meter_offset("steps")).load(pointer)
         counters = [
             (steps.offset(4 * first.address), 1),
             (steps.offset(4 * (last.address + last.size)), -1),
@@ -104,10 +101,10 @@ class Metering(Probe):
             counter.store(counter.load(i64) + amount)
         if self._entries:
             end = self._cursor.offset(ENTRY_BYTES * self._entries)
-            self.frame.field(_offset("cursor")).store(end)
+            self.frame.field(meter_offset("cursor")).store(end)
 
     def _access(self, counter: str, address: Value, size: int) -> None:
-        self._sums[_offset(counter)] += size
+        self._sums[meter_offset(counter)] += size
         self._log(Entry.BOTH_BANKS if size > self._bank_bytes else Entry.ONE_BANK, address)
 
     def _log(self, entry: Entry, value: Value) -> None:
@@ -128,6 +125,6 @@ class Tracing(Metering):
         for each in bundle.instructions:
             stores = each.mnemonic.startswith(("st", "vst"))
             kinds |= (each.mnemonic == "jl") << Kind.CALL | (each.mnemonic == "ret") << Kind.RETURN
-            kinds |= (each.slot == "vec" and not each.mnemonic.startswith("nop")) << Kind.VECTOR
+            kinds |= (each.slot == "vec" and not each.is_no_op) << Kind.VECTOR
             kinds |= bool(each.memory_stages) << (Kind.STORE if stores else Kind.LOAD)
         self._log(Entry.ISSUE, self.frame.constant(u32, kinds))

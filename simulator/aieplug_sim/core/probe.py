@@ -4,15 +4,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.arch.instruction import Access, Bundle
+from aieplug_sim.jit import Type, Value
 
-from ..jit.types import Type
-from ..jit.vector import Value
-from .flight import Jump, Pending, Running, Store, Write
 from .layout import Place
+from .translation.flight import Effect, Pending, Running
 
 if TYPE_CHECKING:
-    from .operation import Operation
-    from .pipeline import Pipeline
+    from .translation.operation import Operation
+    from .translation.pipeline import Pipeline
 
 
 class Probe:
@@ -48,7 +47,7 @@ class Probe:
     def loaded(self, op: "Operation", address: Value, type: Type) -> None:
         """It read data memory."""
 
-    def produced(self, op: "Operation", result: Write | Store | Jump) -> None:
+    def produced(self, op: "Operation", result: Effect) -> None:
         """It sent a result down the pipeline."""
 
     def requested(self, op: "Operation") -> None:

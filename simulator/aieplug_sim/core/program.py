@@ -1,82 +1,83 @@
 """A program memory's content, and the regions translated from it."""
 
 import functools
+import pickle
 import threading
 from collections import defaultdict
 from collections.abc import Callable
 
 from aieplug.arch.instruction import Bundle
 from aieplug.arch.isa import load_isa
+from aieplug.cache import digest
 from aieplug.errors import DesignError, FormatError
+from aieplug_sim.jit import cache
 
-from ..jit import cache
-from .block import Start
 from .dispatch import entry_key
-from .flight import Flight, flight_id
-from .frame import Hints
-from .pipeline import Context
 from .probe import Options
-from .region import Region, translate_region
-from .survey import survey
+from .translation.block import Start
+from .translation.flight import EMPTY, Flight
+from .translation.frame import Hints
+from .translation.pipeline import Context
+from .translation.region import Region, translate_region
+from .translation.survey import survey
 
 _lock = threading.Lock()
+_LONGEST_BUNDLE = 16
 _TRAILING_ZEROS = 32  # the most that a last bundle and its delay slots can end in
 
 
 @functools.lru_cache(maxsize=1024)
 def _shelved(shelf: str) -> list[Region]:
     """Regions with one entry point. Programs that agree in all of a region's bytes share it."""
-    return [Region.from_bytes(item) for item in cache.read(shelf)]
+    return [pickle.loads(item) for item in cache.read(shelf)]
 
 
 class Program:
     def __init__(self, isa_name: str, code: bytes) -> None:
-        self._isa_name, self._code = isa_name, code
-        self._survey = survey(isa_name, code)
+        self._isa, self._code = load_isa(isa_name), code
+        self._survey = survey(self._isa, code)
         self.reads_timer = self._survey.reads_timer
         # AIE2P's no-op is zeros, so there they mean empty memory only beyond the program's end.
         self._empty_from = 0 if isa_name == "aie2" else len(code.rstrip(b"\0")) + _TRAILING_ZEROS
         self._regions: defaultdict[Options, dict[int, Region]] = defaultdict(dict)
-        self._flights: dict[int, Flight] = {flight_id([]): []}
+        self._flights: dict[int, Flight] = {EMPTY.id: EMPTY}
 
     def region(
         self, pc: int, flight: int, variant: int, options: Options, hints: Callable[[Flight], Hints]
     ) -> Region:
-        """A region with this entry. `hints` is asked only if one has to be translated."""
+        """A loaded region with this entry. `hints` is asked only if one has to be translated."""
         key = entry_key(pc, flight, variant)
         with _lock:
             regions = self._regions[options]
             if key not in regions:
-                identity = (
-                    self._isa_name,
-                    key,
-                    self._code[pc : pc + 16],
-                    sorted(self._survey.observed),
-                    options.identity(),
-                )
-                shelf = f"region-{cache.digest(repr(identity).encode()).hex()}"
+                shelf = self._shelf(key, pc, options)
                 region = next((each for each in _shelved(shelf) if each.fits(self._code)), None)
                 if region is None:
                     in_flight = self._flights[flight]
-                    region = self._translate(
-                        Start(pc, in_flight, hints(in_flight), variant), options
-                    )
+                    entry = Start(pc, in_flight, hints(in_flight), variant)
+                    region = self._translate(entry, options)
+                    cache.write(shelf, pickle.dumps(region))
                     _shelved(shelf).append(region)
-                    cache.write(shelf, region.to_bytes())
-                self._flights.update((flight_id(each), each) for each in region.flights)
+                region.load()
+                self._flights.update(region.flights)
                 for each in region.keys:
                     regions.setdefault(each, region)
             return regions[key]
 
+    def _shelf(self, key: int, pc: int, options: Options) -> str:
+        opening, observed = self._code[pc : pc + _LONGEST_BUNDLE], sorted(self._survey.observed)
+        identity = self._isa.name, key, opening, observed, options.identity()
+        return f"region-{digest(repr(identity).encode()).hex()}"
+
     def _translate(self, entry: Start, options: Options) -> Region:
-        context = Context(self._isa_name, self._fetch, self._survey.observed, options, set())
-        return translate_region(context, self._survey, entry, self._regions[options].__contains__)
+        context = Context(self._isa, self._fetch, self._survey.observed, options, set())
+        return translate_region(context, self._survey.joins, entry, self._regions[options])
 
     def _fetch(self, address: int) -> tuple[Bundle, bytes]:
-        if address >= self._empty_from and not any(self._code[address : address + 16]):
+        if address >= self._empty_from and not any(self._code[address : address + _LONGEST_BUNDLE]):
             raise DesignError(f"reached {address:#x}, where no program was loaded")
         try:
-            bundle = load_isa(self._isa_name).decode(self._code, address)
+            bundle = self._isa.decode(self._code, address)
         except FormatError as error:
             raise DesignError(str(error)) from None
         return bundle, self._code[address : address + bundle.size]

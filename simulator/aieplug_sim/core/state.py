@@ -6,8 +6,8 @@ from ctypes import c_int64, c_uint8, c_uint16, c_uint64
 from enum import IntEnum
 
 MAX_REQUESTS = 6  # one for each slot of a bundle
-MAX_LATCHES = 192
-LATCH_BYTES = 256
+ALIGNMENT = 64  # of the whole, as the host's widest vectors want
+LATCH_BYTES = 48 << 10
 REGISTER_BYTES = 8192
 CALL_DEPTH = 64  # that the checks follow
 PAGE_BITS = 16
@@ -93,9 +93,9 @@ class MeterState(ctypes.Structure):
 
 class CoreState(ctypes.Structure):
     _fields_ = (
-        # These two come first, so that they share the structure's 64-byte alignment.
+        # These two come first, so that they share the structure's alignment.
         ("registers", c_uint8 * REGISTER_BYTES),
-        ("latches", c_uint8 * (MAX_LATCHES * LATCH_BYTES)),
+        ("latches", c_uint8 * LATCH_BYTES),
         ("run", c_int64),  # address of `Stop run(CoreState *)`
         ("bundles", c_int64),  # executed since the core was made
         ("limit", c_int64),  # checked at backward branches, so it may be overshot
@@ -112,3 +112,17 @@ class CoreState(ctypes.Structure):
         ("warned", c_uint16 * WARNING_SLOTS),  # by a text's hash: its bundle's address, plus one
         ("checks", CheckState),
     )
+
+
+def check_offset(name: str) -> int:
+    """Where a field of `CheckState` lies in `CoreState`."""
+    return int(CoreState.checks.offset + getattr(CheckState, name).offset)
+
+
+def meter_offset(name: str) -> int:
+    return int(CoreState.meter.offset + getattr(MeterState, name).offset)
+
+
+def request_offset(index: int, name: str) -> int:
+    request = CoreState.requests.offset + index * ctypes.sizeof(Request)
+    return int(request + getattr(Request, name).offset)

@@ -1,6 +1,7 @@
 """The room of the disk cache that holds host code."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
 import llvmlite
@@ -8,9 +9,6 @@ from llvmlite import binding as llvm
 
 import aieplug.arch
 from aieplug import cache
-from aieplug.cache import digest
-
-__all__ = ["digest", "read", "write"]
 
 
 @functools.cache
@@ -32,3 +30,12 @@ def read(shelf: str) -> list[bytes]:
 
 def write(shelf: str, item: bytes) -> None:
     cache.write(_room(), shelf, item)
+
+
+def cached(shelf: str, make: Callable[[], bytes]) -> bytes:
+    """The item on a shelf that holds only one, made now if it is not there."""
+    for item in read(shelf):
+        return item
+    item = make()
+    write(shelf, item)
+    return item

@@ -2,13 +2,14 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from llvmlite import binding as llvm
 
 from . import cache
 
 _lock = threading.RLock()  # a target machine serves one compilation at a time
+_routines: dict[str, "Library"] = {}  # never unloaded, since any library may call them
 
 
 def _new_machine(level: int) -> llvm.TargetMachine:
@@ -61,8 +62,12 @@ class Library:
 
 def cached_library(name: str, make_ir: Callable[[], str]) -> Library:
     """A library whose IR depends only on `name` and the simulator's source."""
-    for host_object in cache.read(name):
-        return Library(host_object)
-    host_object = compile_object(make_ir(), thorough=True)
-    cache.write(name, host_object)
-    return Library(host_object)
+    return Library(cache.cached(name, lambda: compile_object(make_ir(), thorough=True)))
+
+
+def load_routines(routines: Mapping[str, bytes]) -> None:
+    """Let libraries loaded from now on call these host objects, each by its name."""
+    with _lock:
+        for name in routines.keys() - _routines.keys():
+            _routines[name] = Library(routines[name])
+            llvm.add_symbol(name, _routines[name].address(name))

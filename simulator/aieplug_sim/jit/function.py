@@ -1,25 +1,14 @@
-"""LLVM modules and functions, written straight as text: several times quicker than llvmlite.ir."""
-
-from collections.abc import Hashable
-
-from .types import Type
-
-
-class Module:
-    def __init__(self) -> None:
-        self.functions: list[Function] = []
-        self.declarations: set[str] = set()
-        self.outlined: dict[Hashable, tuple[str, Type | list[Type]]] = {}
-
-    def __str__(self) -> str:
-        return "\n".join([*sorted(self.declarations), *map(str, self.functions)])
+"""An LLVM function, written straight as text: several times quicker than llvmlite.ir."""
 
 
 class Function:
-    def __init__(self, module: Module, signature: str = "") -> None:
-        self.module = module
+    """Its text is a whole module: the function, and declarations of what it calls."""
+
+    def __init__(self, signature: str = "") -> None:
         self.signature = signature
         self.lines: list[str] = []
+        self.declarations: set[str] = set()
+        self.routines: dict[str, bytes] = {}  # the host objects of those it calls, by name
         self._allocations: list[str] = []
         self._computed: dict[str, str] = {}
         self._names = 0
@@ -46,6 +35,12 @@ class Function:
         self._computed.clear()
         self.lines.append(f"{name}:")
 
+    def branch(self, condition: object, if_true: str, if_false: str) -> None:
+        self.statement(f"br {condition}, label %{if_true}, label %{if_false}")
+
+    def new_label(self) -> str:
+        return self.name().removeprefix("%")
+
     def discard_from(self, line: int) -> None:
         del self.lines[line:]
         self._computed.clear()
@@ -56,5 +51,6 @@ class Function:
         return name
 
     def __str__(self) -> str:
-        body = "\n".join([*self._allocations, *self.lines])
-        return f"define {self.signature} nounwind {{\n{body}\n}}"
+        # Left alone, LLVM spills vectors to an unaligned stack, where they straddle cache lines.
+        head = f"define {self.signature} nounwind alignstack(64) {{"
+        return "\n".join([*sorted(self.declarations), head, *self._allocations, *self.lines, "}"])

@@ -9,7 +9,6 @@ import functools
 import operator
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ParamSpec, TypeVar
 
 from .function import Function
 from .types import Type, boolean, i64, integer, pointer
@@ -196,13 +195,13 @@ class Value:
         if isinstance(index, int | Value):
             if len(self) == 1:
                 return self
-            where = index if isinstance(index, Value) else f"i32 {range(len(self))[index]}"
-            return self.derive(self.type.lane, f"extractelement {self}, {where}")
+            lane = index if isinstance(index, Value) else f"i32 {range(len(self))[index]}"
+            return self.derive(self.type.lane, f"extractelement {self}, {lane}")
         return shuffle(self, None, range(len(self))[index] if isinstance(index, slice) else index)
 
     def replaced(self, index: "int | Value", lane: "Value") -> "Value":
-        where = index if isinstance(index, Value) else f"i32 {index}"
-        return self.derive(self.type, f"insertelement {self}, {lane}, {where}")
+        at = index if isinstance(index, Value) else f"i32 {index}"
+        return self.derive(self.type, f"insertelement {self}, {lane}, {at}")
 
     def window(self, start: "Value", lanes: int) -> "Value":
         """`self[start : start + lanes]` for a generated start, which must keep it in range."""
@@ -210,9 +209,8 @@ class Value:
             return self[start.known : start.known + lanes]
         scratch = Value(self.function, pointer, self.function.allocate(self.type.bits // 8))
         scratch.store(self)
-        return scratch.offset(start.astype(i64) * (self.type.lane_bits // 8)).load(
-            self.type * lanes
-        )
+        skipped_bytes = start.astype(i64) * (self.type.lane_bits // 8)
+        return scratch.offset(skipped_bytes).load(self.type * lanes)
 
     def offset(self, distance: "int | Value") -> "Value":
         """This pointer, moved by some bytes."""
@@ -220,9 +218,8 @@ class Value:
         return self.derive(pointer, f"getelementptr i8, {self}, {step}")
 
     def load(self, type: Type) -> "Value":
-        return Value(
-            self.function, type, self.function.assign(f"load {type.llvm}, {self}, align 1")
-        )
+        name = self.function.assign(f"load {type.llvm}, {self}, align 1")
+        return Value(self.function, type, name)
 
     def store(self, value: "Value") -> None:
         self.function.statement(f"store {value}, {self}, align 1")
@@ -313,74 +310,5 @@ def intrinsic(name: str, *arguments: Value) -> Value:
     first = arguments[0]
     callee = f"{first.type.llvm} @llvm.{name}.{first.type.suffix}"
     parameters = ", ".join(argument.type.llvm for argument in arguments)
-    first.function.module.declarations.add(f"declare {callee}({parameters})")
+    first.function.declarations.add(f"declare {callee}({parameters})")
     return first.derive(first.type, f"call {callee}({', '.join(map(str, arguments))})")
-
-
-def return_if(condition: Value, result: Value) -> None:
-    """Leave an outlined function of one result early, so that what follows costs nothing."""
-    function = result.function
-    leave, stay = function.name(), function.name()
-    function.statement(f"br {condition}, label {leave}, label {stay}")
-    function.label(leave[1:])
-    function.statement(f"ret {result}")
-    function.label(stay[1:])
-
-
-Parameters = ParamSpec("Parameters")
-Returned = TypeVar("Returned", bound=Value | tuple[Value, ...])
-
-
-def outlined(build: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
-    """Generate `build` once in a module, and call it, to keep a long operation quick to compile.
-
-    Arguments are positional. Those that are not Values must be hashable, and select the variant.
-    It must have no effects, and returns a Value or a tuple of them.
-    """
-
-    @functools.wraps(build)
-    def call(*arguments: Any) -> Any:
-        values = [argument for argument in arguments if isinstance(argument, Value)]
-        caller = values[0].function
-        key = (build, *(each.type if isinstance(each, Value) else each for each in arguments))
-        if key not in caller.module.outlined:
-            caller.module.outlined[key] = _define(caller, build, arguments)
-        callee, types = caller.module.outlined[key]
-        result = caller.compute(f"call fastcc {callee}({', '.join(map(str, values))})")
-        if isinstance(types, Type):
-            return Value(caller, types, result)
-        return tuple(
-            values[0].derive(type, f"extractvalue {_record(types)} {result}, {index}")
-            for index, type in enumerate(types)
-        )
-
-    return call  # type: ignore[return-value]
-
-
-def _record(types: Sequence[Type]) -> str:
-    return f"{{{', '.join(type.llvm for type in types)}}}"
-
-
-def _define(
-    caller: Function, build: Callable[..., Any], arguments: Sequence[Any]
-) -> tuple[str, Type | list[Type]]:
-    function = Function(caller.module)
-    inner = [
-        Value(function, each.type, function.name()) if isinstance(each, Value) else each
-        for each in arguments
-    ]
-    result = build(*inner)
-    types: Type | list[Type]
-    if isinstance(result, Value):
-        types, returns, name = result.type, result.type.llvm, result.name
-    else:
-        types = [part.type for part in result]
-        returns, name = _record(types), "poison"
-        for index, part in enumerate(result):
-            name = function.assign(f"insertvalue {returns} {name}, {part}, {index}")
-    function.statement(f"ret {returns} {name}")
-    callee = f"{returns} @{build.__name__}.{len(caller.module.functions)}"
-    parameters = ", ".join(str(each) for each in inner if isinstance(each, Value))
-    function.signature = f"internal fastcc {callee}({parameters}) willreturn memory(none)"
-    caller.module.functions.append(function)
-    return callee, types

@@ -4,12 +4,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from aieplug.arch.devices import Tile
-
-from ...jit.types import Type, pointer, u64
-from ...jit.vector import Value, where
-from ..frame import Frame
-from ..operation import Operation
-from ..state import CheckState, CoreState
+from aieplug_sim.core.state import check_offset
+from aieplug_sim.core.translation.frame import Frame
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Type, Value, pointer, u64, where
 
 # From the lowest bit: a detail such as a data address, half the bundle's address, tile and kind.
 DETAIL_BITS, BUNDLE_BITS, _ROW_BITS, _COLUMN_BITS = 20, 14, 3, 3
@@ -43,10 +41,6 @@ def first_slot(tile: Tile) -> int:
     return (tile[0] << _ROW_BITS | tile[1]) << BUNDLE_BITS
 
 
-def check_offset(name: str) -> int:
-    return int(CoreState.checks.offset + getattr(CheckState, name).offset)
-
-
 def setting(frame: Frame, name: str, type: Type = u64) -> Value:
     """A field that never changes, so a block loads it once."""
     field = frame.field(check_offset(name))
@@ -55,7 +49,7 @@ def setting(frame: Frame, name: str, type: Type = u64) -> Value:
 
 def finding(frame: Frame, op: Operation, kind: int, detail: Value) -> Value:
     """`detail` is a u64 that fits its bits."""
-    place = kind << KIND_SHIFT | op.running.source[0] // 2 << DETAIL_BITS
+    place = kind << KIND_SHIFT | op.address // 2 << DETAIL_BITS
     return setting(frame, "tile") | detail | place
 
 
@@ -69,5 +63,5 @@ def report(frame: Frame, found: Value) -> None:
 def report_if(frame: Frame, op: Operation, condition: Value, kind: Kind, detail: Value) -> None:
     """Report this very instruction. Otherwise write to a slot that no bundle can have."""
     slots = setting(frame, "findings", pointer).offset(setting(frame, "tile") >> DETAIL_BITS - 3)
-    own = frame.constant(u64, 8 * (op.running.source[0] // 2))
+    own = frame.constant(u64, 8 * (op.address // 2))
     slots.offset(where(condition, own, 8 * _SPARE_SLOT)).store(finding(frame, op, kind, detail))

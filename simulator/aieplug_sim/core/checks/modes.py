@@ -10,18 +10,17 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.arch.instruction import Access
+from aieplug_sim.core.layout import AFTER_RESET, Place, register_places
+from aieplug_sim.core.probe import Probe
+from aieplug_sim.core.state import CALL_DEPTH, CheckState, check_offset
+from aieplug_sim.core.translation.flight import Effect, Jump, Pending, Write
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Value, concatenate, u8, u32, u64, where
 
-from ...jit.types import u8, u32, u64
-from ...jit.vector import Value, concatenate, where
-from ..flight import Jump, Pending, Store, Write
-from ..layout import AFTER_RESET, Place, register_places
-from ..operation import Operation
-from ..probe import Probe
-from ..state import CALL_DEPTH, CheckState
-from .findings import Kind, check_offset, report_if
+from .findings import Kind, report_if
 
 if TYPE_CHECKING:
-    from ..pipeline import Pipeline
+    from aieplug_sim.core.translation.pipeline import Pipeline
 
 MODE_BITS = 4
 _KINDS = {"crrnd": Kind.STALE_ROUNDING, "crsat": Kind.STALE_SATURATION}
@@ -65,7 +64,7 @@ def _data(results: list[Pending]) -> list[Value]:
 class ModeCheck(Probe):
     def __init__(self, pipeline: "Pipeline") -> None:
         super().__init__(pipeline)
-        self._modes = _modes(pipeline.context.isa_name)
+        self._modes = _modes(pipeline.context.isa.name)
         self._used: dict[str, _Mode] = {}
         self._results: list[Pending] = []
 
@@ -77,11 +76,11 @@ class ModeCheck(Probe):
         if role in self._modes:
             self._used[role] = self._modes[role]
 
-    def produced(self, op: Operation, result: Write | Store | Jump) -> None:
+    def produced(self, op: Operation, result: Effect) -> None:
         self._results.append(result)
         if isinstance(result, Write) and (mode := self._modes.get(result.register)):
             for place, number in (
-                (mode.setter, op.running.source[0]),
+                (mode.setter, op.address),
                 (mode.left, 0),
                 (mode.stale, 0),
             ):

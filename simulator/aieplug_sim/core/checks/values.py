@@ -12,19 +12,18 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from aieplug.arch.instruction import Access
+from aieplug.arch.multiplies import ZERO_ACCUMULATOR
+from aieplug_sim.core.layout import WORD, Place, register_places
+from aieplug_sim.core.probe import Probe
+from aieplug_sim.core.state import PAGE_BITS, CheckState, check_offset
+from aieplug_sim.core.translation.flight import Effect, Jump, Pending, Running, Store, Write
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Type, Value, pointer, u32, u64, where
 
-from ...jit.types import Type, pointer, u32, u64
-from ...jit.vector import Value, where
-from ..flight import Jump, Pending, Running, Store, Write
-from ..layout import WORD, Place, register_places
-from ..operation import Operation
-from ..probe import Probe
-from ..state import PAGE_BITS, CheckState
 from .findings import (
     DETAIL_BITS,
     KIND_SHIFT,
     Kind,
-    check_offset,
     finding,
     report,
     report_if,
@@ -32,13 +31,12 @@ from .findings import (
 )
 
 if TYPE_CHECKING:
-    from ..pipeline import Pipeline
+    from aieplug_sim.core.translation.pipeline import Pipeline
 
 UNWRITTEN = (1 << 64) - 1  # as a word's shadow; zero is a sound value
 _FRESH = 1 << 22  # added to a kind until it is stored, so that a reload keeps the first finding
 _SPACING = 16  # keeps the frame from loading two shadows as one vector
 _VECTOR_BITS = 128
-_ZERO_ACCUMULATOR = 1
 
 # Each part of the result comes from the same part of the operands.
 _LANEWISE = re.compile(r"vmov$|v(add|sub|addsub|max|maxdiff|min|abs|neg|bneg)(_\w+)?\.[sd]?\d|vbor")
@@ -84,7 +82,7 @@ def _is_plain_vector(op: Operation, bits: int) -> bool:
 class ValueCheck(Probe):
     def __init__(self, pipeline: "Pipeline") -> None:
         super().__init__(pipeline)
-        self._shadows = _shadows(pipeline.context.isa_name)
+        self._shadows = _shadows(pipeline.context.isa.name)
         self._sound = self.frame.constant(u64, 0)
         self._operands: list[list[Value]] = []  # those used in this phase, part by part
 
@@ -112,7 +110,7 @@ class ValueCheck(Probe):
             # A narrow vector sits in the low part of a register, below whatever was there.
             doubts = self._register(name, access, None if by_part else 1)
         if doubts and role == "acc" and op.has("conf"):
-            doubts = [where(op.read("conf") & _ZERO_ACCUMULATOR != 0, 0, doubts[0])]
+            doubts = [where(op.read("conf") & ZERO_ACCUMULATOR != 0, 0, doubts[0])]
         if doubts and role != "conf":
             self._operands.append(doubts)
 
@@ -145,7 +143,7 @@ class ValueCheck(Probe):
             return where(doubt & Kind.MISALIGNED_LOAD << KIND_SHIFT != 0, 0, doubt)
         return doubt
 
-    def produced(self, op: Operation, result: Write | Store | Jump) -> None:
+    def produced(self, op: Operation, result: Effect) -> None:
         if isinstance(result, Store):
             self._check_store(op, result)
             result.values[_key(0)] = self._doubt(op)

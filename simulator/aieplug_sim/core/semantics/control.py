@@ -1,8 +1,9 @@
 """Jumps, calls and the end of a program."""
 
-from ...jit.types import u32
-from ..operation import Operation
-from ..state import Service
+from aieplug_sim.core.state import Service
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import u32
+
 from .registry import meaning
 from .scalar import add_with_carry
 

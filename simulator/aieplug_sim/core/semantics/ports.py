@@ -1,21 +1,26 @@
 """Instructions that reach outside the core: locks, streams, the cascade, registers, the timer."""
 
-from ...jit.types import i32, u32, u64
-from ...jit.vector import Value, concatenate, intrinsic, where
-from ..operation import Operation
-from ..state import Service
-from .memory import address
+import functools
+import operator
+
+from aieplug.arch.registers import CONTROL_HEADER, PACKET_HEADER, Layout
+from aieplug_sim.core.state import Service
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Value, concatenate, i32, intrinsic, u32, u64, where
+
+from .memory.access import address
 from .registry import Phase, lookup, meaning
 
 _CASCADE_WORD = u32.filling(512)
 _ADDRESS_MASK = 0xFFFFF
+_LOCK_MASK = 63
 
 
 @meaning(r"(acq|rel)(\.cond)?")
 def lock(op: Operation, name: str, conditional: str | None) -> None:
     service = Service.ACQUIRE if name == "acq" else Service.RELEASE
     when = op.read("cond") != 0 if conditional else None
-    op.request(service, op.read("lock") & 63, op.read("value", i32), when=when)
+    op.request(service, op.read("lock") & _LOCK_MASK, op.read("value", i32), when=when)
 
 
 @meaning(r"mov(\.nb)? ss")
@@ -31,20 +36,22 @@ def got(op: Operation) -> None:
     op.write("srSS0", tlast << 1 | success)
 
 
-def _with_odd_parity(header: Value) -> Value:
-    return header | ~intrinsic("ctpop", header) << 31
+def _header(layout: Layout, **values: Value) -> Value:
+    """Each value is cut to its field, and the parity is made odd."""
+    fields = layout.fields
+    parts = (value << fields[name].shift & fields[name].mask for name, value in values.items())
+    header = functools.reduce(operator.or_, parts)
+    return header | ~intrinsic("ctpop", header) << fields["odd_parity"].shift
 
 
 def _packet_header(op: Operation) -> Value:
     core = op.read("CORE_ID")
-    source = (core >> 16 & 0x7F) << 21 | (core & 0x1F) << 16
-    return _with_odd_parity(source | (op.read("b") & 7) << 12 | op.read("a") & 0x1F)
+    return _header(PACKET_HEADER, id=op.read("a"), type=op.read("b"), row=core, column=core >> 16)
 
 
 def _control_header(op: Operation) -> Value:
-    target, words, operation, stream = (op.read(role) for role in "abcd")
-    fields = (stream & 0x1F) << 24 | (operation & 3) << 22 | (words & 3) << 20
-    return _with_odd_parity(fields | target & _ADDRESS_MASK)
+    roles = {"address": "a", "words": "b", "operation": "c", "answer_id": "d"}
+    return _header(CONTROL_HEADER, **{name: op.read(role) for name, role in roles.items()})
 
 
 @meaning(r"mov(?:\.(c?ph))?(\.nb)?(\.tlast)? ms")

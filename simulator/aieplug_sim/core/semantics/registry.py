@@ -16,8 +16,7 @@ from enum import Enum, auto
 from typing import TypeVar
 
 from aieplug.arch.instruction import Instruction, Register
-
-from ..operation import Operation
+from aieplug_sim.core.translation.operation import Operation
 
 
 class Phase(Enum):

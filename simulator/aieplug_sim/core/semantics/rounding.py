@@ -3,10 +3,8 @@
 from collections.abc import Callable
 
 from aieplug.errors import NotModelled
-
-from ...jit.types import integer
-from ...jit.vector import Value, where
-from ..operation import Operation
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Value, integer, where
 
 # Bits 3 and 0 of crRnd choose between two biases, which are added to the bits shifted out; its
 # bits 2 and 1 say which lanes take the other one, given the quotient rounded down.

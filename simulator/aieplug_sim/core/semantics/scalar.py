@@ -2,9 +2,9 @@
 
 import operator
 
-from ...jit.types import i32, integer, u32, u64
-from ...jit.vector import Value, intrinsic, where
-from ..operation import Operation
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Value, i32, integer, intrinsic, u32, u64, where
+
 from .registry import meaning
 
 

@@ -1,20 +1,13 @@
 """Conversions between bfloat16, float32 and integers. Unlike the adder, they keep denormals."""
 
-from aieplug.errors import NotModelled
+from aieplug_sim.core.semantics.registry import meaning
+from aieplug_sim.core.semantics.rounding import rounded_shift, rounding_mode
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Value, f32, f64, i32, i64, integer, intrinsic, u16, where
 
-from ...jit.types import f32, f64, i32, i64, u16
-from ...jit.vector import Value, intrinsic, where
-from ..operation import Operation
-from .floating import INFINITY, SIGN, widened
-from .registry import meaning
-from .rounding import rounded_shift, rounding_mode
+from .bits import DROPPED_BITS, INFINITY, SIGN, widened
 
-DROPPED_BITS = 16
-
-
-def refuse_if_read(op: Operation, status: str) -> None:
-    if op.observed(status):
-        raise NotModelled(f"the program reads {status}, and when its flags rise is unpublished")
+_DOUBLE_BIAS, _DOUBLE_FRACTION_BITS = 1023, 52
 
 
 @meaning(r"vconv\.fp32\.bf16")
@@ -34,14 +27,14 @@ def float_bits_rounded(bits: Value, mode: int) -> Value:
 
 @meaning(r"vconv\.bf16\.fp32")
 def narrow(op: Operation) -> None:
-    refuse_if_read(op, "srF2FFlags")
+    op.refuse_if_read("srF2FFlags")
     op.write("dst", float_bits_rounded(op.read("a", i32), rounding_mode(op)).astype(u16))
 
 
 def scale(op: Operation, role: str) -> Value:
     """Two to the power of a signed six-bit shift."""
-    power = op.read(role, i32) << 26 >> 26
-    return (power.astype(i64) + 1023 << 52).view(f64)
+    power = op.read(role).astype(integer(6, True)).astype(i64)
+    return (power + _DOUBLE_BIAS << _DOUBLE_FRACTION_BITS).view(f64)
 
 
 def fixed(bits: Value, scale: Value, rounding: str) -> Value:
@@ -54,7 +47,7 @@ def fixed(bits: Value, scale: Value, rounding: str) -> Value:
 
 @meaning(r"vfloor\.s32\.bf16")
 def floor(op: Operation) -> None:
-    refuse_if_read(op, "srF2IFlags")
+    op.refuse_if_read("srF2IFlags")
     bits = widened(op.read("a"))
     if op.has("index"):  # which names a half of an accumulator
         bits = bits.window(op.read("index") * (len(bits) // 2), len(bits) // 2)

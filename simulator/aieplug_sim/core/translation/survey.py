@@ -1,16 +1,15 @@
 """One pass over a whole program, for the little that a block cannot learn from its own bundles."""
 
-import json
+import pickle
 from typing import NamedTuple
 
 from aieplug.arch.instruction import Instruction, Register
-from aieplug.arch.isa import load_isa
+from aieplug.arch.isa import Isa
+from aieplug.arch.objects import CODE_ALIGNMENT
+from aieplug.cache import digest
 from aieplug.errors import FormatError
-
-from ..jit import cache
-from .layout import STICKY
-
-_ALIGNMENT = 16  # of functions and jump targets
+from aieplug_sim.core.layout import STICKY
+from aieplug_sim.jit import cache
 
 
 class Survey(NamedTuple):
@@ -26,14 +25,13 @@ def _code_address(instruction: Instruction) -> Register | int | None:
     return instruction.operands.get("target")
 
 
-def _scan(isa_name: str, code: bytes) -> Survey:
-    isa = load_isa(isa_name)
+def _scan(isa: Isa, code: bytes) -> Survey:
     joins: set[int] = set()
     observed: set[str] = set()
     reads_timer = False
     address = 0
     while address < len(code):
-        boundary = address - address % _ALIGNMENT + _ALIGNMENT
+        boundary = address - address % CODE_ALIGNMENT + CODE_ALIGNMENT
         try:
             bundle = isa.decode(code, address) if any(code[address:boundary]) else None
         except FormatError:
@@ -47,12 +45,7 @@ def _scan(isa_name: str, code: bytes) -> Survey:
     return Survey(frozenset(joins), STICKY & observed, reads_timer)
 
 
-def survey(isa_name: str, code: bytes) -> Survey:
-    shelf = f"survey-{isa_name}-{cache.digest(code).hex()}"
-    for item in cache.read(shelf):
-        joins, observed, reads_timer = json.loads(item)
-        return Survey(frozenset(joins), frozenset(observed), reads_timer)
-    found = _scan(isa_name, code)
-    fields = [sorted(found.joins), sorted(found.observed), found.reads_timer]
-    cache.write(shelf, json.dumps(fields).encode())
+def survey(isa: Isa, code: bytes) -> Survey:
+    shelf = f"survey-{isa.name}-{digest(code).hex()}"
+    found: Survey = pickle.loads(cache.cached(shelf, lambda: pickle.dumps(_scan(isa, code))))
     return found

@@ -4,18 +4,16 @@ from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from aieplug.errors import Error
+from aieplug_sim.core.dispatch import entry_key
+from aieplug_sim.core.state import CoreState, Stop, request_offset
+from aieplug_sim.jit import Function, Value, boolean, i64, u32, u64, where
 
-from ..jit.function import Function
-from ..jit.types import boolean, i64, u32, u64
-from ..jit.vector import Value, where
-from .flight import Flight, Jump, flight_id
+from .flight import EMPTY, Flight, Jump
 from .frame import Frame, Hints, Unpredictable
-from .operation import request_field
 from .pipeline import Context, Pipeline
-from .state import CoreState, Request, Stop
 
 _LONGEST = 64  # LLVM's time grows faster than a block's length
-_MIX = 0x9E37_79B9_7F4A_7C15
+_MIX = 0x9E37_79B9_7F4A_7C15  # hashes the modes that make a variant
 
 
 class Start(NamedTuple):
@@ -26,6 +24,14 @@ class Start(NamedTuple):
     hints: Hints
     variant: int = 0
 
+    @property
+    def label(self) -> str:
+        return f"b{self.pc:x}.{self.flight.id:x}"
+
+    @property
+    def key(self) -> int:
+        return entry_key(self.pc, self.flight.id, self.variant)
+
 
 class _Exit(NamedTuple):
     when: Value | None
@@ -34,16 +40,14 @@ class _Exit(NamedTuple):
 
 
 class _TooLong(Exception):
+    """The bundle after so many cannot be translated as part of this block."""
+
     def __init__(self, length: int) -> None:
         self.length = length
 
 
 # Names the label of the block that begins at a start, if this function has or will have one.
 Linker = Callable[[Start], str | None]
-
-
-def label_of(pc: int, flight: Flight) -> str:
-    return f"b{pc:x}.{flight_id(flight):x}"
 
 
 def translate_block(
@@ -58,11 +62,12 @@ def translate_block(
         try:
             block = _Block(function, context, start)
             exits = block.advance(joins, longest)
-        except (_TooLong, Unpredictable, Error) as problem:
+        except _TooLong as problem:
             function.discard_from(mark)
-            if not isinstance(problem, _TooLong):
-                raise
             longest = problem.length
+        except (Unpredictable, Error):
+            function.discard_from(mark)
+            raise
         else:
             return block.length, block.finish(exits, link)
 
@@ -70,7 +75,7 @@ def translate_block(
 class _Block:
     def __init__(self, function: Function, context: Context, start: Start) -> None:
         self.function, self.context, self.start = function, context, start
-        self.label = label_of(start.pc, start.flight)
+        self.label = start.label
         self.length = 0
         self.returns_to: int | None = None
         function.label(f"{self.label}.body")
@@ -134,42 +139,43 @@ class _Block:
         for probe in self.pipeline.probes:
             probe.ended()
         flight = self.pipeline.suspend()
-        hints = frame.final_hints()
-        counter = frame.field(CoreState.bundles.offset)
-        bundles = counter.load(i64) + self.length
-        counter.store(bundles)
-        in_budget = bundles < frame.field(CoreState.limit.offset).load(i64)
-
-        first = exits[0]
-        repeats = isinstance(first.target, int) and label_of(first.target, flight) == self.label
-        preamble = []
-        if (
-            repeats
-            and not self.pipeline.requests
-            and first.target not in self.context.options.stops
-        ):
-            preamble = self._repeat(in_budget if first.when is None else in_budget & first.when)
+        after = Start(0, flight, frame.final_hints())
+        in_budget = self._count_bundles()
+        preamble = self._repeat(exits[0], in_budget) if self._loops(exits[0], flight) else []
         frame.write_back()
         self._post_requests()
-        for index, each in enumerate(exits):
-            if each.when is not None:
-                self._branch(each.when, f"{self.label}.exit{index}", f"{self.label}.not{index}")
-                self.function.label(f"{self.label}.exit{index}")
-            self._leave(each, Start(0, flight, hints), in_budget, link)
+        for each in exits:
             if each.when is None:
+                self._leave(each, after, in_budget, link)
                 break
-            self.function.label(f"{self.label}.not{index}")
+            taken, passed = self.function.new_label(), self.function.new_label()
+            self.function.branch(each.when, taken, passed)
+            self.function.label(taken)
+            self._leave(each, after, in_budget, link)
+            self.function.label(passed)
         if self.returns_to is not None:
-            link(Start(self.returns_to, [], {}))
+            link(Start(self.returns_to, EMPTY, {}))
         self._enter(preamble)
         return flight
 
-    def _branch(self, condition: Value, if_true: str, if_false: str) -> None:
-        self.function.statement(f"br {condition}, label %{if_true}, label %{if_false}")
+    def _count_bundles(self) -> Value:
+        """Returns whether some of the budget is left."""
+        counter = self.frame.field(CoreState.bundles.offset)
+        bundles = counter.load(i64) + self.length
+        counter.store(bundles)
+        return bundles < self.frame.field(CoreState.limit.offset).load(i64)
 
-    def _repeat(self, again: Value) -> list[str]:
+    def _loops(self, exit: _Exit, flight: Flight) -> bool:
+        """Whether an exit leads straight back to this block's start."""
+        pc = self.start.pc
+        returns = isinstance(exit.target, int) and exit.target == pc
+        interrupted = self.pipeline.requests or pc in self.context.options.stops
+        return returns and flight.id == self.start.flight.id and not interrupted
+
+    def _repeat(self, exit: _Exit, in_budget: Value) -> list[str]:
         """Loop with the state in host registers. Returns the loads that must come before."""
         frame, lines = self.frame, self.function.lines
+        again = in_budget if exit.when is None else in_budget & exit.when
         for guard in frame.guards:
             if guard.place in frame.written:
                 again &= guard.observe(frame.read([guard.place])) == guard.expected
@@ -182,7 +188,7 @@ class _Block:
             phis.append(f"{name} = phi {type} {incoming}")
             lines[each.line] = ""
         lines[self.first_line : self.first_line] = phis
-        self._branch(again, f"{self.label}.body", f"{self.label}.end")
+        self.function.branch(again, f"{self.label}.body", f"{self.label}.end")
         self.function.label(f"{self.label}.end")
         return loads
 
@@ -191,11 +197,11 @@ class _Block:
         if not requests:
             return
         for index, each in enumerate(requests):
-            frame.set_field(request_field(index, Request.service.offset), each.service)
-            frame.set_field(request_field(index, Request.first.offset), each.first)
-            frame.set_field(request_field(index, Request.second.offset), each.second)
+            frame.set_field(request_offset(index, "service"), each.service)
+            frame.set_field(request_offset(index, "first"), each.first)
+            frame.set_field(request_offset(index, "second"), each.second)
             if each.data is not None:
-                frame.field(request_field(index, Request.data.offset)).store(each.data)
+                frame.field(request_offset(index, "data")).store(each.data)
         count, when = frame.constant(i64, len(requests)), requests[-1].when
         frame.set_field(
             CoreState.request_count.offset, count if when is None else where(when, count, count - 1)
@@ -210,8 +216,8 @@ class _Block:
             if target > self.start.pc:
                 self.function.statement(f"br label %{label}")
                 return
-            spent = self.function.name()[1:]
-            self._branch(in_budget, label, spent)
+            spent = self.function.new_label()
+            self.function.branch(in_budget, label, spent)
             self.function.label(spent)
         leave(self.frame, target, after.flight, Stop.REQUESTS if requests else Stop.BUDGET)
 
@@ -223,7 +229,7 @@ class _Block:
         holds = frame.constant(boolean, 1)
         for guard, value in zip(frame.guards, found, strict=True):
             holds &= value == guard.expected
-        self._branch(holds, f"{self.label}.load", f"{self.label}.other")
+        self.function.branch(holds, f"{self.label}.load", f"{self.label}.other")
         function.label(f"{self.label}.other")
         variant = frame.constant(u64, self.start.variant + 1) * _MIX
         for value in found:
@@ -237,5 +243,5 @@ class _Block:
 def leave(frame: Frame, pc: int | Value, flight: Flight, stop: Stop) -> None:
     """Return to the dispatcher, which carries on at `pc` unless there are requests."""
     frame.set_field(CoreState.pc.offset, pc)
-    frame.set_field(CoreState.flight.offset, flight_id(flight))
+    frame.set_field(CoreState.flight.offset, flight.id)
     frame.function.statement(f"ret i64 {stop:d}")

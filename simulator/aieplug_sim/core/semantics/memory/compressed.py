@@ -1,43 +1,37 @@
-"""Loads whose addresses come from data: table look-ups, and compressed and sparse streams.
+"""Compressed and sparse streams, as in AMD's AI Engine-ML Intrinsics User Guide (UG1583).
 
-The streams' formats are from AMD's AI Engine-ML Intrinsics User Guide (UG1583). A record is a mask
-with a bit for each byte, then the bytes whose bits are set, padded to a word. The hardware
-prefetches through the pointer into a buffer; here records are read straight from memory.
+A record is a mask with a bit for each byte, then the bytes whose bits are set, padded to a word.
+The hardware prefetches through the pointer into a buffer; here records come straight from memory.
 """
 
-from ...jit.types import Type, boolean, i32, integer, u8, u32, u64
-from ...jit.vector import Value, concatenate, intrinsic, outlined, shuffle, where
-from ..layout import NEXT_RECORD
-from ..operation import Operation
-from .registry import Phase, meaning
+from aieplug_sim.core.layout import NEXT_RECORD
+from aieplug_sim.core.semantics.registry import Phase, meaning
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import (
+    Type,
+    Value,
+    boolean,
+    concatenate,
+    i32,
+    integer,
+    intrinsic,
+    routine,
+    shuffle,
+    u8,
+    u32,
+    u64,
+    where,
+)
 
-_BANK_LINES = {"aie2": Type(128, "u"), "aie2p": Type(256, "u")}
 _FETCH_BYTES = 32
 _ADDRESS_BITS = 20
-
-
-@meaning(r"vldb\.4x(\d+)\.(lo|hi)", Phase.ISSUE)
-def look_up(op: Operation, bits: int, half: str) -> None:
-    """Four loads of 64 bits. A table holds each bank line twice, so its addresses count double.
-
-    Even lanes read the first copy and odd lanes the second. Bytes past the copy's end are zero.
-    """
-    addresses, first, entries = op.read("a"), 4 if half == "hi" else 0, []
-    line_type = _BANK_LINES[op.pipeline.context.isa_name]
-    copy = line_type.bits // 8
-    for lane in range(4):
-        address = addresses[first + lane]
-        line = op.load(address & ~copy | lane % 2 * copy, line_type)
-        skipped_bits = address << 2 & line_type.bits - bits
-        entries.append((line >> skipped_bits.astype(line_type)).astype(u64))
-    op.write("dst", concatenate(entries))
 
 
 def _moved_up(value: Value, lanes: int) -> Value:
     return shuffle(value.like(0), value, range(len(value) - lanes, 2 * len(value) - lanes))
 
 
-@outlined
+@routine
 def _expanded(packed: Value, mask: Value) -> Value:
     """Spread bytes over the places whose bits are set, and zero the rest."""
     present = mask.view(boolean)
@@ -50,17 +44,26 @@ def _expanded(packed: Value, mask: Value) -> Value:
     return where(present, packed, 0)
 
 
-@outlined
-def _halved(dense: Value, mask: Value) -> tuple[Value, Value]:
-    """Keep two of every four lanes. Also returns whether some four had more than two."""
-    flags = mask.view(boolean).astype(u8).view(dense.type.lane)
-    a, b, c, d = (dense[lane::4] for lane in range(4))
-    has_a, has_b, has_c, has_d = (flags[lane::4] != 0 for lane in range(4))
+def _flags(mask: Value, lane: Type) -> list[Value]:
+    """For the first to the fourth of every four lanes, whether the mask has any of its bytes."""
+    flags = mask.view(boolean).astype(u8).view(lane)
+    return [flags[first::4] != 0 for first in range(4)]
+
+
+@routine
+def _halved(dense: Value, mask: Value) -> Value:
+    """Keep two of every four lanes."""
+    a, b, c, d = (dense[first::4] for first in range(4))
+    has_a, has_b, has_c, has_d = _flags(mask, dense.type.lane)
     low = where(has_c & has_d, c, where(has_b & (~has_a | has_c | has_d), b, a))
     high = where(has_d, d, where(has_c, c, where(has_a, b, 0)))
-    overfull = has_a & has_b & (has_c | has_d) | has_c & has_d & (has_a | has_b)
-    picks = [lane // 2 + lane % 2 * len(low) for lane in range(2 * len(low))]
-    return shuffle(low, high, picks), overfull.any()
+    return shuffle(low, high, [lane // 2 + lane % 2 * len(low) for lane in range(2 * len(low))])
+
+
+def _overfull(mask: Value, lane: Type) -> Value:
+    """Whether some four lanes have more than two."""
+    a, b, c, d = _flags(mask, lane)
+    return (a & b & (c | d) | c & d & (a | b)).any()
 
 
 def _fetch(op: Operation) -> Value:
@@ -105,6 +108,6 @@ def load_compressed(op: Operation, action: str) -> None:
 @meaning(r"vldb\.sparse\.(peek|pop)\.(\d+)", Phase.ISSUE)
 def load_sparse(op: Operation, action: str, bits: int) -> None:
     dense, mask = _record(op, action, u64)
-    data, overfull = _halved(dense.view(integer(max(bits, 8), False)), mask)
-    op.write("dst", concatenate([data.view(u32), mask.view(u32)]))
-    op.flag("srSparse_of", overfull)
+    lane = integer(max(bits, 8), False)
+    op.write("dst", concatenate([_halved(dense.view(lane), mask).view(u32), mask.view(u32)]))
+    op.flag("srSparse_of", _overfull(mask, lane))

@@ -12,13 +12,11 @@ from aieplug.arch.shuffles import (
     Matrices,
 )
 from aieplug.errors import NotModelled
+from aieplug_sim.core.semantics.registry import meaning
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Type, Value, concatenate, funnel, integer, shuffle, u8, u32, where
 
-from ...jit.funnel import funnel
-from ...jit.types import Type, integer, u8, u32
-from ...jit.vector import Value, concatenate, shuffle, where
-from ..operation import Operation
 from .lanes import lane_type
-from .registry import meaning
 
 _MODE_MASK, _EXPONENT_MODE_MASK = 0x3F, 0xF00
 _VECTOR_WORDS = 16
@@ -50,7 +48,7 @@ def _transposed(a: Value, b: Value, matrices: Matrices, mode: int) -> Value:
 
 
 def _shuffled(op: Operation, a: Value, b: Value) -> Value:
-    matrices = AIE2_MATRICES if op.pipeline.context.isa_name == "aie2" else AIE2P_MATRICES
+    matrices = AIE2_MATRICES if op.isa.name == "aie2" else AIE2P_MATRICES
     return _transposed(a, b, matrices, op.mode("mode", _MODE_MASK))
 
 

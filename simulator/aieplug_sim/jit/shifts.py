@@ -23,6 +23,6 @@ def funnel(low: Value, high: Value, start: Value) -> Value:
     picks = constant(low.function, low.type, range(lanes)) + start.astype(u8)
     vector = low.type.llvm
     callee = f"{vector} @llvm.x86.avx512.vpermi2var.qi.512"
-    low.function.module.declarations.add(f"declare {callee}({vector}, {vector}, {vector})")
+    low.function.declarations.add(f"declare {callee}({vector}, {vector}, {vector})")
     picked = low.derive(low.type, f"call {callee}({low}, {picks}, {high})")
     return where(picks < 2 * lanes, picked, 0)

@@ -1,19 +1,35 @@
 """One instruction, as the function that gives its meaning sees it."""
 
-import ctypes
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.arch.instruction import Access, Instruction, Register
-from aieplug.arch.isa import load_isa
 from aieplug.errors import NotModelled
+from aieplug_sim.core.layout import STICKY, WORD
+from aieplug_sim.core.state import (
+    PAGE_BITS,
+    PAGES,
+    CoreState,
+    Service,
+    request_offset,
+    warning_slot,
+)
+from aieplug_sim.jit import (
+    Type,
+    Value,
+    boolean,
+    constant,
+    i64,
+    integer,
+    pointer,
+    u8,
+    u16,
+    u32,
+    where,
+)
 
-from ..jit.types import Type, boolean, i64, integer, pointer, u8, u16, u32
-from ..jit.vector import Value, constant, where
-from .flight import Jump, Running, Store, Write
+from .flight import Effect, Jump, JumpKind, Running, Store, Write
 from .frame import Frame
-from .layout import STICKY, WORD
-from .state import PAGE_BITS, PAGES, CoreState, Request, Service, warning_slot
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -48,10 +64,6 @@ def store(frame: Frame, pending: Store) -> None:
     place.store(data)
 
 
-def request_field(index: int, offset: int) -> int:
-    return int(CoreState.requests.offset + index * ctypes.sizeof(Request) + offset)
-
-
 class Operation:
     AT_ISSUE = ("ptr", "offset", "step", "walk", "fill")  # roles that only the issue phase may read
 
@@ -59,6 +71,8 @@ class Operation:
         self.instruction = instruction
         self.pipeline = pipeline
         self.running = running
+        self.address = running.address
+        self.isa = pipeline.context.isa
         self._frame = pipeline.frame
 
     def has(self, role: str) -> bool:
@@ -92,19 +106,12 @@ class Operation:
         if role in self.running.values:
             return self.running.values[role].view(lane)
         assert not isinstance(operand, int)
-        if role in STICKY or (operand is not None and operand.name in STICKY):
-            self._check_observed(role if operand is None else operand.name)
+        name = role if operand is None else operand.name
+        if name in STICKY and not self.observed(name):
+            raise NotModelled(f"{name} is read by code that overlaps other code")
         if access is None:
-            name = role if operand is None else operand.name
             return self._frame.read(self.pipeline.places[name]).view(lane)
         return self.pipeline.read(access).view(lane)
-
-    def _check_observed(self, name: str) -> None:
-        if not self.observed(name):
-            raise NotModelled(f"{name} is read by code that overlaps other code")
-
-    def read_parts(self, role: str) -> list[Value]:
-        return [self.read(part.name) for part in self.register(role).parts]
 
     def mode(self, role: str, mask: int = WORD) -> int:
         """A scalar operand's masked value, now. Code is generated anew for each value met."""
@@ -130,7 +137,7 @@ class Operation:
             Write(due=due, values={"data": value}, register=name, bypass=bypass, sticky=sticky)
         )
 
-    def _produce(self, result: Write | Store | Jump) -> None:
+    def _produce(self, result: Effect) -> None:
         self.pipeline.pending.append(result)
         for probe in self.pipeline.probes:
             probe.produced(self, result)
@@ -139,11 +146,16 @@ class Operation:
         """Put a warning in the result of any run that executes this instruction."""
         self.pipeline.context.warnings.add(text)
         slot = self._frame.field(CoreState.warned.offset + 2 * warning_slot(text))
-        slot.store(self.constant(u16, self.running.source[0] + 1))
+        slot.store(self.constant(u16, self.address + 1))
 
     def observed(self, status: str) -> bool:
         """Whether anything reads this status register. If not, spare the work of its flags."""
         return status in self.pipeline.context.observed
+
+    def refuse_if_read(self, status: str) -> None:
+        """For an instruction that sets flags which are not modelled."""
+        if self.observed(status):
+            raise NotModelled(f"the program reads {status}, and when its flags rise is unpublished")
 
     def flag(self, status: str, flags: Value) -> None:
         """Add bits to a sticky status register."""
@@ -163,18 +175,18 @@ class Operation:
         values = {"address": address, "data": data} | ({} if mask is None else {"mask": mask})
         self._produce(Store(due=max(due, 0), values=values, bits=data.type.bits))
 
-    def jump(self, target: Value, kind: str = "branch", when: Value | None = None) -> None:
+    def jump(self, target: Value, kind: JumpKind = "branch", when: Value | None = None) -> None:
         values = {} if target.known is not None else {"target": target}
         if when is not None:
             values["when"] = when
-        due = load_isa(self.pipeline.context.isa_name).branch_delay + 1 - self.running.stage
+        due = self.isa.branch_delay + 1 - self.running.stage
         self._produce(Jump(due=due, values=values, target=target.known, kind=kind))
 
     def return_address(self) -> int:
         """The address after this bundle's delay slots."""
-        context, address = self.pipeline.context, self.running.source[0]
-        for _ in range(load_isa(context.isa_name).branch_delay + 1):
-            address += context.fetch(address)[0].size
+        address = self.address
+        for _ in range(self.isa.branch_delay + 1):
+            address += self.pipeline.context.fetch(address)[0].size
         return address
 
     def request(
@@ -193,9 +205,7 @@ class Operation:
         """
         requests = self.pipeline.requests
         position = sum(each.when is None for each in requests)
-        requests.insert(
-            position, Posted(service, first, second, data, when, self.running.source[0])
-        )
+        requests.insert(position, Posted(service, first, second, data, when, self.address))
         if reply:
             self.running.request = position
         for probe in self.pipeline.probes:
@@ -204,8 +214,8 @@ class Operation:
     def reply(self, type: Type = i64) -> Value:
         """For the reply phase: the fabric's answer, or its data if `type` is a vector."""
         assert self.running.request is not None
-        field = Request.data if type.lanes > 1 else Request.reply
-        return self._frame.field(request_field(self.running.request, field.offset)).load(type)
+        offset = request_offset(self.running.request, "data" if type.lanes > 1 else "reply")
+        return self._frame.field(offset).load(type)
 
     @staticmethod
     def _access(accesses: Sequence[Access], role: str) -> Access | None:

@@ -1,17 +1,14 @@
-"""AIE2P's elementary functions. AMD publishes none of their approximations, so each one warns.
-
-docs/arithmetic.md says how close these are to what others have measured on silicon.
-"""
+"""AIE2P's elementary functions. AMD publishes none of their approximations, so each one warns."""
 
 import math
 
-from ...jit.types import f32, f64, i32, u16
-from ...jit.vector import Value, intrinsic, outlined, where
-from ..operation import Operation
-from .conversion import DROPPED_BITS, fixed, float_bits_rounded, refuse_if_read, scale
-from .floating import INFINITY, ONE, SIGN, exponent_of
-from .registry import meaning
-from .rounding import NEAREST_EVEN, rounded_shift
+from aieplug_sim.core.semantics.registry import meaning
+from aieplug_sim.core.semantics.rounding import NEAREST_EVEN, rounded_shift
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Value, f32, f64, i32, intrinsic, routine, u16, where
+
+from .bits import DROPPED_BITS, INFINITY, ONE, SIGN, exponent_of
+from .conversion import fixed, float_bits_rounded, scale
 
 _BFLOAT_FRACTION_BITS = 7
 _BFLOAT_FRACTION = (1 << _BFLOAT_FRACTION_BITS) - 1
@@ -25,12 +22,12 @@ def _flushed(bits: Value) -> Value:
 
 
 def _from_fixed(op: Operation) -> Value:
-    refuse_if_read(op, "srFPCnvFx2Fl")
+    op.refuse_if_read("srFPCnvFx2Fl")
     return op.read("a", i32).astype(f32) / scale(op, "fx2flt").astype(f32)
 
 
 def _to_fixed(op: Operation, number: Value) -> Value:
-    refuse_if_read(op, "srFPCnvFl2Fx")
+    op.refuse_if_read("srFPCnvFl2Fx")
     op.warn("how flt2fx rounds is unpublished; this rounds to nearest even")
     return fixed(number.view(i32), scale(op, "flt2fx"), "rint")
 
@@ -47,7 +44,7 @@ def to_fixed(op: Operation) -> None:
 
 @meaning("(inv|invsqrt|sqrt)(?: flt2fx)?(?: fx2flt)?")
 def scalar_function(op: Operation, name: str) -> None:
-    refuse_if_read(op, "srFPNlf")
+    op.refuse_if_read("srFPNlf")
     op.warn(f"{name} is an unpublished approximation; silicon may differ in the last bit")
     number = _from_fixed(op) if op.has("fx2flt") else _flushed(op.read("a", i32)).view(f32)
     wide = number.astype(f64)
@@ -69,7 +66,7 @@ def _unless_nan(bits: Value, result: Value) -> Value:
     return where((bits & ~SIGN) > INFINITY, _BFLOAT_NAN, result).astype(u16)
 
 
-@outlined
+@routine
 def _exp2(bits: Value) -> Value:
     """The argument in fixed point becomes the result's bits: exact at integers, linear between."""
     steps = (_magnitude_as_bfloat(bits, 256) * (1 << _BFLOAT_FRACTION_BITS)).astype(i32)
@@ -87,7 +84,7 @@ def exp2(op: Operation) -> None:
     op.write("dst", _exp2(op.read("a", i32)))
 
 
-@outlined
+@routine
 def _tanh(bits: Value) -> Value:
     x = _magnitude_as_bfloat(bits, _TANH_IS_ONE_FROM)
     square = x * x  # Lambert's continued fraction, cut after seven terms

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from aieplug.arch import shapes
 from aieplug.errors import NotModelled
-
-from ...jit.types import boolean, integer, u8, u16, u32
-from ...jit.vector import Value, concatenate, constant, where
+from aieplug_sim.jit import Value, boolean, concatenate, constant, integer, u8, u16, u32, where
 
 
 class Shape(shapes.Shape):

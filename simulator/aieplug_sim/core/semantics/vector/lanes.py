@@ -5,10 +5,9 @@ A comparison gives one bit for each lane, lane 0 lowest. Sums wrap.
 
 import operator
 
-from ...jit.types import Type, boolean, i16, integer
-from ...jit.vector import Value, where
-from ..operation import Operation
-from .registry import meaning
+from aieplug_sim.core.semantics.registry import meaning
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Type, Value, boolean, i16, integer, where
 
 _LANES = r"\.([sd]|bf|)(\d+)"
 _BF16_MAGNITUDE, _BF16_INFINITY = 0x7FFF, 0x7F80

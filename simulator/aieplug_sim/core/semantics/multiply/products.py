@@ -3,12 +3,12 @@
 import functools
 import operator
 
-from ...jit.types import Type, i16, i32, i64, integer, u16
-from ...jit.vector import Value, concatenate, outlined
+from aieplug_sim.jit import Type, Value, concatenate, i16, i32, i64, integer, routine, u16
+
 from .shapes import Shape, nibbles
 
 
-@outlined
+@routine
 def sum_of_products(
     shape: Shape,
     a: Value,
@@ -31,7 +31,7 @@ def sum_of_products(
     return total(shape.with_signs(products, negation_mask))
 
 
-@outlined
+@routine
 def sum_of_raw_mantissas(
     shape: Shape, a: Value, b: Value, sparsity: Value | None, negation_mask: int
 ) -> Value:

@@ -6,43 +6,43 @@ lands at its own stage.
 """
 
 import functools
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from aieplug.arch.instruction import Access, Bundle, Instruction
-from aieplug.arch.isa import load_isa
+from aieplug.arch.isa import Isa
 from aieplug.errors import Error, NotModelled
+from aieplug_sim.core.layout import STICKY, Place, register_places
+from aieplug_sim.core.probe import Options
+from aieplug_sim.core.semantics import Phase, meanings, why_unmodelled
+from aieplug_sim.jit import Value, u32
 
-from ..jit.types import u32
-from ..jit.vector import Value
-from .flight import Flight, Jump, Pending, Running, Store, Write, describe, identity, rebuild
+from .flight import Flight, Jump, Pending, Running, Store, Suspended, Write
 from .frame import Frame, Piece, split
-from .layout import STICKY, Place, latch_place, register_places
 from .operation import Operation, Posted, store
-from .probe import Options
-from .semantics import Phase, meanings, why_unmodelled
-from .state import MAX_LATCHES
 
 _ADDRESSING = ("ptr", "walk", "fill", "index")
 
 
 @functools.lru_cache(maxsize=4096)
-def _decode(isa_name: str, encoded: str, index: int) -> Instruction:
-    return load_isa(isa_name).decode(bytes.fromhex(encoded), 0).instructions[index]
+def _decode(isa: Isa, encoded: bytes, index: int) -> Instruction:
+    return isa.decode(encoded, 0).instructions[index]
 
 
 def _execution_stage(instruction: Instruction) -> int:
     """When the last operand that can affect the result is read."""
     aside = (*_ADDRESSING, *STICKY)
     results = [each.stage for each in instruction.writes if each.role not in aside]
-    deadline = min(results, default=99)
+    deadline = min(results, default=math.inf)
     return max((each.stage for each in instruction.reads if each.stage <= deadline), default=1)
 
 
 class Context(NamedTuple):
     """What translation needs of the program around a block."""
 
-    isa_name: str
+    isa: Isa
     fetch: Callable[[int], tuple[Bundle, bytes]]
     observed: frozenset[str]  # the status registers that the program ever reads
     options: Options
@@ -53,27 +53,24 @@ class Pipeline:
     def __init__(self, frame: Frame, context: Context, flight: Flight) -> None:
         self.frame = frame
         self.context = context
-        self.places = register_places(context.isa_name)
+        self.places = register_places(context.isa.name)
         self.pending: list[Pending] = []
         self.requests: list[Posted] = []
         self.probes = [probe(self) for probe in context.options.probes]
-        latches = iter(range(MAX_LATCHES))
-        for description in flight:
-            self.pending.append(rebuild(description))
-            for name, words in description[2].items():
-                self.pending[-1].values[name] = frame.read([latch_place(next(latches), words)])
+        latches = iter(flight.latches())
+        for item, words in flight.items:
+            values = {name: frame.read([next(latches)]) for name in words}
+            self.pending.append(replace(item, values=values))
 
     def suspend(self) -> Flight:
         """Put the values in flight where the next block will look for them."""
-        described = [(describe(each), each) for each in self.pending]
-        described.sort(key=lambda pair: identity(pair[0]))
-        latches = iter(range(MAX_LATCHES))
-        for description, each in described:
-            for name, words in description[2].items():
-                value = each.values[name]
-                whole_words = value.astype(u32) if value.type.bits < 32 else value
-                self.frame.write([latch_place(next(latches), words)], whole_words)
-        return [description for description, _ in described]
+        pairs = [(Suspended.of(each), each.values) for each in self.pending]
+        pairs.sort(key=lambda pair: repr(pair[0]))
+        flight = Flight.of([suspended for suspended, _ in pairs])
+        waiting = [values[name] for suspended, values in pairs for name in suspended.words]
+        for latch, value in zip(flight.latches(), waiting, strict=True):
+            self.frame.write([latch], value.astype(u32) if value.type.bits < 32 else value)
+        return flight
 
     def read(self, access: Access) -> Value:
         newer: dict[Place, Piece] = {}
@@ -96,10 +93,15 @@ class Pipeline:
             probe.issued(bundle)
 
         for index, instruction in enumerate(bundle.instructions):
-            if not instruction.mnemonic.startswith("nop"):
-                source = bundle.address, encoded.hex(), index
-                due = _execution_stage(instruction) - 1
-                self.pending.append(Running(due=due, text=instruction.text, source=source))
+            if not instruction.is_no_op:
+                running = Running(
+                    due=_execution_stage(instruction) - 1,
+                    text=instruction.text,
+                    address=bundle.address,
+                    encoded=encoded,
+                    index=index,
+                )
+                self.pending.append(running)
         for each in self._running():
             self._step(each)
 
@@ -113,7 +115,7 @@ class Pipeline:
         return [each for each in self.pending if isinstance(each, Running)]
 
     def _instruction(self, running: Running) -> Instruction:
-        return _decode(self.context.isa_name, *running.source[1:])
+        return _decode(self.context.isa, running.encoded, running.index)
 
     def _retire(self, running: Running) -> None:
         self.pending = [each for each in self.pending if each is not running]
@@ -148,7 +150,7 @@ class Pipeline:
                 for probe in self.probes:
                     probe.performed(operation, phases[phase])
         except Error as error:
-            raise type(error)(f"at {running.source[0]:#x}, `{running.text}`: {error}") from None
+            raise type(error)(f"at {running.address:#x}, `{running.text}`: {error}") from None
 
     def _land(self, before: int) -> None:
         waiting: list[Pending] = []

@@ -3,11 +3,9 @@
 import re
 
 from aieplug.errors import NotModelled
-
-from ...jit.types import integer, u32
-from ...jit.vector import Value, concatenate, where
-from ..operation import Operation
-from .registry import Phase, lookup, meaning
+from aieplug_sim.core.semantics.registry import Phase, lookup, meaning
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Value, concatenate, integer, u32, where
 
 _FUSED = r"((?:ups|srs|unpack|pack|conv)\S*)"
 
@@ -20,9 +18,9 @@ def _ratio(conversion: str) -> int:
 
 def _walk(op: Operation) -> Value:
     """Count through two or three dimensions, and return the step to the next element."""
-    step = op.read_parts("walk")[0]
-    names, values = op.register("walk").parts, op.read_parts("walk")
-    steps, carry = [], None
+    names = op.register("walk").parts
+    values = [op.read(part.name) for part in names]
+    step, steps, carry = values[0], [], None
     for first in range(0, len(values), 4):
         _, size, jump, count = values[first : first + 4]
         wraps = count >= size

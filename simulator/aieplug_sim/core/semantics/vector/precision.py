@@ -1,13 +1,12 @@
 """Changing the width of integer lanes: shift-round-saturate, upshift, pack and unpack."""
 
 from aieplug.errors import NotModelled
+from aieplug_sim.core.semantics.registry import meaning
+from aieplug_sim.core.semantics.rounding import rounded_shift, rounding_mode
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Type, Value, i32, i64, integer, routine, u8, u16
 
-from ...jit.types import Type, i32, i64, integer, u8, u16
-from ...jit.vector import Value, outlined
-from ..operation import Operation
 from .lanes import lane_type
-from .registry import meaning
-from .rounding import rounded_shift, rounding_mode
 
 _Limits = tuple[int, int]
 
@@ -31,7 +30,7 @@ def _clamped(value: Value, limits: _Limits | None) -> Value:
     return value if limits is None else value.maximum(limits[0]).minimum(limits[1])
 
 
-@outlined
+@routine
 def _shifted_far(value: Value, shift: Value, mode: int, limits: _Limits | None) -> Value:
     """For any shift, be it leftwards or longer than a lane. The result has yet to be saturated."""
     places = ((shift.view(i32) + _MOST_LEFT_SHIFT & _SHIFT_MASK) - _MOST_LEFT_SHIFT).astype(i64)

@@ -8,10 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..jit.function import Function
-from ..jit.types import Type, i64, pointer, u32
-from ..jit.vector import Value, concatenate, constant, where
-from .layout import WORD, Place
+from aieplug_sim.core.layout import WORD, Place
+from aieplug_sim.jit import Function, Type, Value, concatenate, constant, i64, pointer, u32, where
 
 Hints = dict[Place, int]  # what scalar places probably hold
 

@@ -8,14 +8,11 @@ import functools
 from itertools import pairwise
 
 from aieplug.errors import NotModelled
+from aieplug_sim.core.semantics.registry import Phase, meaning, unmodelled
+from aieplug_sim.core.translation.operation import Operation
+from aieplug_sim.jit import Value, concatenate, funnel, i32, shuffle, u8, u64, where
 
-from ...jit.funnel import funnel
-from ...jit.types import i32, u8, u64
-from ...jit.vector import Value, concatenate, shuffle, where
-from ..operation import Operation
-from .conversion import refuse_if_read
-from .memory import converted, stride
-from .registry import Phase, meaning, unmodelled
+from .access import converted, stride
 
 _LINE = 64
 _EXPONENTS = 8  # in a register, after its mantissas
@@ -62,7 +59,7 @@ def _prefetch(op: Operation, taken: int) -> None:
 
 def _take(op: Operation, size: int) -> Value:
     """Load `dst`, and return the address after it."""
-    refuse_if_read(op, "srFifo_uf")
+    op.refuse_if_read("srFifo_uf")
     start = op.read("ptr") - op.read("fill")
     offsets = [*range(0, size, _LINE), size - 1]
     lines = [op.load(start + offset, u8 * _LINE) for offset in offsets]
@@ -98,7 +95,7 @@ _PUSH = r"vst\.push\.(\d+)(?:\.(conv\..*))?"
 
 @meaning(_PUSH, Phase.ISSUE)
 def advance(op: Operation, bits: int, _: str | None) -> None:
-    refuse_if_read(op, "srFifo_of")
+    op.refuse_if_read("srFifo_of")
     pointer, level = op.read("ptr"), op.read("fill")
     written = _LINE - (pointer & _LINE - 1)
     op.keep("address", pointer + level)

@@ -1,26 +1,28 @@
-"""The floating-point adder, which is not IEEE's. docs/arithmetic.md gives the evidence.
-
-Floats come and go as their bits, in int32 lanes.
-"""
+"""The floating-point adder, which is not IEEE's. Floats come and go as their bits."""
 
 import functools
 import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...jit.types import f32, i32, u8, u16, u32
-from ...jit.vector import Value, intrinsic, outlined, return_if, where
+from aieplug_sim.core.semantics.floats.bits import (
+    BIAS,
+    BLOCK_LENGTH,
+    DROPPED_BITS,
+    FRACTION,
+    FRACTION_BITS,
+    INFINITY,
+    ONE,
+    SIGN,
+    TOP_EXPONENT,
+    exponent_of,
+    widened,
+)
+from aieplug_sim.jit import Value, f32, i32, intrinsic, return_if, routine, u8, u16, u32, where
+
 from .products import total
 from .shapes import Shape, padded
 
-SIGN = -(1 << 31)
-FRACTION_BITS = 23
-_BIAS = 127
-TOP_EXPONENT = 255
-INFINITY = TOP_EXPONENT << FRACTION_BITS
-FRACTION = (1 << FRACTION_BITS) - 1
-ONE = _BIAS << FRACTION_BITS
-BLOCK_LENGTH = 8
 _BLOCK_FRACTION_BITS = 6
 _MODERATE = 80  # the largest exponent, of either sign, that takes the short way
 _LIVE = 512  # lifts a non-zero factor's exponent, so that a zero never sets the alignment
@@ -29,14 +31,6 @@ _LIVE = 512  # lifts a non-zero factor's exponent, so that a zero never sets the
 class _Term(NamedTuple):
     mantissa: Value  # a signed float32, in units of the adder's last place
     exponent: Value
-
-
-def widened(bfloats: Value) -> Value:
-    return (bfloats.view(u16).astype(u32) << 16).view(i32)
-
-
-def exponent_of(bits: Value) -> Value:
-    return bits >> FRACTION_BITS & TOP_EXPONENT
 
 
 def _factor(bits: Value, scale: int) -> _Term:
@@ -52,7 +46,7 @@ def _accumulated(bits: Value) -> _Term:
     exponent = exponent_of(bits)
     magnitude = bits & FRACTION | exponent.minimum(1) << FRACTION_BITS
     mantissa = magnitude.astype(f32).view(i32) | bits & SIGN
-    return _Term(mantissa.view(f32), exponent.maximum(1) + (2 * _LIVE + _BIAS))
+    return _Term(mantissa.view(f32), exponent.maximum(1) + (2 * _LIVE + BIAS))
 
 
 def _add(terms: list[_Term]) -> Value:
@@ -60,18 +54,18 @@ def _add(terms: list[_Term]) -> Value:
     largest = functools.reduce(Value.maximum, [term.exponent for term in terms])
     aligned = []
     for mantissa, exponent in terms:
-        scale = (exponent - (largest - _BIAS)).maximum(0) << FRACTION_BITS
+        scale = (exponent - (largest - BIAS)).maximum(0) << FRACTION_BITS
         aligned.append(intrinsic("rint", mantissa * scale.view(f32)).astype(i32))
     exact = total(aligned)
     rounded = exact.astype(f32).view(i32)
-    exponent = exponent_of(rounded) + largest - (2 * (_LIVE + _BIAS) + FRACTION_BITS)
+    exponent = exponent_of(rounded) + largest - (2 * (_LIVE + BIAS) + FRACTION_BITS)
     magnitude = exponent << FRACTION_BITS | rounded & FRACTION
     magnitude = where(exponent >= TOP_EXPONENT, INFINITY, magnitude)
     return where((exponent <= 0) | (exact == 0), 0, magnitude) | rounded & SIGN
 
 
 def _power_of_two(exponent: int) -> int:
-    return exponent + _BIAS << FRACTION_BITS
+    return exponent + BIAS << FRACTION_BITS
 
 
 def _is_tiny(magnitudes: Value, limit: int) -> Value:
@@ -120,7 +114,7 @@ def _with_specials(number: Value, kinds: list[Value]) -> Value:
     return where(kind != kind, number | INFINITY | 1, result)
 
 
-@outlined
+@routine
 def float_sum(*accumulators: Value) -> Value:
     _return_if_moderate([], accumulators)
     number = _add([_accumulated(each) for each in accumulators])
@@ -128,7 +122,7 @@ def float_sum(*accumulators: Value) -> Value:
     return _with_specials(number, [_kind(each) for each in accumulators])
 
 
-@outlined
+@routine
 def float_sum_of_products(
     shape: Shape,
     a: Value,
@@ -144,7 +138,7 @@ def float_sum_of_products(
         return shape.with_signs(terms, negation_mask)
 
     # Factors above this make no product that the host would treat as denormal.
-    least = _power_of_two(-(_BIAS // 2)) >> 16
+    least = _power_of_two(-(BIAS // 2)) >> DROPPED_BITS
     doubts = [_is_tiny(each.view(u16) & 0x7FFF, least) for each in (a, b)]
     a, b = shape.padded(widened(a), widened(b))
     powers = shape.factors((a & INFINITY).view(f32), (b & INFINITY).view(f32), sparsity)
@@ -159,7 +153,7 @@ def float_sum_of_products(
     return _with_specials(number, [*products(_kind(a), _kind(b)), *map(_kind, accumulators)])
 
 
-@outlined
+@routine
 def float_sum_of_blocks(
     shape: Shape, sums: Value, a_exponents: Value, b_exponents: Value, *accumulators: Value
 ) -> Value:
@@ -169,7 +163,7 @@ def float_sum_of_blocks(
         padded(exponents.view(u8).astype(i32), max(picks))[picks]
         for exponents, picks in zip((a_exponents, b_exponents), blocks, strict=True)
     )
-    power = (x + y - _BIAS).maximum(1).minimum(TOP_EXPONENT) << FRACTION_BITS
+    power = (x + y - BIAS).maximum(1).minimum(TOP_EXPONENT) << FRACTION_BITS
     size = where(sums == 0, 0, power).view(f32)
     value = sums.astype(f32) * 4.0**-_BLOCK_FRACTION_BITS * size
     _return_if_moderate([(value, size)], accumulators)
