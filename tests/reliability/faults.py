@@ -1,6 +1,9 @@
 """What the tests of a misbehaving system share."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -11,3 +14,14 @@ posix = pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permis
 def failing(number):
     """In place of a call to the system."""
     return Mock(side_effect=OSError(number, os.strerror(number)))
+
+
+def python(code, **variables):
+    """A new process, which can import the tests' modules."""
+    return subprocess.Popen(
+        [sys.executable, "-c", code],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        text=True,
+    )

@@ -3,8 +3,6 @@
 import errno
 import functools
 import os
-import subprocess
-import sys
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -14,7 +12,7 @@ from llvmlite import binding as llvm
 
 from aieplug import cache
 from aieplug_sim.jit import cache as code_cache
-from tests.reliability.faults import failing, posix
+from tests.reliability.faults import failing, posix, python
 
 ROOM, OLD_ROOM = f"code-{1:032x}", f"code-{0:032x}"
 
@@ -183,6 +181,6 @@ for n in range(20):
     item = bytes([n]) * 20_000
     cache.write("room", "shelf", item)
     assert item in cache.read("room", "shelf")"""
-    processes = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(6)]
-    assert [each.wait() for each in processes] == [0] * 6
+    processes = [python(code) for _ in range(6)]
+    assert [(each.communicate()[0], each.returncode) for each in processes] == [("", 0)] * 6
     assert len(list((folder / "room/shelf").iterdir())) == 20

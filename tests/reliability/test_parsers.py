@@ -10,9 +10,11 @@ from aieplug import Error
 from tests.reliability.targets import targets
 
 ROUNDS = int(os.environ.get("AIEPLUG_FUZZ_ROUNDS", "40"))
-NAMES = """xclbin pdi cdo full-elf instruction-elf txn-0.1 txn-1.0 sequence text-stream core-elf
-object riallto built versal versal-xml saved-run saved-index log legacy-log trace text-trace mlir
-listing profile assembly settings"""
+NAMES = """xclbin xclbin-tables pdi cdo grouped-cdo full-elf instruction-elf txn-0.1 txn-1.0
+sequence text-stream core-elf object listing xml-profile text-profile assembly riallto built versal
+versal-xml versal-xclbin saved-run saved-index log legacy-log printf-format trace text-trace
+npy-trace mlir npy-buffer run-options analyze-options settings"""
+TEXTS = "text-stream text-trace mlir listing xml-profile text-profile assembly settings"
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +25,8 @@ def known(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", NAMES.split())
-def test_damage_gives_a_result_or_an_aieplug_error(known, name):
+def test_damage_gives_a_result_or_an_aieplug_error(known, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # damaged options may name files
     data, mutate, read = known[name]
     read(data)
     for seed in range(ROUNDS):
@@ -31,9 +34,7 @@ def test_damage_gives_a_result_or_an_aieplug_error(known, name):
             read(mutate(random.Random(seed), data))
 
 
-@pytest.mark.parametrize(
-    "name", ["text-stream", "text-trace", "mlir", "listing", "profile", "assembly", "settings"]
-)
+@pytest.mark.parametrize("name", TEXTS.split())
 def test_text_is_accepted_as_windows_saves_it(known, name):
     data, _, read = known[name]
     read(b"\xef\xbb\xbf\r\n" + data.replace(b"\n", b"\r\n\r\n"))

@@ -1,10 +1,7 @@
-"""Runners under threads, Ctrl-C and random register writes."""
+"""Runners under threads and random register writes."""
 
-import gc
-import itertools
 import os
 import random
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -13,35 +10,14 @@ import pytest
 
 import aieplug
 from aieplug.arch.devices import NPU1, NPU2
-from aieplug.design.image import MM2S, S2MM, Image, registers_of
+from aieplug.design.image import registers_of
 from aieplug.formats.commands import Write
 from aieplug_sim.fabric.array.directory import offsets_by_kind
-from tests.samples import CORE, SHIM, WORDS
+from tests.reliability.adders import DATA, added, adder, opened
+from tests.reliability.faults import python
+from tests.samples import CORE, WORDS
 
 ROUNDS = int(os.environ.get("AIEPLUG_FUZZ_ROUNDS", "40"))
-DATA = np.arange(WORDS, dtype=np.int32)
-
-
-def adder(amount, device=NPU1):
-    image, gap = Image(1, device), "nop\n" * 8
-    loop = f"again: mov r0, ss\n{gap}add r0, r0, #{amount}\nmov ms, r0\nj #again\n{gap}"
-    image.program(CORE, loop)
-    image.route(SHIM, "dma0", CORE, "core0")
-    image.route(CORE, "core0", SHIM, "dma0")
-    image.stream.transfer(0, MM2S, 0, descriptor=0, buffer=0, length=WORDS)
-    image.stream.transfer(0, S2MM, 0, descriptor=1, buffer=1, length=WORDS, token=True)
-    return image
-
-
-def opened(image):
-    image.stream.wait(0, S2MM, 0)
-    return aieplug.Runner(image.xclbin(), image.instructions(), backend="sim")
-
-
-def added(runner, data=DATA):
-    out = np.zeros_like(data)
-    runner.run(data, out, timeout=60)
-    return set(out - data)
 
 
 def test_threads_with_their_own_runners_and_a_shared_one():
@@ -53,37 +29,12 @@ def test_threads_with_their_own_runners_and_a_shared_one():
         assert list(pool.map(work, range(4))) == [[({n}, {9})] * 20 for n in range(4)]
 
 
-def interrupted(action, call):
-    """Ctrl-C, as the action begins its Python call of that number. False if it ends first."""
-    calls = itertools.count()
-
-    def watch(frame, event, argument):
-        # Python drops what a finaliser, or a generator that is being closed, raises.
-        is_plain = frame.f_code.co_name != "__del__" and not frame.f_code.co_flags & 0x20
-        if event == "call" and is_plain and next(calls) == call:
-            raise KeyboardInterrupt
-
-    try:
-        gc.disable()  # and what a callback of the collector raises
-        sys.setprofile(watch)
-        action()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.setprofile(None)
-        gc.enable()
-    return False
-
-
-@pytest.mark.parametrize("resetting", [False, True])
-def test_ctrl_c_anywhere_leaves_the_runner_usable(resetting):
-    with opened(adder(5)) as runner:
-        assert added(runner) == {5}
-        action, call = runner.reset if resetting else lambda: added(runner), 0
-        while interrupted(action, call):
-            assert added(runner) == {5}, call
-            call += 1 + call // 10
-    assert call > 20
+def test_threads_that_start_on_an_empty_cache(tmp_path):
+    code = """from concurrent.futures import ThreadPoolExecutor
+from tests.reliability.adders import added, adder, opened
+print(*ThreadPoolExecutor(6).map(lambda n: added(opened(adder(n % 3))), range(6)))"""
+    output, _ = python(code, AIEPLUG_CACHE=str(tmp_path)).communicate()
+    assert output == "{0} {1} {2} {0} {1} {2}\n"
 
 
 def any_register(rng, tile, device):
