@@ -9,7 +9,7 @@ from aieplug.compiler.frontends.python import lower
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.host import run_on_host
 from aieplug.compiler.packetizer import find_split, packetize
-from aieplug.compiler.packetizer.facts import Facts, Memory, accessed_type
+from aieplug.compiler.packetizer.analysis.facts import Facts, Memory, accessed_type
 from aieplug.single_kernel.signature import REDUCTIONS, Footprint
 
 SPARE, MARGIN, FILLER = 64, 4096, 0xA5

@@ -11,7 +11,7 @@ import aieplug
 from aieplug.compiler.frontends.python import lower
 from aieplug.compiler.ir.ranges import Range
 from aieplug.compiler.packetizer import Reach, packetize
-from aieplug.compiler.packetizer.reshaping import _reciprocal
+from aieplug.compiler.packetizer.rewrites.division import reciprocal
 from tests.compiler.packetizer_rig import on_host, run_kernel, split_of
 from tests.compiler.random_kernels import Case, random_case
 
@@ -292,7 +292,7 @@ def test_the_kernel_is_left_as_it_was():
 @pytest.mark.parametrize("span", [Range(0, 2295), Range(-32768, 32767), Range(0, 65535)])
 def test_reciprocals_are_exact(span):
     x = np.arange(span.low, span.high + 1)
-    found = {d: pair for d in range(1, 300) if (pair := _reciprocal(d, span))}
+    found = {d: pair for d in range(1, 300) if (pair := reciprocal(d, span))}
     assert len(found) > 100
     for divisor, (multiplier, shift) in found.items():
         np.testing.assert_array_equal((x * multiplier >> shift) + (x < 0), np.trunc(x / divisor))

@@ -1,6 +1,6 @@
 """Copying and reshaping of functions, and the tidying that follows every transformation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from aieplug.compiler.ir.builder import Builder
@@ -50,10 +50,6 @@ def loop_named(function: Function, name: str) -> Loop | None:
     return next((each for each in natural_loops(function) if each.header.name == name), None)
 
 
-def instructions_of(loop: Loop) -> list[Instruction]:
-    return [each for block in loop.blocks for each in block.instructions]
-
-
 def retarget(instructions: Iterable[Instruction], old: Block, new: Block) -> None:
     """Make branches go to `new` instead of `old`, or phis arrive from it."""
     for each in instructions:
@@ -80,6 +76,34 @@ def split_after(function: Function, block: Block, count: int) -> Block:
     for successor in rest.successors:
         retarget(successor.phis, block, rest)
     return rest
+
+
+def copy_loop(
+    function: Function, loop: Loop, condition: Value
+) -> tuple[Block, Mapping[Value, Value]]:
+    """Add a copy of a loop with one exit, to run instead of it where the condition is false."""
+    before, (latch, after) = loop.entries[0], loop.exits[0]
+    landing = funnel(function, [latch], after)
+    blocks, copies = copy_blocks(loop.blocks)
+    merged: dict[Value, Value] = {}
+    outside = [it for block in function.blocks if block not in blocks for it in block.instructions]
+    for each in outside:
+        for index, value in enumerate(each.operands):
+            if value in copies and each.op == "phi" and each in landing.instructions:
+                each.add_incoming(copies[value], blocks[latch])
+            elif value in copies:
+                if value not in merged:
+                    pair = (value, latch), (copies[value], blocks[latch])
+                    merged[value] = Builder(landing, each.line).phi(value.type, *pair)
+                each.operands[index] = merged[value]
+    function.blocks += blocks.values()
+    before.terminator.operands = [condition]
+    before.terminator.blocks = [loop.header, blocks[loop.header]]
+    for header in before.successors[:]:
+        funnel(function, [before], header)
+    for block in blocks.values():
+        block.name = f"{block.name}.{len(function.blocks)}"
+    return blocks[loop.header], copies
 
 
 def _drop_incoming(phi: Instruction, blocks: list[Block]) -> None:
@@ -148,7 +172,7 @@ def is_speculatable(it: Instruction) -> bool:
 
 def hoist(loop: Loop, movable: Callable[[Instruction], bool]) -> None:
     """Move to the loop's preheader whatever is movable and depends on nothing in the loop."""
-    inside = set(instructions_of(loop))
+    inside = set(loop.instructions())
     preheader = loop.entries[0].instructions
     for block in loop.blocks:
         for each in block.instructions:

@@ -59,10 +59,14 @@ class Loop:
     parent: "Loop | None" = field(default=None, repr=False)
     children: list["Loop"] = field(default_factory=list)
 
+    def instructions(self) -> list[Instruction]:
+        return [each for block in self.blocks for each in block.instructions]
+
     @property
     def exits(self) -> list[tuple[Block, Block]]:
         """The edges that leave the loop."""
-        return [(a, b) for a in self.blocks for b in a.successors if b not in self.blocks]
+        inside = set(self.blocks)
+        return [(a, b) for a in self.blocks for b in a.successors if b not in inside]
 
     @property
     def depth(self) -> int:

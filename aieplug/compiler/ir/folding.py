@@ -47,6 +47,11 @@ _ABSORBING = {"mul": 0, "and": 0, "or": -1}
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor")
 
 
+def comparison_of(it: Instruction) -> str | None:
+    """The predicate of an icmp, or that on which a minimum or maximum takes its first operand."""
+    return it.predicate if it.op == "icmp" else EXTREMES.get(it.intrinsic)
+
+
 def holds(predicate: str, a: Constant, b: Constant) -> bool:
     pair = (a.signed, b.signed) if predicate[0] == "s" else (a.bits, b.bits)
     return bool(getattr(operator, predicate[-2:])(*pair))
@@ -140,6 +145,9 @@ class FoldingBuilder(Builder):
             return self.folded(self.ptradd(a, b))
         build = self.binary if operation in BINARY else self.intrinsic
         return self.folded(build(operation, a, b))
+
+    def negated(self, value: Value) -> Value:
+        return self.apply("sub", Constant(value.type, 0), value)
 
     def copy(self, it: Instruction, type: Type, *operands: Value) -> Instruction:
         """The same operation on other operands, less its promises about overflow: it may now run

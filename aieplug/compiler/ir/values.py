@@ -131,6 +131,11 @@ class Instruction(Value):
             return not pure
         return self.op == "store" or self.op in TERMINATORS or "volatile" in self.flags
 
+    @property
+    def is_vector(self) -> bool:
+        """Whether it makes or takes a vector."""
+        return bool(self.type.lanes) or any(each.type.lanes for each in self.operands)
+
     def incoming(self, block: "Block") -> Value:
         return self.operands[self.blocks.index(block)]
 

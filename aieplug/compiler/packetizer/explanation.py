@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.accesses import Access, Mode
-from aieplug.compiler.packetizer.ids import ID_LOOP
-from aieplug.compiler.packetizer.plan import Plan
-from aieplug.compiler.packetizer.uniformity import Obstacle
-from aieplug.compiler.packetizer.vector_loop import VectorLoop
+from aieplug.compiler.packetizer.analysis import VECTOR_BYTES, Obstacle
+from aieplug.compiler.packetizer.analysis.accesses import Access, Mode
+from aieplug.compiler.packetizer.analysis.plan import Plan
+from aieplug.compiler.packetizer.rewrites.id_loops import ID_LOOP
+from aieplug.compiler.packetizer.vectors.loop import VectorLoop
 
 _LONG_LIST = re.compile(r"(?<=<)((?:i\d+ [-\w]+, ){6})(?:i\d+ [-\w]+, )+i\d+ [-\w]+(?=>)")
 
@@ -51,7 +51,7 @@ def _mode(access: Access, vector: VectorLoop | None) -> str:
     if vector is None:
         return "sequential"
     modulus, remainder = vector.alignment.residue(vector.main, access.address)
-    if modulus < 32:
+    if modulus < VECTOR_BYTES // 2:
         return "sequential, unaligned"
     return f"sequential, misaligned by {remainder}" if remainder else "sequential, aligned"
 
@@ -92,12 +92,14 @@ def _summary(outcome: Outcome, quote: Quote) -> Iterator[str]:
 
 def _values(plan: Plan, quote: Quote) -> Iterator[str]:
     members = list(plan.values.region.instructions())
-    before = [v for it in members for v in it.operands if v not in plan.counter.inside]
-    for value in before:
+    before = dict.fromkeys(v for it in members for v in it.operands if v not in plan.counter.inside)
+    pending = list(before)
+    for value in pending:
         if isinstance(value, ir.Instruction) and value.op != "phi":
-            before += [each for each in value.operands if each not in before]
+            pending += [each for each in value.operands if each not in before]
+            before |= dict.fromkeys(value.operands)
     arguments = [each for each in plan.facts.function.arguments if each in before]
-    invariants = dict.fromkeys(v for v in reversed(before) if isinstance(v, ir.Instruction))
+    invariants = [each for each in reversed(before) if isinstance(each, ir.Instruction)]
     printer = ir.FunctionPrinter(plan.facts.function)
     yield f"  uniform  {', '.join(map(printer.value, arguments))}"
     shown = [*invariants, *(it for it in members if it in plan.demand and it.operands)]
@@ -118,13 +120,11 @@ def _listing(function: ir.Function) -> str:
 
 def explain(outcomes: list[Outcome], before: ir.Function, after: ir.Function, quote: Quote) -> str:
     sections = ["\n".join(_summary(outcome, quote)) for outcome in outcomes]
-    sections = sections or [
-        "Nothing is packetized: there is no loop, or a scalar build was asked for."
-    ]
+    if not outcomes:
+        sections = ["Nothing is packetized: there is no loop, or a scalar build was asked for."]
     for outcome in outcomes:
         if outcome.plan:
-            sections.append(
-                "\n".join([f"Values in %{outcome.name}", *_values(outcome.plan, quote)])
-            )
+            rows = [f"Values in %{outcome.name}", *_values(outcome.plan, quote)]
+            sections.append("\n".join(rows))
     sections += [f"IR before\n{ir.print_function(before)}", f"IR after\n{_listing(after)}"]
     return "\n\n".join(sections)

@@ -1,10 +1,11 @@
 """Gives arrays on the stack and in globals the alignment and the spare bytes of arguments."""
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.facts import VECTOR_BYTES, Facts, Memory, accessed_type
+from aieplug.compiler.packetizer.analysis import VECTOR_BYTES
+from aieplug.compiler.packetizer.analysis.facts import Facts, Memory, accessed_type
 
 
-def align(function: ir.Function, memory: Memory) -> None:
+def align_local_arrays(function: ir.Function, memory: Memory) -> None:
     facts = Facts(function, memory)
     for it in function.instructions():
         if it.op == "alloca" and (facts.size(it) or 0) >= VECTOR_BYTES:
@@ -24,7 +25,7 @@ def with_decoys(memory: Memory) -> Memory:
     return Memory(memory.sizes, {**memory.globals, **added}, decoys)
 
 
-def pad(function: ir.Function, memory: Memory) -> None:
+def pad_local_arrays(function: ir.Function, memory: Memory) -> None:
     """A vector may overhang the end of an array, and a blend writes back what it finds there."""
     facts = Facts(function, memory)
     stores = [it for it in function.instructions() if it.op == "store" and accessed_type(it).lanes]

@@ -5,8 +5,8 @@ import math
 from aieplug.compiler import ir
 from aieplug.compiler.ir.folding import FoldingBuilder
 from aieplug.compiler.ir.linear import Linear
-from aieplug.compiler.packetizer.accesses import Mode
-from aieplug.compiler.packetizer.plan import Plan
+from aieplug.compiler.packetizer.analysis.accesses import Mode
+from aieplug.compiler.packetizer.analysis.plan import Plan
 
 
 class Alignment:

@@ -7,13 +7,14 @@ guess at which side is the interior costs only speed.
 from typing import NamedTuple
 
 from aieplug.compiler import ir
-from aieplug.compiler.ir.editing import fold_constants, instructions_of
-from aieplug.compiler.ir.folding import EXTREMES, SWAPPED, FoldingBuilder
+from aieplug.compiler.ir.editing import fold_constants
+from aieplug.compiler.ir.folding import SWAPPED, FoldingBuilder, comparison_of
 from aieplug.compiler.ir.linear import Linear, atom
 from aieplug.compiler.ir.ranges import Range
-from aieplug.compiler.packetizer.accesses import Access
-from aieplug.compiler.packetizer.facts import Counter, Facts, Memory
-from aieplug.compiler.packetizer.plan import Plan
+from aieplug.compiler.packetizer.analysis.accesses import Access
+from aieplug.compiler.packetizer.analysis.counters import Counter
+from aieplug.compiler.packetizer.analysis.facts import Facts, Memory
+from aieplug.compiler.packetizer.analysis.plan import Plan
 
 _SMALL = 1 << 28  # sums of a few numbers within this cannot overflow
 _MARGIN = 64  # iterations that count as an edge
@@ -64,20 +65,15 @@ def index_tests(
 ) -> dict[ir.Value, tuple[ir.Value, list[Limit]]]:
     """What each test comes to in the interior, and the limits within which that is so."""
     found: dict[ir.Value, tuple[ir.Value, list[Limit]]] = {}
-    for it in instructions_of(loop):
-        predicate = it.predicate if it.op == "icmp" else EXTREMES.get(it.intrinsic)
-        if (
-            predicate
-            and it.operands[0].type == ir.I32
-            and it not in loop.latches[0].terminator.operands
-        ):
-            decision = _decide(predicate, it.operands, facts, counter)
-            if decision:
-                holds, limits = decision
-                found[it] = (
-                    ir.Constant(ir.I1, holds) if it.predicate else it.operands[not holds],
-                    limits,
-                )
+    for it in loop.instructions():
+        predicate = comparison_of(it)
+        ends_the_loop = it in loop.latches[0].terminator.operands
+        if not predicate or it.operands[0].type != ir.I32 or ends_the_loop:
+            continue
+        if decision := _decide(predicate, it.operands, facts, counter):
+            is_true, limits = decision
+            result = ir.Constant(ir.I1, is_true) if it.predicate else it.operands[not is_true]
+            found[it] = result, limits
     return found
 
 

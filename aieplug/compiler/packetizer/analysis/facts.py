@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from aieplug.compiler import ir
-from aieplug.compiler.ir.editing import instructions_of
-from aieplug.compiler.ir.folding import EXTREMES, NEGATED, SWAPPED
+from aieplug.compiler.ir.folding import EXTREMES
 from aieplug.compiler.ir.linear import Linear, atom, expanded
 from aieplug.compiler.ir.ranges import Range, Ranges
-
-VECTOR_BYTES = 64
+from aieplug.compiler.packetizer.analysis import VECTOR_BYTES
+from aieplug.compiler.packetizer.analysis.counters import Counter, find_counter
 
 
 @dataclass(frozen=True)
@@ -23,72 +23,38 @@ class Memory:
     decoys: Mapping[ir.Value, ir.Value] = field(default_factory=dict)
 
 
-@dataclass
-class Counter:
-    """How a loop with one exit counts: it repeats while `tested relation bound`."""
-
-    steps: dict[ir.Value, int]  # of each phi that advances by a constant
-    starts: dict[ir.Value, Linear]
-    tested: Linear
-    relation: str  # as icmp spells it
-    bound: Linear
-    inside: frozenset[ir.Value]
-
-    def stride(self, form: Linear) -> int:
-        return sum(k * self.steps.get(value, 0) for value, k in form.terms.items())
-
-    def first(self, form: Linear) -> Linear:
-        """Its value in the first iteration."""
-        return form.substituted(self.starts)
-
-    def is_affine(self, form: Linear) -> bool:
-        """Whether it changes by its stride, and only so, from one iteration to the next."""
-        return all(value in self.steps or value not in self.inside for value in form.terms)
-
-    @property
-    def trips(self) -> Linear | None:
-        """The number of iterations, where it is linear."""
-        distance, stride = self.bound - self.first(self.tested), self.stride(self.tested)
-        if self.relation != "ne" or any(
-            k % stride for k in (distance.constant, *distance.terms.values())
-        ):
-            return None
-        terms = {value: k // stride for value, k in distance.terms.items()}
-        return Linear(terms, distance.constant // stride + 1)
-
-
 class Facts:
     """A snapshot: make another after changing the function."""
 
     def __init__(self, function: ir.Function, memory: Memory) -> None:
         self.function, self.memory = function, memory
         self.loops = ir.natural_loops(function)
+        self._order = [it for block in ir.reverse_postorder(function) for it in block.instructions]
         self._forms: dict[ir.Value, Linear] = {}
-        self._ranges = Ranges()
-        self._divisors: dict[ir.Value, int] = {}
-        self._counters: dict[ir.Block, Counter | None] = {}
-        order = ir.reverse_postorder(function)
-        for block in order:
-            for each in block.instructions:
-                self._forms[each] = expanded(each, self.form)
-        headers = {loop.header: loop for loop in self.loops}
-        for block in order:
-            if block in headers:
-                self._counters[block] = counter = self._count(headers[block])
-                self._ranges.known |= (
-                    self._counter_ranges(headers[block], counter) if counter else {}
-                )
-            for each in block.instructions:
-                if each.type.is_int:
-                    self._ranges(each, depth=1)
+        for it in self._order:
+            self._forms[it] = expanded(it, self.form)
+        self._writers: dict[ir.Loop, list[ir.Instruction]] = {}
+        self._counters = {loop.header: find_counter(loop, self.form) for loop in self.loops}
 
     def form(self, value: ir.Value) -> Linear:
-        return self._forms.get(value) or (
-            expanded(value, atom) if isinstance(value, ir.Constant) else atom(value)
-        )
+        if isinstance(value, ir.Constant):
+            return Linear({}) + value.signed
+        return self._forms.get(value) or atom(value)
 
     def range(self, value: ir.Value, signed: bool = True) -> Range:
         return self._ranges(value, signed, depth=0)
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        """Found in program order, so each rests only on those before it."""
+        self._ranges = ranges = Ranges()
+        counted = {header.instructions[0]: counter for header, counter in self._counters.items()}
+        for it in self._order:
+            if counter := counted.get(it):
+                ranges.known |= self._counter_ranges(counter)
+            if it.type.is_int:
+                ranges(it, depth=1)
+        return ranges
 
     def range_of(self, form: Linear) -> Range:
         total = Range(form.constant, form.constant)
@@ -102,37 +68,9 @@ class Facts:
     def counter(self, loop: ir.Loop) -> Counter | None:
         return self._counters[loop.header]
 
-    def _count(self, loop: ir.Loop) -> Counter | None:
-        latch = loop.latches[0]
-        if len(loop.latches) > 1 or [source for source, _ in loop.exits] != [latch]:
-            return None
-        test = latch.terminator.operands[0]
-        if not isinstance(test, ir.Instruction) or test.op != "icmp":
-            return None
-        steps: dict[ir.Value, int] = {}
-        starts: dict[ir.Value, Linear] = {}
-        for phi in loop.header.phis:
-            change = self.form(phi.incoming(latch)) - atom(phi)
-            if not change.terms and not phi.type.is_float and phi.type.bits == 32:
-                steps[phi], starts[phi] = change.constant, self.form(phi.incoming(loop.entries[0]))
-        sign, relation = test.predicate[:-2], test.predicate[-2:]
-        if latch.successors[0] is not loop.header:
-            relation = NEGATED[relation]
-        a, b = map(self.form, test.operands)
-        inside = frozenset(instructions_of(loop))
-        if not inside.isdisjoint(b.terms):
-            a, b, relation = b, a, SWAPPED[relation]
-        counter = Counter(steps, starts, a, sign + relation, b, inside)
-        stride = counter.stride(a)
-        approaches = relation in (("ne", "lt", "le") if stride > 0 else ("ne", "gt", "ge"))
-        fits = test.operands[0].type.bits == 32 and inside.isdisjoint(b.terms)
-        return counter if stride and approaches and fits and counter.is_affine(a) else None
-
-    def _counter_ranges(self, loop: ir.Loop, counter: Counter) -> dict[ir.Value, Range]:
+    def _counter_ranges(self, counter: Counter) -> dict[ir.Value, Range]:
         ranges, whole = {}, Range.of_type(32)
         trips = self.range_of(counter.trips) if counter.trips else whole
-        if known := self.constant_trips(loop):
-            trips = Range(known, known)
         stops = self.range_of(counter.bound).within(whole)
         bound = self.range_of(counter.bound + -counter.tested.constant)
         for phi, step in counter.steps.items():
@@ -160,26 +98,27 @@ class Facts:
 
     def constant_trips(self, loop: ir.Loop) -> int | None:
         counter = self.counter(loop)
-        if counter is None:
-            return None
-        distance = counter.bound - counter.first(counter.tested)
-        if distance.terms:
-            return None
-        stride = counter.stride(counter.tested)
-        reach = distance.constant * (1 if stride > 0 else -1) + (
-            counter.relation[-2:] in ("le", "ge")
-        )
-        return 1 + max(0, -(-reach // abs(stride)))
+        return counter.constant_trips if counter else None
 
     def divisor(self, value: ir.Value) -> int:
         """The largest power of two, up to a vector's bytes, that is known to divide a value."""
-        if value not in self._divisors:
-            known = dict(self._divisors)
-            self._divisors[value] = VECTOR_BYTES
-            while (found := self._divisor_of(value)) < self._divisors[value]:
-                # What was found through a phi's cycle rested on too hopeful a guess.
-                self._divisors = known | {value: found}
-        return self._divisors[value]
+        if isinstance(value, ir.Instruction):
+            return self._divisors.get(value, 1)
+        return self._divisor_of(value)
+
+    @cached_property
+    def _divisors(self) -> dict[ir.Value, int]:
+        """Phis make cycles, so all start as high as can be, and fall until they agree."""
+        words = [it for it in self._order if it.type.is_int or it.type.is_pointer]
+        divisors: dict[ir.Value, int] = dict.fromkeys(words, VECTOR_BYTES)
+        self._divisors = divisors
+        changed = True
+        while changed:
+            changed = False
+            for it in words:
+                if divisors[it] > 1 and (found := self._divisor_of(it)) < divisors[it]:
+                    divisors[it], changed = found, True
+        return divisors
 
     def _divisor_of(self, value: ir.Value) -> int:
         match value:
@@ -241,14 +180,40 @@ class Facts:
         found = [self.arrays(each) for each in it.operands if each.type.is_pointer]
         return None if None in found else [array for arrays in found for array in arrays or ()]
 
+    def offset(self, access: ir.Instruction, array: ir.Value) -> Linear:
+        return self.form(access.operands[-1]) - atom(array)
+
+    def may_share_array(self, access: ir.Instruction, other: ir.Instruction) -> bool:
+        mine, theirs = self.may_touch(access), self.may_touch(other)
+        if mine is None or theirs is None:
+            return True
+        if other.op == "call" and any(isinstance(array, ir.Symbol) for array in mine):
+            return True
+        return any(array in theirs for array in mine)
+
+    def is_unchanged(self, load: ir.Instruction, loop: ir.Loop) -> bool:
+        """Whether nothing in the loop can write to the array that a load reads."""
+        if loop not in self._writers:
+            self._writers[loop] = [it for it in memory_users(loop) if it.op != "load"]
+        is_written = any(self.may_share_array(load, it) for it in self._writers[loop])
+        return "volatile" not in load.flags and not is_written
+
     def is_in_bounds(self, it: ir.Instruction) -> bool:
         """Whether a load or store would stay inside its array even where it is not executed."""
         arrays = self.may_touch(it) or []
         if len(arrays) != 1:
             return False
-        offset = self.range_of(self.form(it.operands[-1]) - atom(arrays[0]))
+        offset = self.range_of(self.offset(it, arrays[0]))
         return offset.within(Range(0, (self.size(arrays[0]) or 0) - accessed_type(it).size))
 
 
 def accessed_type(it: ir.Instruction) -> ir.Type:
     return it.operands[0].type if it.op == "store" else it.type
+
+
+def uses_memory(it: ir.Instruction) -> bool:
+    return it.op in ("load", "store") or (it.op == "call" and it.has_effect)
+
+
+def memory_users(loop: ir.Loop) -> list[ir.Instruction]:
+    return list(filter(uses_memory, loop.instructions()))

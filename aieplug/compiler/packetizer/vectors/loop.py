@@ -2,27 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 from aieplug.compiler import ir
 from aieplug.compiler.ir import editing
 from aieplug.compiler.ir.folding import TRUE, FoldingBuilder
 from aieplug.compiler.ir.linear import Linear
-from aieplug.compiler.packetizer.accesses import Gap
-from aieplug.compiler.packetizer.alignment import Alignment
-from aieplug.compiler.packetizer.body import Body
-from aieplug.compiler.packetizer.facts import Facts, Memory
-from aieplug.compiler.packetizer.interior import Limit, index_tests, specialise, within_array
-from aieplug.compiler.packetizer.plan import Plan
-from aieplug.compiler.packetizer.reductions import Reduction, find_reduction
-from aieplug.compiler.packetizer.reshaping import copy_loop
-from aieplug.compiler.packetizer.uniformity import Obstacle
+from aieplug.compiler.packetizer.analysis import VECTOR_BYTES, Obstacle
+from aieplug.compiler.packetizer.analysis.dependences import Gap
+from aieplug.compiler.packetizer.analysis.facts import Memory
+from aieplug.compiler.packetizer.analysis.plan import Plan, plan_loop
+from aieplug.compiler.packetizer.analysis.reductions import Reduction, find_reduction
+from aieplug.compiler.packetizer.vectors.alignment import Alignment
+from aieplug.compiler.packetizer.vectors.body import Body
+from aieplug.compiler.packetizer.vectors.interior import (
+    Limit,
+    index_tests,
+    specialise,
+    within_array,
+)
 
 State = list[ir.Value]  # the first lane's iteration, counted from 0, and then the accumulators
-
-
-def plan_loop(function: ir.Function, name: str, memory: Memory) -> Plan:
-    facts = Facts(function, memory)
-    return Plan(facts.loop_named(name), facts)
 
 
 def _are_long(gaps: list[Gap], loop: ir.Loop, lanes: int) -> ir.Value:
@@ -53,10 +53,12 @@ class VectorLoop:
         edge = main = plan_loop(function, name, memory)
         limits, fallback, gaps = [], "", edge.dependences.gaps
         if gaps:
-            fallback = copy_loop(function, edge.loop, _are_long(gaps, edge.loop, lanes))[0].name
+            fallback = editing.copy_loop(function, edge.loop, _are_long(gaps, edge.loop, lanes))[
+                0
+            ].name
             edge = main = plan_loop(function, name, memory)
         if index_tests(edge.loop, edge.facts, edge.counter):
-            header, _ = copy_loop(function, edge.loop, ir.Undefined(ir.I1))
+            header, _ = editing.copy_loop(function, edge.loop, ir.Undefined(ir.I1))
             limits = specialise(function, header, memory)
             edge, main = (plan_loop(function, each, memory) for each in (name, header.name))
         reductions = [find_reduction(phi, edge.loop) for phi in edge.carried]
@@ -66,9 +68,8 @@ class VectorLoop:
             if plan.dependences.obstacle and plan.dependences.most_lanes < lanes:
                 raise plan.dependences.obstacle
             if not set(plan.dependences.gaps) <= set(gaps):
-                raise Obstacle(
-                    "its iterations may depend on each other", edge.loop.header.terminator.line
-                )
+                line = edge.loop.header.terminator.line
+                raise Obstacle("its iterations may depend on each other", line)
         return cls(edge, main, limits, reductions, Alignment(main, lanes), fallback, scalar_edges)
 
     @property
@@ -88,7 +89,7 @@ class VectorLoop:
         count = self._count(builder)
         initial = [each.phi.incoming(before) for each in self.reductions]
         pairs = list(zip(self.reductions, initial, strict=True))
-        start = builder.apply("sub", ir.Constant(ir.I32, 0), self.alignment.skipped_lanes(builder))
+        start = builder.negated(self.alignment.skipped_lanes(builder))
         state = [start, *(reduction.start(builder, value, lanes) for reduction, value in pairs)]
         trips = self.edge.counter.trips
         is_whole = trips and not math.gcd(trips.constant, self.edge.facts.modulus(trips)) % lanes
@@ -111,8 +112,6 @@ class VectorLoop:
 
     def _count(self, builder: FoldingBuilder) -> ir.Value:
         counter = self.edge.counter
-        if known := self.edge.facts.constant_trips(self.edge.loop):
-            return ir.Constant(ir.I32, known)
         if counter.trips:
             return counter.trips.build(builder)
         stride, relation = counter.stride(counter.tested), counter.relation
@@ -139,7 +138,7 @@ class VectorLoop:
     def _edge(self, builder: FoldingBuilder, state: State, count: ir.Value) -> State:
         """One masked vector, if any iterations are left."""
         lanes, first = self.alignment.lanes, state[0]
-        type = ir.integer(512 // lanes, lanes)
+        type = ir.integer(8 * VECTOR_BYTES // lanes, lanes)
         ramp = ir.ConstantVector(type, tuple(range(lanes)))
 
         def below(limit: ir.Value) -> ir.Value:
@@ -151,9 +150,7 @@ class VectorLoop:
                 return [self._scalar_edge(builder, first, count)]
             mask = below(builder.apply("smin", builder.apply("sub", count, first), lanes))
             if self.alignment.skips:
-                early = builder.apply(
-                    "smax", builder.apply("sub", ir.Constant(ir.I32, 0), first), 0
-                )
+                early = builder.apply("smax", builder.negated(first), 0)
                 mask = builder.apply("xor", mask, below(early))
             accumulators = Body(self.edge, builder, self.alignment, mask).build(first, state[1:])
             return [builder.apply("add", first, lanes), *accumulators]
@@ -213,22 +210,20 @@ class VectorLoop:
     ) -> None:
         """Give the code after the loop the last values of what it uses."""
         plan, counter = self.edge, self.edge.counter
+
+        @cache
+        def last_value(value: ir.Value) -> ir.Value:
+            if not isinstance(value, ir.Instruction) or value not in counter.inside:
+                return value
+            if value in counter.steps:
+                travel = builder.apply("mul", builder.apply("sub", count, 1), counter.steps[value])
+                return builder.apply("add", value.incoming(plan.loop.entries[0]), travel)
+            if not editing.is_speculatable(value):
+                raise Obstacle("a value from the last iteration is used after the loop", value.line)
+            return builder.copy(value, value.type, *map(last_value, value.operands))
+
         outside = [each for each in plan.facts.function.blocks if each not in plan.loop.blocks]
         for user in (it for block in outside for it in block.instructions):
             for index, value in enumerate(user.operands):
-                if value in counter.inside and value not in results:
-                    results[value] = self._last_value(builder, value, count)
-                user.operands[index] = results[value] if value in counter.inside else value
-
-    def _last_value(self, builder: FoldingBuilder, value: ir.Value, count: ir.Value) -> ir.Value:
-        plan, loop = self.edge, self.edge.loop
-        if value not in plan.counter.inside:
-            return value
-        assert isinstance(value, ir.Instruction)
-        if value in plan.counter.steps:
-            travel = builder.apply("mul", builder.apply("sub", count, 1), plan.counter.steps[value])
-            return builder.apply("add", value.incoming(loop.entries[0]), travel)
-        if not editing.is_speculatable(value):
-            raise Obstacle("a value from the last iteration is used after the loop", value.line)
-        operands = [self._last_value(builder, each, count) for each in value.operands]
-        return builder.copy(value, value.type, *operands)
+                if value in counter.inside:
+                    user.operands[index] = results.get(value) or last_value(value)

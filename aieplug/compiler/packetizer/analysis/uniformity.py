@@ -11,17 +11,10 @@ from collections.abc import Iterator
 
 from aieplug.compiler import ir
 from aieplug.compiler.ir.linear import linear_parts
-from aieplug.compiler.packetizer.facts import Counter
+from aieplug.compiler.packetizer.analysis import Obstacle
+from aieplug.compiler.packetizer.analysis.counters import Counter
 
 Edge = tuple[ir.Block, ir.Block]
-
-
-class Obstacle(Exception):
-    """Why a loop stays scalar."""
-
-    def __init__(self, reason: str, line: ir.SourceLine | None) -> None:
-        super().__init__(reason)
-        self.reason, self.line = reason, line
 
 
 class Region:

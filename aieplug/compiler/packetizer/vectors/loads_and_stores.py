@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 from aieplug.compiler import ir
 from aieplug.compiler.ir.linear import Linear
-from aieplug.compiler.packetizer.accesses import Access, Mode
-from aieplug.compiler.packetizer.alignment import Alignment
-from aieplug.compiler.packetizer.facts import VECTOR_BYTES
-from aieplug.compiler.packetizer.lanes import Lanes, Mask
-from aieplug.compiler.packetizer.masks import Masks
-from aieplug.compiler.packetizer.regrouping import regrouped
-from aieplug.compiler.packetizer.uniformity import Obstacle
+from aieplug.compiler.packetizer.analysis import VECTOR_BYTES, Obstacle
+from aieplug.compiler.packetizer.analysis.accesses import Access, Mode
+from aieplug.compiler.packetizer.vectors.alignment import Alignment
+from aieplug.compiler.packetizer.vectors.interleaving import regrouped
+from aieplug.compiler.packetizer.vectors.lanes import Lanes, Mask
+from aieplug.compiler.packetizer.vectors.masks import Masks
 
 _HALF = VECTOR_BYTES // 2  # the least alignment of a plain vector access
 
@@ -47,7 +46,7 @@ class _Group:
     members: dict[int, _Member] = field(default_factory=dict)  # by slot
 
 
-class Transfers:
+class LoadsAndStores:
     def __init__(self, lanes: Lanes, masks: Masks, alignment: Alignment, at_edge: bool) -> None:
         self.lanes, self.masks, self.alignment, self.at_edge = lanes, masks, alignment, at_edge
         self.plan, self.builder = lanes.plan, lanes.builder

@@ -8,11 +8,10 @@ from aieplug.compiler import ir
 from aieplug.compiler.backend import LONGEST_DELAY
 from aieplug.compiler.ir.folding import FoldingBuilder
 from aieplug.compiler.ir.linear import atom
-from aieplug.compiler.packetizer.facts import Facts
-from aieplug.compiler.packetizer.preparation import is_unchanged
+from aieplug.compiler.packetizer.analysis.facts import Facts
 
 
-def slide(loop: ir.Loop, facts: Facts) -> bool:
+def reuse_loads(loop: ir.Loop, facts: Facts) -> bool:
     """Returns whether there was anything to keep."""
     counter, block, before = facts.counter(loop), loop.header, loop.entries[0]
     if not counter or len(loop.blocks) > 1:
@@ -20,14 +19,14 @@ def slide(loop: ir.Loop, facts: Facts) -> bool:
     loads = {
         it: facts.form(it.operands[0])
         for it in block.instructions
-        if it.op == "load" and it.type.lanes and is_unchanged(it, loop, facts)
+        if it.op == "load" and it.type.lanes and facts.is_unchanged(it, loop)
     }
     places = {(form.variable_part, form.constant, it.type): it for it, form in loads.items()}
     builder, kept = FoldingBuilder(ir.Block()), dict[ir.Value, ir.Value]()
     ages = dict.fromkeys(loads, 0)  # passes since each was loaded
-    for it, form in sorted(
-        loads.items(), key=lambda pair: -pair[1].constant * counter.stride(pair[1])
-    ):
+    foremost_first = sorted(loads, key=lambda it: -loads[it].constant * counter.stride(loads[it]))
+    for it in foremost_first:
+        form = loads[it]
         ahead = places.get((form.variable_part, form.constant + counter.stride(form), it.type))
         first = counter.first(form)
         is_near = ahead and ahead is not it and ages[ahead] < LONGEST_DELAY

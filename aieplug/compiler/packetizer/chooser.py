@@ -4,24 +4,22 @@ import math
 from dataclasses import dataclass, field, replace
 
 from aieplug.compiler import ir
-from aieplug.compiler.backend.vector import code_size
 from aieplug.compiler.ir import editing
-from aieplug.compiler.packetizer import cost
-from aieplug.compiler.packetizer.accesses import Mode
-from aieplug.compiler.packetizer.body import PRINTING_LOOP
+from aieplug.compiler.packetizer.analysis import MOST_LANES, VECTOR_BYTES, Obstacle
+from aieplug.compiler.packetizer.analysis.accesses import Mode
+from aieplug.compiler.packetizer.analysis.facts import Facts, Memory
+from aieplug.compiler.packetizer.analysis.plan import Plan, plan_loop
+from aieplug.compiler.packetizer.cost import Costs, likely_trips
 from aieplug.compiler.packetizer.explanation import Outcome
-from aieplug.compiler.packetizer.facts import Facts, Memory
-from aieplug.compiler.packetizer.ids import WIDEST
-from aieplug.compiler.packetizer.plan import Plan
-from aieplug.compiler.packetizer.reshaping import reshape
-from aieplug.compiler.packetizer.sliding import slide
-from aieplug.compiler.packetizer.uniformity import Obstacle
-from aieplug.compiler.packetizer.vector_loop import VectorLoop, plan_loop
+from aieplug.compiler.packetizer.rewrites import reshape
+from aieplug.compiler.packetizer.vectors.body import PRINTING_LOOP
+from aieplug.compiler.packetizer.vectors.load_reuse import reuse_loads
+from aieplug.compiler.packetizer.vectors.loop import VectorLoop
 from aieplug.errors import CompileError
 
 _FEWEST_LANES = 16
 _WIDEST_VALUE = 2048  # bits
-_ROOM = 1500  # instructions, of about 8 bytes each, in 16 KB of program memory
+_LONGEST_LOOP = 4000  # scalar instructions, whose vector code surely does not fit
 _TOO_LARGE = "the vector code would not fit in program memory"
 _MARGIN = 0.93  # by which other lanes must beat those that fill a register
 
@@ -35,15 +33,11 @@ class Version:
     trips: dict[str, float] = field(default_factory=dict)
     cycles: float = math.inf
 
-    @property
-    def is_packetized(self) -> bool:
-        return any(each.vector for each in self.outcomes)
-
 
 @dataclass
 class Chooser:
     memory: Memory
-    isa: str
+    costs: Costs
     lanes: int | None  # to use these wherever they are legal, whatever they cost
 
     def choose(self, function: ir.Function) -> Version:
@@ -54,9 +48,7 @@ class Chooser:
         return version
 
     def _estimated(self, version: Version) -> Version:
-        version.cycles = cost.estimate(
-            Facts(version.function, self.memory), version.trips, self.isa
-        )
+        version.cycles = self.costs.cycles(Facts(version.function, self.memory), version.trips)
         return version
 
     def _nest(self, start: Version, loop: ir.Loop) -> Version:
@@ -68,6 +60,8 @@ class Chooser:
         has_rival = any(each.vector for each in settled)
         outcome = Outcome(loop.header.name, loop.latches[0].terminator.line)
         try:
+            if len(loop.instructions()) > _LONGEST_LOOP:
+                raise Obstacle(_TOO_LARGE, outcome.line)
             outer = self._loop(start, outcome, has_rival)
             # An inner sum of unknown length may be short, and is folded anew for every result.
             is_surer = outer.cycles < start.cycles and any(map(_is_open_sum, settled))
@@ -90,29 +84,31 @@ class Chooser:
             outcome.plan = plan = plan_loop(version.function, name, self.memory)
             version = self._best_width(version, replace(outcome, name=name), plan)
         # Only one of a loop's versions runs.
-        scalar = (
-            self._estimated(replace(start, function=function)).cycles if names[1:] else start.cycles
-        )
+        scalar = start.cycles
+        if len(names) > 1:
+            scalar = self._estimated(replace(start, function=function)).cycles
         version.cycles = start.cycles + (version.cycles - scalar) / max(1, len(names))
         return version
 
     def _best_width(self, start: Version, outcome: Outcome, plan: Plan) -> Version:
         regular = [each for each in plan.accesses.values() if each.mode is not Mode.SCALAR]
         narrowest = min((each.type.bits for each in regular), default=32)
-        natural = self.lanes or max(_FEWEST_LANES, 512 // narrowest)
+        natural = self.lanes or max(_FEWEST_LANES, 8 * VECTOR_BYTES // narrowest)
         narrower = [each for each in (32, _FEWEST_LANES) if each < natural]
-        wider = [each for each in (32, WIDEST) if each > natural]
+        wider = [each for each in (32, MOST_LANES) if each > natural]
         without = replace(start, trips=start.trips | {outcome.name: 0})
         others = self._estimated(without).cycles  # which must not hide this loop's differences
-        best, obstacles = None, []
+        best: Version | None = None
+        obstacles = []
         for widths in [[natural]] if self.lanes else [[natural, *narrower], wider]:
             for lanes in widths:
+                to_beat = others + _MARGIN * (best.cycles - others) if best else math.inf
                 try:
-                    version = self._packetized(start, outcome, plan, lanes)
+                    version = self._packetized(start, outcome, plan, lanes, to_beat)
                 except Obstacle as obstacle:
                     obstacles.append(obstacle)
                     continue
-                if best and version.cycles - others > _MARGIN * (best.cycles - others):
+                if version is None:
                     break
                 best = version
             if best is None:
@@ -120,44 +116,53 @@ class Chooser:
         assert best
         return best
 
-    def _packetized(self, start: Version, outcome: Outcome, plan: Plan, lanes: int) -> Version:
+    def _packetized(
+        self, start: Version, outcome: Outcome, plan: Plan, lanes: int, to_beat: float
+    ) -> Version | None:
+        """None if it would take more cycles than `to_beat`."""
         function, name = editing.copy_function(start.function), outcome.name
-        vector = VectorLoop.of(function, name, self.memory, lanes)
-        has_edges = vector.build()
-        editing.tidy(function)
-        vectors = cost.trips(plan.loop, plan.facts) / lanes
-        trips = {f"{name}.main": vectors // 1}
-        if vector.has_edges_anywhere:
-            trips = {
-                f"{name}.edges": 2,
-                f"{name}.edge": lanes,
-                f"{name}.main": max(0, vectors - 1) / 2,
-            }
-        if not any(plan.values.region.always_runs(plan.values.homes[it]) for it in plan.printing):
-            trips[PRINTING_LOOP] = 1  # taken to be rare
-        if vector.fallback:
-            trips[vector.fallback] = 0
-        outcomes = [*start.outcomes, replace(outcome, vector=vector, has_edges=has_edges)]
-        versions = [Version(function, outcomes, start.trips | trips)]
-        facts = Facts(editing.copy_function(function), self.memory)
-        if any(slide(loop, facts) for loop in facts.loops if loop.header.name == f"{name}.main"):
-            versions.append(replace(versions[0], function=facts.function))
         try:
-            _check_size(function, outcome.line, lanes, self.isa)
-            return min(map(self._estimated, versions), key=lambda each: each.cycles)
-        except RecursionError:
-            raise Obstacle(_TOO_LARGE, outcome.line) from None
+            vector = VectorLoop.of(function, name, self.memory, lanes)
+            has_edges = vector.build()
+            editing.tidy(function)
+            _check_widths(function, lanes)
+            outcomes = [*start.outcomes, replace(outcome, vector=vector, has_edges=has_edges)]
+            versions = [Version(function, outcomes, start.trips | _trips_of(vector, plan))]
+            facts = Facts(editing.copy_function(function), self.memory)
+            mains = (loop for loop in facts.loops if loop.header.name == f"{name}.main")
+            if any(reuse_loads(loop, facts) for loop in mains):
+                versions.append(replace(versions[0], function=facts.function))
+            best = min(map(self._estimated, versions), key=lambda each: each.cycles)
+            if best.cycles > to_beat:
+                return None
+            if self.costs.fits(function):
+                return best
+        except RecursionError:  # only an expression that is too long to fit is so deep
+            pass
         except CompileError as error:
             raise Obstacle(f"the vector unit cannot do it ({error})", outcome.line) from error
+        raise Obstacle(_TOO_LARGE, outcome.line)
 
 
-def _check_size(function: ir.Function, line: ir.SourceLine | None, lanes: int, isa: str) -> None:
+def _trips_of(vector: VectorLoop, plan: Plan) -> dict[str, float]:
+    """How often the loops that packetizing made will run, by name."""
+    name, lanes = plan.loop.header.name, vector.alignment.lanes
+    vectors = likely_trips(plan.loop, plan.facts) / lanes
+    found = {f"{name}.main": vectors // 1}
+    if vector.has_edges_anywhere:
+        found = {f"{name}.edges": 2, f"{name}.edge": lanes, f"{name}.main": max(0, vectors - 1) / 2}
+    if not any(plan.values.region.always_runs(plan.values.homes[it]) for it in plan.printing):
+        found[PRINTING_LOOP] = 1  # taken to be rare
+    if vector.fallback:
+        found[vector.fallback] = 0
+    return found
+
+
+def _check_widths(function: ir.Function, lanes: int) -> None:
     for it in function.instructions():
         is_wide = it.type.lanes == lanes and it.type.total_bits > _WIDEST_VALUE
         if is_wide and it.op != "shufflevector":
             raise Obstacle("its values are too wide for the vector registers", it.line)
-    if sum(code_size(block.instructions, isa) for block in function.blocks) > _ROOM:
-        raise Obstacle(_TOO_LARGE, line)
 
 
 def _is_open_sum(outcome: Outcome) -> bool:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from aieplug.compiler import ir
-from aieplug.compiler.ir.editing import instructions_of
 from aieplug.compiler.ir.folding import SWAPPED, FoldingBuilder
-from aieplug.compiler.packetizer.uniformity import Obstacle
+from aieplug.compiler.packetizer.analysis import Obstacle
 
 _BY_COMPARISON = {"greatest": "ogt", "least": "olt"}  # `if x > best: best = x`, on floats
 IDEMPOTENT = {"and", "or", "smin", "smax", "umin", "umax", *_BY_COMPARISON}
@@ -73,7 +72,7 @@ def _operation_of(it: ir.Instruction, chain: set[ir.Value]) -> str | None:
         return f"{_FLAG}{constants[0].signed}" if constants else None
     if name in _SPELLED_AS and it.operands[0] in chain:
         name = _SPELLED_AS[name]
-    if name == "fadd" and it.flags.isdisjoint({"reassoc", "fast"}):
+    if name == "fadd" and "reassoc" not in it.flags:
         return None
     return name if name in _OPERATIONS else None
 
@@ -128,7 +127,7 @@ def operations_in(chain: set[ir.Value], members: list[ir.Instruction]) -> set[st
 
 
 def find_reduction(phi: ir.Instruction, loop: ir.Loop) -> Reduction:
-    members = [each for each in instructions_of(loop) if each is not phi]
+    members = [each for each in loop.instructions() if each is not phi]
     chain = partial_results([phi], members)
     operations = operations_in(chain, members)
     if len(operations) != 1 or phi.incoming(loop.latches[0]) not in chain:

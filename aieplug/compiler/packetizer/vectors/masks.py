@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from aieplug.compiler import ir
 from aieplug.compiler.ir.folding import TRUE, FoldingBuilder
-from aieplug.compiler.packetizer.lanes import Mask
+from aieplug.compiler.packetizer.vectors.lanes import Mask
 
 
 class Predicate(NamedTuple):

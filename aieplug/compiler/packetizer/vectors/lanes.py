@@ -9,8 +9,8 @@ from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.editing import is_speculatable
 from aieplug.compiler.ir.folding import EXTREMES, TRUE, FoldingBuilder
 from aieplug.compiler.ir.linear import linear_parts
-from aieplug.compiler.packetizer.plan import MODULAR, Plan
-from aieplug.compiler.packetizer.uniformity import Obstacle
+from aieplug.compiler.packetizer.analysis import Obstacle
+from aieplug.compiler.packetizer.analysis.plan import MODULAR, Plan
 
 Mask = ir.Value | None  # None stands for every lane
 _WITH_FLAG = ("llvm.abs", "llvm.ctlz", "llvm.cttz", "llvm.is")  # whose last operand stays scalar

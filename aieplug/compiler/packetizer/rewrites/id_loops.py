@@ -6,19 +6,19 @@ from aieplug.compiler import ir
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.folding import FoldingBuilder
 from aieplug.compiler.ir.linear import linear_parts
-from aieplug.compiler.packetizer.facts import Facts, Memory
+from aieplug.compiler.packetizer.analysis import MOST_LANES
+from aieplug.compiler.packetizer.analysis.facts import Facts, Memory
 
-WIDEST = 64  # lanes
 ID_LOOP = "ids"  # how the names of their headers start
-_LONGEST = (1 << 27) - 1
+_LONGEST = (1 << 27) - 1  # iterations, of a loop whose length is an argument
 
 
-def granule(is_innermost: bool, most: int = WIDEST) -> int:
+def piece_granule(is_innermost: bool, most: int = MOST_LANES) -> int:
     """What the first index of a piece must be a multiple of."""
     return most if is_innermost else 1
 
 
-def expose_ids(function: ir.Function, size: tuple[int, ...]) -> list[ir.Instruction]:
+def _expose_ids(function: ir.Function, size: tuple[int, ...]) -> list[ir.Instruction]:
     """Replace each id by a phi, which is in no block yet."""
     ids = [ir.Instruction("phi", ir.I32, name=f"id.{each}") for each in range(len(size))]
 
@@ -33,7 +33,7 @@ def expose_ids(function: ir.Function, size: tuple[int, ...]) -> list[ir.Instruct
     return ids
 
 
-def only_used_together(facts: Facts, outer: ir.Value, inner: ir.Value, extent: int) -> bool:
+def _only_used_together(facts: Facts, outer: ir.Value, inner: ir.Value, extent: int) -> bool:
     """Whether two ids matter only as `outer * extent + inner`, so that one loop can count both."""
     for each in facts.function.instructions():
         if each.type.bits < 32 or linear_parts(each) is None:
@@ -46,18 +46,26 @@ def only_used_together(facts: Facts, outer: ir.Value, inner: ir.Value, extent: i
     return True
 
 
-def wrap_in_id_loops(
-    function: ir.Function, size: tuple[int, ...], memory: Memory, step: int | None, flatten: bool
+def _flatten(
+    function: ir.Function, ids: list[ir.Instruction], extents: list[int], memory: Memory
 ) -> None:
-    """With `step`, a granule, two new last arguments give dimension 0's first index and end."""
-    ids, extents = expose_ids(function, size), list(size)
-    while flatten and len(ids) > 1:
-        if not only_used_together(Facts(function, memory), ids[-2], ids[-1], extents[-1]):
-            break
+    """Merge the last two ids, for as long as one loop can count both."""
+    while len(ids) > 1:
+        if not _only_used_together(Facts(function, memory), ids[-2], ids[-1], extents[-1]):
+            return
         function.replace({ids.pop(-2): ir.Constant(ir.I32, 0)})
         extents[-2:] = [extents[-2] * extents[-1]]
         for each in function.instructions():
             each.flags -= {"nsw", "nuw"}
+
+
+def wrap_in_id_loops(
+    function: ir.Function, size: tuple[int, ...], memory: Memory, step: int | None, flatten: bool
+) -> None:
+    """With `step`, a granule, two new last arguments give dimension 0's first index and end."""
+    ids, extents = _expose_ids(function, size), list(size)
+    if flatten:
+        _flatten(function, ids, extents, memory)
     body = function.blocks[0]
     returns = [each for each in function.instructions() if each.op == "ret"]
     entry = FoldingBuilder(ir.Block("start"), ids[0].line)
@@ -69,7 +77,7 @@ def wrap_in_id_loops(
         (ir.Constant(ir.I32, 0), ir.Constant(ir.I32, extent)) for extent in extents
     ]
     if step:
-        first, end = _piece(function, entry, size[0], granule(len(size) == 1, step))
+        first, end = _piece(function, entry, size[0], piece_granule(len(size) == 1, step))
         scale = extents[0] // size[0]
         bounds[0] = entry.apply("mul", first, scale), entry.apply("mul", end, scale)
     builder, headers = entry, []
@@ -99,7 +107,7 @@ def limit_to_piece(loop: ir.Loop, facts: Facts, step: int) -> None:
     builder = FoldingBuilder(before, latch.terminator.line)
     before.instructions.pop()
     size = facts.constant_trips(loop) or _LONGEST
-    first, end = _piece(facts.function, builder, size, granule(not loop.children, step))
+    first, end = _piece(facts.function, builder, size, piece_granule(not loop.children, step))
     builder.jump(loop.header)
     builder.block = ir.Block()
     index = builder.phi(ir.I32, (first, before))

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 
 from aieplug.compiler import ir
-from aieplug.compiler.ir.editing import instructions_of, is_speculatable
+from aieplug.compiler.ir.editing import is_speculatable
 from aieplug.compiler.ir.folding import FALSE, TRUE, FoldingBuilder
-from aieplug.compiler.packetizer.alignment import Alignment
-from aieplug.compiler.packetizer.lanes import Lanes, Mask, Packet
-from aieplug.compiler.packetizer.masks import Masks, Predicate
-from aieplug.compiler.packetizer.plan import Plan
-from aieplug.compiler.packetizer.transfers import Transfers
-from aieplug.compiler.packetizer.uniformity import Edge, Region
+from aieplug.compiler.packetizer.analysis.plan import Plan
+from aieplug.compiler.packetizer.analysis.uniformity import Edge, Region
+from aieplug.compiler.packetizer.vectors.alignment import Alignment
+from aieplug.compiler.packetizer.vectors.lanes import Lanes, Mask, Packet
+from aieplug.compiler.packetizer.vectors.loads_and_stores import LoadsAndStores
+from aieplug.compiler.packetizer.vectors.masks import Masks, Predicate
 
 PRINTING_LOOP = "printing"
 
@@ -26,7 +26,7 @@ class Body:
         self.lanes = Lanes(plan, builder, alignment.lanes)
         self.masks = Masks(builder, alignment.lanes)
         self.masks.occupied.append(mask)
-        self.transfers = Transfers(self.lanes, self.masks, alignment, at_edge=mask is not None)
+        self.memory = LoadsAndStores(self.lanes, self.masks, alignment, at_edge=mask is not None)
         self._edges: dict[Edge, Predicate] = {}
         self._blocks: dict[ir.Block, Predicate] = {}
 
@@ -40,7 +40,7 @@ class Body:
                 lanes.scalars[phi] = builder.apply("add", phi.incoming(loop.entries[0]), travel)
         lanes.packets |= dict(zip(plan.carried, map(Packet, accumulators), strict=True))
         self._region(plan.values.region, everything)
-        self.transfers.flush()
+        self.memory.flush()
         self._print()
         results = [lanes.vector(phi.incoming(loop.latches[0])) for phi in plan.carried]
         pairs = zip(results, accumulators, strict=True)
@@ -100,7 +100,7 @@ class Body:
     def _instruction(self, it: ir.Instruction, mask: Mask) -> None:
         lanes, self.builder.line = self.lanes, it.line
         if it in self.plan.accesses:
-            move = self.transfers.load if it.op == "load" else self.transfers.store
+            move = self.memory.load if it.op == "load" else self.memory.store
             move(self.plan.accesses[it], mask)
         elif self.plan.values.stride(it) is None:
             lanes.packetize(it, mask)
@@ -125,12 +125,12 @@ class Body:
 
         def then() -> list[ir.Value]:
             results = work()
-            self.transfers.flush()
+            self.memory.flush()
             zeros.extend(ir.Constant(each.type, 0) for each in results)
             defined.extend(each for each in (*lanes.scalars, *lanes.packets) if each not in known)
             return results + [lanes.scalars.get(v) or lanes.packets[v].vector for v in defined]
 
-        self.transfers.flush()
+        self.memory.flush()
         merged = self.builder.when(condition, then, zeros)
         for value, phi in zip(defined, merged[len(zeros) :], strict=True):
             if value in lanes.scalars:
@@ -142,7 +142,7 @@ class Body:
     def _inner_loop(self, region: Region, predicate: Predicate) -> None:
         exits, is_divergent = region.loop.exits, region.loop in self.plan.values.divergent
         wanted = self.builder.apply("and", predicate.entered, self.masks.any(predicate.mask))
-        self.transfers.flush()
+        self.memory.flush()
         run = self._divergent_loop if is_divergent else self._uniform_loop
         taken = self._guarded(wanted, partial(run, region, predicate.mask))
         for edge, how in zip(exits, taken, strict=True):
@@ -171,7 +171,7 @@ class Body:
                 self.lanes.scalars[phi] = value
         self.masks.occupied.append(mask)
         self._region(region, Predicate(TRUE, mask))
-        self.transfers.flush()
+        self.memory.flush()
         self.masks.occupied.pop()
         return self._edges[loop.latches[0], loop.header]
 
@@ -189,10 +189,8 @@ class Body:
     def _divergent_loop(self, region: Region, mask: Mask) -> list[ir.Value]:
         """Runs until no lane is left in it. Returns the lanes that took each exit."""
         loop, lanes, masks, builder = region.loop, self.lanes, self.masks, self.builder
-        members, exits = instructions_of(loop), loop.exits
-        users = [
-            it for it in self.plan.values.homes if it in self.plan.demand and it not in members
-        ]
+        members, exits = loop.instructions(), loop.exits
+        users = (self.plan.values.homes.keys() & self.plan.demand.keys()) - set(members)
         wanted = {v for it in (*users, *self.plan.carried) for v in it.operands}
         escaping = [it for it in members if it in wanted and it in self.plan.demand]
         count = len(exits) + len(escaping)

@@ -3,9 +3,11 @@
 from functools import cached_property
 
 from aieplug.compiler import ir
-from aieplug.compiler.packetizer.accesses import Access, Dependences, Mode, find_access
-from aieplug.compiler.packetizer.facts import Facts
-from aieplug.compiler.packetizer.uniformity import Obstacle, Uniformity
+from aieplug.compiler.packetizer.analysis import Obstacle
+from aieplug.compiler.packetizer.analysis.accesses import Access, Mode, find_access
+from aieplug.compiler.packetizer.analysis.dependences import Dependences
+from aieplug.compiler.packetizer.analysis.facts import Facts, Memory
+from aieplug.compiler.packetizer.analysis.uniformity import Uniformity
 from aieplug.log.layout import APPEND_FUNCTION
 
 # The low bits of these operations' results depend only on the low bits of their operands.
@@ -45,14 +47,11 @@ class Plan:
             if any(self.values.homes[call] in inner.blocks for inner in self.loop.children):
                 raise Obstacle("it prints in an inner loop, and must do so in order", call.line)
         records = [array for call in calls for array in self.facts.may_touch(call) or ()]
-        return [
-            it
-            for it in members
-            if it in calls
-            or (
-                it.op == "store" and any(each in records for each in self.facts.may_touch(it) or ())
-            )
-        ]
+
+        def fills_a_record(it: ir.Instruction) -> bool:
+            return it.op == "store" and any(v in records for v in self.facts.may_touch(it) or ())
+
+        return [it for it in members if it in calls or fills_a_record(it)]
 
     def _demand(self, members: list[ir.Instruction]) -> dict[ir.Value, int]:
         """How many low bits of each value matter, working back from the leaves: stores, calls,
@@ -63,16 +62,15 @@ class Plan:
         ]
         pending += [(phi.incoming(latch), phi.type.bits) for phi in self.carried]
         demand: dict[ir.Value, int] = {}
+        computed = self.counter.inside.difference(self.loop.header.phis)
         while pending:
             value, bits = pending.pop()
-            if value not in demand or bits > demand[value]:
-                demand[value] = bits
-                if value in self.counter.inside and value not in self.loop.header.phis:
-                    assert isinstance(value, ir.Instruction)
-                    for index, operand in enumerate(value.operands):
-                        pending.append(
-                            (operand, min(operand.type.bits, _needs(value, index, bits)))
-                        )
+            if value in demand and bits <= demand[value]:
+                continue
+            demand[value] = bits
+            if isinstance(value, ir.Instruction) and value in computed:
+                for index, operand in enumerate(value.operands):
+                    pending.append((operand, min(operand.type.bits, _needs(value, index, bits))))
         return demand
 
     @cached_property
@@ -109,3 +107,8 @@ def _needs(it: ir.Instruction, index: int, bits: int) -> int:
         case op, _ if it.type.is_int and op in (*MODULAR, "trunc", "zext", "sext"):
             return bits
     return it.operands[index].type.bits
+
+
+def plan_loop(function: ir.Function, name: str, memory: Memory) -> Plan:
+    facts = Facts(function, memory)
+    return Plan(facts.loop_named(name), facts)
