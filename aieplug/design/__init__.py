@@ -1,4 +1,12 @@
-"""Dataflow designs, built in Python. docs/designs.md describes them."""
+"""Dataflow designs, built in Python. docs/designs.md describes them.
+
+- An author describes one with `graph`, `fifos`, `body` and `patterns`.
+- `building` turns that into an xclbin and an instruction stream.
+- It does so with parts that know nothing of graphs, which `aieplug.single_kernel` uses too:
+  `memory` shares out a tile, `lowering` and `rings` make descriptors, `routing` finds ways through
+  the switches, `tracing` sets up trace units, `bundles` writes scalar code and `linking` links it.
+- All of them write into an `image`, which can also be filled by hand, as in `example`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,12 +1,12 @@
 """The design that the conformance tests compute with: max(a + b, 0) on int16, in assembly."""
 
 from aieplug.design.image import MM2S, S2MM, Image
+from aieplug.design.rings import OWN_TILE, Move, write_ring
 
 ELEMENTS = 1 << 16
 
 _SHIM, _CORE = (0, 0), (0, 2)
 _BLOCK_BYTES = 4096
-_OWN_MEMORY, _OWN_LOCKS = 0x70000, 48  # as the core numbers them
 
 # Each array has two blocks in the core's memory, so that DMA fills one while the core works on the
 # other. Its even lock counts the empty blocks, and its odd lock the full ones.
@@ -68,10 +68,11 @@ def _assembly() -> str:
     blocks = (
         _BLOCK.format(
             **{
-                name: hex(_OWN_MEMORY + _block_address(i, half)) for i, name in enumerate(_CHANNELS)
+                name: hex(OWN_TILE.address + _block_address(i, half))
+                for i, name in enumerate(_CHANNELS)
             },
             vectors=_BLOCK_BYTES // 64,
-            locks=_OWN_LOCKS,
+            locks=OWN_TILE.lock,
             loop=f"loop{half}",
             pause="\n        ".join(["nop"] * 3),
         )
@@ -86,18 +87,9 @@ def build() -> Image:
     for array, (to_stream, channel) in enumerate(_CHANNELS.values()):
         empty, full = 2 * array, 2 * array + 1
         image.lock(_CORE, empty, 2)
-        for half in (0, 1):
-            image.descriptor(
-                _CORE,
-                2 * array + half,
-                address=_block_address(array, half) // 4,
-                length=_BLOCK_BYTES // 4,
-                acquire_lock=full if to_stream else empty,
-                acquire_value=-1,
-                release_lock=empty if to_stream else full,
-                release_value=1,
-                next=2 * array + 1 - half,
-            )
+        locks = (full, empty) if to_stream else (empty, full)
+        moves = [Move(_block_address(array, half), _BLOCK_BYTES, *locks) for half in (0, 1)]
+        write_ring(image, _CORE, [2 * array, 2 * array + 1], moves)
         image.start(_CORE, to_stream, channel, 2 * array)
         source, target = (_CORE, _SHIM) if to_stream else (_SHIM, _CORE)
         image.route(source, f"dma{channel}", target, f"dma{channel}")

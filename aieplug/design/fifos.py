@@ -122,6 +122,11 @@ class Fifo(Shaped):
         self.source: End | None = None
         self.sinks: list[End] = []
 
+    @property
+    def ends(self) -> list[End]:
+        """The source first."""
+        return [self.source, *self.sinks] if self.source else self.sinks
+
     def producer(
         self, *, read: Pattern | None = None, depth: int | None = None, north: bool = False
     ) -> End:

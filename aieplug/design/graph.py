@@ -10,14 +10,12 @@ from aieplug.arch.devices import DEVICES, Device, Tile
 from aieplug.design.body import Scalar, Variable, record
 from aieplug.design.fifos import End, Fifo, Link, Port, Worker
 from aieplug.design.linking import Library
-from aieplug.design.lowering import Piece, host_pieces
+from aieplug.design.lowering import LARGEST_ARRAY, Piece, host_pieces
 from aieplug.design.patterns import Pattern, Shape, Shaped, checked_order, whole
 from aieplug.design.tracing import EVENTS, Tracing
 from aieplug.errors import DesignError
 from aieplug.formats.built import BuiltDesign
 from aieplug.formats.parameters import RESERVED_NAMES, scalar_bits
-
-_LARGEST_ARRAY = 1 << 31  # an offset's next bit is the firmware's
 
 
 class Argument(Shaped):
@@ -64,7 +62,7 @@ class Graph:
     def argument(self, shape: Shape, dtype: DTypeLike, *, name: str | None = None) -> Argument:
         """The next of the arrays that a run takes."""
         array = Argument(name or f"argument {len(self.arguments)}", shape, dtype)
-        whole(array.nbytes, f"the size in bytes of {array.name!r}", 1, _LARGEST_ARRAY)
+        whole(array.nbytes, f"the size in bytes of {array.name!r}", 1, LARGEST_ARRAY)
         self.arguments.append(array)
         return array
 

@@ -5,12 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from aieplug.arch.devices import Device
 from aieplug.arch.registers import SHIM, TASK, Layout
 from aieplug.design.patterns import Pattern
 from aieplug.errors import DesignError
 
 WORD_BYTES = 4
-MOST_TASKS = 1 << 13  # of one transfer: they make 0.7 MB of instruction stream
+LARGEST_ARRAY = 1 << 31  # an offset's next bit is the firmware's
+_MOST_TASKS = 1 << 13  # of one transfer: they make 0.7 MB of instruction stream
+_LONGEST_BURSTS = {"npu1": 2, "npu2": 3}  # 256 and 512 bytes
+_MODIFIABLE = 2
 
 
 class Axis(NamedTuple):
@@ -28,6 +32,11 @@ class Piece(NamedTuple):
     @property
     def words(self) -> int:
         return self.fields["length"] * self.repeats
+
+
+def bus_fields(device: Device) -> dict[str, int]:
+    """How mlir-aie has a shim use the host's bus: the longest bursts, which may be merged."""
+    return {"burst": _LONGEST_BURSTS[device.name], "cache": _MODIFIABLE}
 
 
 def tile_pieces(pattern: Pattern, itemsize: int, layout: Layout, most: int) -> list[Piece]:
@@ -48,12 +57,12 @@ def host_pieces(pattern: Pattern, itemsize: int) -> list[Piece]:
         size, stride = outer.pop(0)
         most = _most(layout, "iteration_wrap") if stride else _most(TASK, "repeats")
         turns = []
-        for first in range(0, min(size, most * (MOST_TASKS + 1)), most):
+        for first in range(0, min(size, most * (_MOST_TASKS + 1)), most):
             count = min(most, size - first)
             stepping = {"iteration_step": stride, "iteration_wrap": count} if stride else {}
             turns.append(Piece(first * stride, fields | stepping, count))
     advice = "Move larger tiles, and reorder within them in a memory tile, with forward(read=...)"
-    starts = _offsets(pattern, offset, outer, layout, MOST_TASKS, advice, len(turns))
+    starts = _offsets(pattern, offset, outer, layout, _MOST_TASKS, advice, len(turns))
     return [turn._replace(offset=at + turn.offset) for at in starts for turn in turns]
 
 

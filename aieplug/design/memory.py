@@ -1,6 +1,7 @@
 """Shares out one tile's memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from aieplug.arch.devices import Tile
@@ -13,6 +14,8 @@ BANK = 1 << 14  # a pair of a core's banks, which are interleaved
 
 
 class Block(NamedTuple):
+    """Those of one name are the items of a FIFO."""
+
     name: str
     size: int
 
@@ -51,33 +54,44 @@ def allocate(tile: Tile, blocks: Sequence[Block], reserved: int = 0) -> list[int
     return addresses
 
 
+@dataclass
+class _Bank:
+    start: int
+    top: int  # of what is in use
+    names: list[str] = field(default_factory=list)
+    turns: list[int] = field(default_factory=list)  # which of its name's blocks each is
+
+    def crowding(self, name: str, turn: int) -> tuple[bool, int, bool]:
+        """Two items of a FIFO are in use at once: one by the core and one by DMA.
+
+        FIFOs mostly keep step, so the core uses all their first items together.
+        """
+        return name in self.names, len(self.names), turn in self.turns
+
+
 def _spread(blocks: Sequence[Block], reserved: int) -> list[int] | None:
+    """The largest first, each where it spans the fewest banks and meets the least."""
     starts = range(0, COMPUTE.memory_bytes, BANK)
-    tops = [min(max(start, reserved), start + BANK) for start in starts]
-    guests: list[list[str]] = [[] for _ in starts]
-    turns: list[list[int]] = [[] for _ in starts]  # which of its FIFO's items each guest is
+    banks = [_Bank(start, min(max(start, reserved), start + BANK)) for start in starts]
     addresses = [0] * len(blocks)
     for index in sorted(range(len(blocks)), key=lambda index: -blocks[index].size):
-        name, size = blocks[index]
-        size = rounded(size)
+        name, size = blocks[index].name, rounded(blocks[index].size)
         turn = [each.name for each in blocks[:index]].count(name)
-        choices = []
-        for bank, top in enumerate(tops):
-            last = (top + size - 1) // BANK
-            crossed = range(bank + 1, last + 1)
-            inside = top < starts[bank] + BANK and last < len(starts)
-            if inside and all(tops[each] == starts[each] for each in crossed):
-                # A FIFO's two items are in use at once: one by the core and one by DMA.
-                # FIFOs mostly keep step, so the core uses all their first items together.
-                crowd = name in guests[bank], len(guests[bank]), turn in turns[bank]
-                cost = len(crossed), crowd, top % BANK
-                choices.append((cost, bank, last))
-        if not choices:
+        if not (spans := list(_spans(banks, size))):
             return None
-        _, bank, last = min(choices)
-        addresses[index] = tops[bank]
-        for each in range(bank, last + 1):
-            tops[each] = min(addresses[index] + size, starts[each] + BANK)
-            guests[each].append(name)
-            turns[each].append(turn)
+        span = min(spans, key=lambda x: (len(x), x[0].crowding(name, turn), x[0].top % BANK))
+        addresses[index] = span[0].top
+        for bank in span:
+            bank.top = min(addresses[index] + size, bank.start + BANK)
+            bank.names.append(name)
+            bank.turns.append(turn)
     return addresses
+
+
+def _spans(banks: Sequence[_Bank], size: int) -> Iterator[Sequence[_Bank]]:
+    """The runs of banks that have room for a block. All but the first must be empty."""
+    for first, bank in enumerate(banks):
+        span = banks[first : (bank.top + size - 1) // BANK + 1]
+        is_inside = bank.top < bank.start + BANK and bank.top + size <= COMPUTE.memory_bytes
+        if is_inside and all(each.top == each.start for each in span[1:]):
+            yield span

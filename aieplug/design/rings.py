@@ -1,229 +1,77 @@
-"""Where a FIFO's items lie in tiles: rings of buffers, their locks, and their DMA."""
+"""Loops of DMA descriptors that pass buffers between a stream and a tile's memory, under locks."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from aieplug.arch.devices import Tile
 from aieplug.arch.registers import COMPUTE, MEMORY
-from aieplug.design.fifos import End, Fifo, Link, Node, Port, Worker
 from aieplug.design.image import Script, registers_of
-from aieplug.design.lowering import WORD_BYTES, Piece, tile_pieces
-from aieplug.design.memory import alignment_in, rounded
-from aieplug.design.patterns import Pattern, Shaped
-from aieplug.errors import DesignError
+from aieplug.design.lowering import WORD_BYTES
 
 # A core numbers the memories and the locks within its reach in this order.
 _REACH = ((0, -1), (-1, 0), (0, 1), (0, 0))
-_FIRST_WINDOW = 0x40000
+_FIRST_MEMORY = 0x40000
 
 
-@dataclass(eq=False)
-class Ring:
-    """Each part of an item has a lock that counts empty buffers, and one that counts full ones."""
+class View(NamedTuple):
+    """A tile's first address and first lock, as a core numbers them."""
 
-    name: str
-    tile: Tile
-    depth: int
-    parts: Sequence[Shaped]
-    locks: list[tuple[int, int]] = field(default_factory=list)
-    addresses: Sequence[int] = ()
-
-    @property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for part in self.parts)
-
-    @property
-    def stride(self) -> int:
-        """Between items that lie together."""
-        return rounded(self.nbytes, alignment_in(self.tile))
+    address: int
+    lock: int
 
 
-@dataclass(eq=False)
-class Channel:
-    """A DMA channel. Unless it is a shim's, it has a chain for each of the parts that it moves."""
-
-    end: End
-    tile: Tile
-    ring: Ring | None = None
-    chains: Mapping[int, Sequence[Piece]] = field(default_factory=dict)
-    number: int = 0
-    iterates: bool = False  # one set of descriptors steps through all the ring's buffers
-    descriptors: Sequence[int] = ()
-
-    @property
-    def words(self) -> dict[int, int]:
-        """On the stream, for each part of an item."""
-        return {part: sum(piece.words for piece in chain) for part, chain in self.chains.items()}
-
-    @property
-    def descriptors_needed(self) -> int:
-        copies = self.ring.depth if self.ring and not self.iterates else 1
-        return copies * sum(map(len, self.chains.values()))
+_VIEWS = {
+    way: View(_FIRST_MEMORY + side * COMPUTE.memory_bytes, side * len(COMPUTE.locks))
+    for side, way in enumerate(_REACH)
+}
+OWN_TILE = _VIEWS[0, 0]
 
 
-def seen_from(core: Tile, tile: Tile) -> tuple[int, int] | None:
-    """A tile's first address and first lock as a core numbers them, if it is within reach."""
-    way = tile[0] - core[0], tile[1] - core[1]
-    if way not in _REACH:
-        return None
-    side = _REACH.index(way)
-    return _FIRST_WINDOW + side * COMPUTE.memory_bytes, side * len(COMPUTE.locks)
+def seen_from(core: Tile, tile: Tile) -> View | None:
+    """None if the tile is out of the core's reach."""
+    return _VIEWS.get((tile[0] - core[0], tile[1] - core[1]))
 
 
-class Plumbing:
-    """The rings and channels of a placed graph."""
+class Move(NamedTuple):
+    """One descriptor: it takes a lock, moves bytes of its own tile, and gives a lock."""
 
-    def __init__(self, fifos: Sequence[Fifo], tiles: Mapping[Node, Tile]) -> None:
-        self.rings: dict[End, Ring] = {}
-        self.channels: dict[End, Channel] = {}
-        self._tiles = tiles
-        self._of_links: dict[Link, Ring] = {}
-        self._locks: Counter[Tile] = Counter()
-        for fifo in fifos:
-            ends = [*filter(None, [fifo.source]), *fifo.sinks]
-            if shared := self._shared_ring(fifo, ends):
-                self.rings.update(dict.fromkeys(ends, shared))
-            else:
-                self.channels.update({end: self._channel(end) for end in ends})
-        by_tile = defaultdict(list)
-        for channel in self.channels.values():
-            by_tile[channel.tile].append(channel)
-        for tile, channels in by_tile.items():
-            _assign(tile, channels)
-
-    @property
-    def distinct_rings(self) -> list[Ring]:
-        return list(dict.fromkeys(self.rings.values()))
-
-    def tile_of(self, end: End) -> Tile:
-        assert end.owner
-        column, row = self._tiles[end.owner]
-        return column, row + end.north
-
-    def new_lock(self, tile: Tile) -> int:
-        limit = len(registers_of(tile).locks)
-        if self._locks[tile] == limit:
-            raise DesignError(
-                f"tile {tile} needs more than its {limit} locks: each FIFO takes two, and "
-                "parameters one. Carry several arrays in one FIFO, or spread the work"
-            )
-        self._locks[tile] += 1
-        return self._locks[tile] - 1
-
-    def _ring(self, name: str, tile: Tile, depth: int, parts: Sequence[Shaped]) -> Ring:
-        locks = [(self.new_lock(tile), self.new_lock(tile)) for _ in parts]
-        return Ring(name, tile, depth, parts, locks)
-
-    def _shared_ring(self, fifo: Fifo, ends: Sequence[End]) -> Ring | None:
-        """Two workers that both reach one of their memories need no DMA."""
-        plain = all(
-            isinstance(end.owner, Worker) and not (end.pattern or end.north) for end in ends
-        )
-        if len(ends) == 2 and plain and not fifo.packet:
-            cores = [self.tile_of(end) for end in ends]
-            for home in cores:
-                if all(seen_from(core, home) for core in cores):
-                    return self._ring(fifo.name, home, max(end.depth for end in ends), [fifo])
-        return None
-
-    def _channel(self, end: End) -> Channel:
-        tile, owner = self.tile_of(end), end.owner
-        if isinstance(owner, Port):
-            return Channel(end, tile)
-        if isinstance(owner, Link):
-            if owner not in self._of_links:
-                self._of_links[owner] = self._ring(owner.name, tile, owner.depth, owner.parts)
-            ring, parts = self._of_links[owner], owner.parts_of(end)
-        else:
-            ring, parts = self._ring(end.fifo.name, tile, end.depth, [end.fifo]), range(1)
-        self.rings[end] = ring
-        chains = {part: _chain(end, ring.parts[part], tile) for part in parts}
-        return Channel(end, tile, ring, chains)
+    address: int
+    size: int
+    takes: int | None
+    gives: int | None
+    order: Mapping[str, int] = {}  # further fields, such as steps and wraps
 
 
-def _pools(tile: Tile) -> list[range]:
+def descriptor_pools(tile: Tile) -> list[range]:
     """The descriptors of even channels and of odd ones, where a tile keeps them apart."""
     count = len(registers_of(tile).descriptors)
     halves = [range(count // 2), range(count // 2, count)]
     return halves if registers_of(tile) is MEMORY else [range(count)]
 
 
-def _chain(end: End, part: Shaped, tile: Tile) -> list[Piece]:
-    pattern = end.pattern or Pattern(part.size)
-    kind = registers_of(tile)
-    try:
-        if part.nbytes >= kind.memory_bytes:
-            raise DesignError(
-                f"an item takes {part.nbytes:,} bytes, and the tile has {kind.memory_bytes:,}. "
-                "Use smaller items"
-            )
-        pattern.check_inside(part.size, "an item")
-        return tile_pieces(pattern, part.dtype.itemsize, kind.descriptor, len(_pools(tile)[0]))
-    except DesignError as error:
-        raise DesignError(f"{end.fifo.name!r} at tile {tile}: {error}") from None
+def packet_fields(packet_id: int | None) -> dict[str, int]:
+    """What makes a descriptor send a packet, if its route carries them."""
+    return {} if packet_id is None else {"packet": 1, "packet_id": packet_id}
 
 
-def _assign(tile: Tile, channels: Sequence[Channel]) -> None:
-    """Number a tile's channels and descriptors. Rings are unrolled, as mlir-aie's, if they fit."""
-    kind = registers_of(tile)
-    for produces in (False, True):
-        names = [repr(each.end.fifo.name) for each in channels if each.end.produces == produces]
-        if len(names) > kind.channels:
-            raise DesignError(
-                f"tile {tile} has {kind.channels} DMA channels {'out' if produces else 'in'}, and "
-                f"{', '.join(names)} need {len(names)}. Carry several arrays in one FIFO, or use "
-                "a neighbouring worker: FIFOs between neighbours take no channel"
-            )
-    longest = WORD_BYTES * kind.descriptor.fields["iteration_step"].values[-1]
-    can_iterate = [x for x in channels if x.ring and x.ring.depth > 1 and x.ring.stride <= longest]
-    while not _number(tile, channels):
-        if not can_iterate:
-            needs = ", ".join(f"{x.descriptors_needed} for {x.end.fifo.name!r}" for x in channels)
-            pools = " and ".join(str(len(pool)) for pool in _pools(tile))
-            raise DesignError(
-                f"tile {tile} has {pools} descriptors, and needs {needs}. Use fewer repeats or "
-                "parts, or move a pattern's outer loops to the host's transfer"
-            )
-        greediest = max(can_iterate, key=lambda each: each.descriptors_needed)
-        can_iterate.remove(greediest)
-        greediest.iterates = True
-
-
-def _number(tile: Tile, channels: Sequence[Channel]) -> bool:
-    pools = _pools(tile)
-    free = {produces: list(range(registers_of(tile).channels)) for produces in (False, True)}
-    if len(pools) > 1:
-        channels = sorted(channels, key=lambda each: -each.descriptors_needed)
-    for channel in channels:
-        numbers = free[channel.end.produces]
-        channel.number = max(numbers, key=lambda number: len(pools[number % len(pools)]))
-        numbers.remove(channel.number)
-        side, count = channel.number % len(pools), channel.descriptors_needed
-        channel.descriptors, pools[side] = pools[side][:count], pools[side][count:]
-        if len(channel.descriptors) < count:
-            return False
-    return True
-
-
-def write_descriptors(image: Script, channel: Channel, packet: Mapping[str, int]) -> None:
-    """A loop of descriptors, which goes round the ring for ever."""
-    ring, kind = channel.ring, registers_of(channel.tile)
-    assert ring
-    stepping = {}
-    if channel.iterates:
-        step = (ring.addresses[1] - ring.addresses[0]) // WORD_BYTES
-        stepping = {"iteration_step": step, "iteration_wrap": ring.depth}
-    loop = []
-    for address in ring.addresses[: 1 if channel.iterates else None]:
-        for part, chain in channel.chains.items():
-            start = address + sum(each.nbytes for each in ring.parts[:part])
-            base = kind.own_address + start // WORD_BYTES
-            fields = [{**x.fields, **stepping, **packet, "address": base + x.offset} for x in chain]
-            taken, given = ring.locks[part][:: -1 if channel.end.produces else 1]
-            fields[0] |= {"acquire_lock": kind.own_lock + taken, "acquire_value": -1}
-            fields[-1] |= {"release_lock": kind.own_lock + given, "release_value": 1}
-            loop += fields
-    numbers = channel.descriptors
-    for number, following, each in zip(numbers, [*numbers[1:], numbers[0]], loop, strict=True):
-        image.descriptor(channel.tile, number, next=following, **each)
+def write_ring(
+    script: Script,
+    tile: Tile,
+    descriptors: Sequence[int],
+    moves: Sequence[Move],
+    packet_id: int | None = None,
+) -> None:
+    """Once a channel is started on the first descriptor, it goes round them for ever."""
+    kind, following = registers_of(tile), [*descriptors[1:], descriptors[0]]
+    for number, after, move in zip(descriptors, following, moves, strict=True):
+        fields = {
+            **move.order,
+            **packet_fields(packet_id),
+            "address": kind.own_address + move.address // WORD_BYTES,
+            "length": move.size // WORD_BYTES,
+        }
+        if move.takes is not None:
+            fields |= {"acquire_lock": kind.own_lock + move.takes, "acquire_value": -1}
+        if move.gives is not None:
+            fields |= {"release_lock": kind.own_lock + move.gives, "release_value": 1}
+        script.descriptor(tile, number, next=after, **fields)

@@ -23,6 +23,8 @@ _WAYS = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}
 _FACING = {"north": "south", "south": "north", "east": "west", "west": "east"}
 _ARBITERS = 6
 _ATTEMPTS = 12
+TRACE_PACKET_ID, LOG_PACKET_ID = 1, 2
+DATA_PACKET_IDS = range(3, 15)  # the firmware's tokens have the next
 
 
 class Flow(NamedTuple):
@@ -33,7 +35,7 @@ class Flow(NamedTuple):
     targets: Sequence[Place]
     packet_id: int | None = None
     keeps_header: bool = False
-    is_host: bool = False
+    is_host: bool = False  # guests may share its wires
     is_guest: bool = False
 
 
@@ -44,6 +46,10 @@ class Hop(NamedTuple):
 
 
 Routes = list[tuple[Flow, list[Hop]]]
+
+
+def dma_port(tile: Tile, channel: int) -> Place:
+    return tile, f"dma{channel}"
 
 
 def route(flows: Sequence[Flow], narrowest: int, widest: int) -> tuple[Routes, int]:
@@ -87,13 +93,17 @@ def _masters(kind: TileRegisters, slave: str) -> tuple[str, ...]:
 
 
 @cache
-def _beyond(tile: Tile, master: str, columns: int) -> Place | None:
-    side, lane = master[:-1], master[-1]
-    if side not in _WAYS:
-        return None
-    column, row = tile[0] + _WAYS[side][0], tile[1] + _WAYS[side][1]
-    inside = 0 <= column < columns and 0 <= row < NPU1.rows
-    return ((column, row), _FACING[side] + lane) if inside else None
+def _exits(tile: Tile, slave: str, columns: int) -> dict[Place, Place | None]:
+    """The master ports that a slave port reaches, each with the slave port beyond it, if any."""
+    exits: dict[Place, Place | None] = {}
+    for master in _masters(registers_of(tile), slave):
+        side, lane = master[:-1], master[-1]
+        exits[tile, master] = None
+        if side in _WAYS:
+            column, row = tile[0] + _WAYS[side][0], tile[1] + _WAYS[side][1]
+            if 0 <= column < columns and 0 <= row < NPU1.rows:
+                exits[tile, master] = (column, row), _FACING[side] + lane
+    return exits
 
 
 class _Router:
@@ -138,24 +148,20 @@ class _Router:
             return min(abs(tile[0] - column) + abs(tile[1] - row) for column, row in tiles)
 
         turn = count()
-        waiting = [(distance(each[0]), 0, next(turn), each, list[Hop]()) for each in starts]
+        waiting = [(distance(each[0]), 0, next(turn), each) for each in starts]
         heapq.heapify(waiting)
-        seen = set(starts)
+        paths: dict[Place, list[Hop]] = {each: [] for each in starts}
         while waiting:
-            *_, (tile, slave), path = heapq.heappop(waiting)
+            tile, slave = here = heapq.heappop(waiting)[-1]
             if packets and self._arbiters[tile] >= (_ARBITERS if tile[1] else TOKEN_ARBITER):
                 continue
-            masters = _masters(registers_of(tile), slave)
-            for master in masters:
-                if (tile, master) in goals:
-                    return [*path, Hop(tile, slave, master)]
-            for master in masters:
-                onward = _beyond(tile, master, self._columns)
-                if onward and onward not in seen and (tile, master) not in closed:
-                    seen.add(onward)
-                    longer = [*path, Hop(tile, slave, master)]
-                    cost = len(longer) + distance(onward[0])
-                    heapq.heappush(waiting, (cost, -len(longer), next(turn), onward, longer))
+            for port, onward in _exits(tile, slave, self._columns).items():
+                if port in goals:
+                    return [*paths[here], Hop(tile, slave, port[1])]
+                if onward and onward not in paths and port not in closed:
+                    path = paths[onward] = [*paths[here], Hop(tile, slave, port[1])]
+                    cost = len(path) + distance(onward[0])
+                    heapq.heappush(waiting, (cost, -len(path), next(turn), onward))
         return []
 
 

@@ -1,21 +1,27 @@
 """Sets up the cores' trace units, with the registers and events that mlir-aie uses."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from aieplug.arch import registers
 from aieplug.arch.devices import Device, Tile
 from aieplug.arch.registers import COMPUTE, SHIM
-from aieplug.design.fifos import Worker
 from aieplug.design.image import Script
+from aieplug.design.memory import rounded
 from aieplug.design.patterns import whole
+from aieplug.design.routing import TRACE_PACKET_ID, Flow, Place
 from aieplug.errors import DesignError
 from aieplug.formats import trace_setup
 from aieplug.formats.binary import to_words
 from aieplug.formats.built import TRACE_PACKET_BYTES
 from aieplug.formats.trace_events import Module, event_names
 
+if TYPE_CHECKING:
+    from aieplug.design.fifos import Worker
+
 EVENTS = ("INSTR_EVENT_0", "INSTR_EVENT_1", "MEMORY_STALL", "STREAM_STALL", "LOCK_STALL")
-PACKET_ID = 1
 _SLOTS = 8
 _BLOCK = COMPUTE.event_blocks[0]
 # A broadcast, and the shim's user event that drives it.
@@ -24,12 +30,19 @@ _START, _STOP = (15, SHIM.first_user_event + 1), (14, SHIM.first_user_event)
 _PORTS = ((1, "dma0"), (0, "dma0"), (1, "dma1"), (0, "dma1"))
 
 
+def trace_flow(tiles: Sequence[Tile], target: Place, is_guest: bool) -> Flow:
+    units = [(tile, "trace0") for tile in tiles]
+    return Flow("the trace", units, [target], TRACE_PACKET_ID, keeps_header=True, is_guest=is_guest)
+
+
 class Tracing:
+    """The events to record in `size` bytes. A shim's broadcasts start and stop all the units."""
+
     def __init__(
         self, device: Device, size: int, workers: Sequence[Worker] | None, events: Sequence[str]
     ) -> None:
         size = whole(size, "the size of a trace", 1, 1 << 30)
-        self.size, self.workers = size + -size % TRACE_PACKET_BYTES, workers
+        self.size, self.workers = rounded(size, TRACE_PACKET_BYTES), workers
         numbers = {name: number for number, name in event_names(Module.CORE, device.isa).items()}
         if unknown := [name for name in events if name not in numbers]:
             raise DesignError(f"a core has no event {unknown[0]!r}; it has {', '.join(numbers)}")
@@ -49,7 +62,9 @@ class Tracing:
         events, (ports,) = to_words(self._events), to_words(watched)
         writes = {
             _BLOCK + registers.TRACE_CONTROL_OFFSET: control,
-            _BLOCK + trace_setup.TRACE_PACKET_OFFSET: trace_setup.TRACE_PACKET.word(id=PACKET_ID),
+            _BLOCK + trace_setup.TRACE_PACKET_OFFSET: trace_setup.TRACE_PACKET.word(
+                id=TRACE_PACKET_ID
+            ),
             _BLOCK + trace_setup.TRACE_EVENTS_OFFSET: events[0],
             _BLOCK + trace_setup.TRACE_EVENTS_OFFSET + 4: events[1],
             COMPUTE.switch + trace_setup.PORT_SELECTION_OFFSET: ports,

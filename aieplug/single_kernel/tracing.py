@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from aieplug.arch.devices import Tile
 from aieplug.design.image import S2MM, Image
-from aieplug.design.tracing import EVENTS, PACKET_ID, Tracing
+from aieplug.design.routing import TRACE_PACKET_ID as PACKET_ID
+from aieplug.design.tracing import EVENTS, Tracing
 
 LANES = 4
 RECORD_PACKET = PACKET_ID + 1

@@ -11,12 +11,13 @@ from aieplug.arch.objects import CODE_ALIGNMENT, LONG_SLOT, Definition, ObjectFi
 from aieplug.design.linking.firmware import STACK, start_up
 from aieplug.design.linking.resolution import Library, LinkError, Part, Resolver
 from aieplug.design.linking.stack import stack_needed
+from aieplug.design.memory import rounded
 from aieplug.formats.elf import Elf, Section, Symbol, write_elf
 
 DATA_START = 0x70000  # a tile's own memory, as its core addresses it
-_VECTOR = 64
 _PROGRAM_LIMIT, _DATA_LIMIT = NPU1.program_memory_size, NPU1.data_memory_size  # NPU2's too
-_DEFAULT_PRIORITY = 65535
+_DEFAULT_PRIORITY = 65535  # of a constructor
+_WORD = 4, Field(((0, 32),)), Immediate.parse("s32")  # as `_long_immediate` describes a bundle
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,12 @@ class Program:
     stack: range
     symbols: Mapping[str, int] = field(repr=False, compare=False)
     elf: bytes = field(repr=False)
+    variables: frozenset[str] = frozenset()  # the names of the sections that a run may change
+
+    @property
+    def contents(self) -> dict[int, bytes]:
+        """What to load into the tile's data memory, by offset."""
+        return {self.data_address - DATA_START: self.data} if self.data else {}
 
 
 class Layout:
@@ -64,9 +71,9 @@ class Layout:
             stack_size = stack_needed(self._resolver, parts, self.isa)
         elif stack_size < 0:
             raise LinkError(f"a stack cannot have {stack_size} bytes")
-        self.stack = range(data_address, data_address + _rounded(stack_size, _VECTOR))
+        self.stack = range(data_address, data_address + rounded(stack_size))
         self._data = self._place([x for x in parts if x not in self._code], self.stack.stop)
-        self.memory_size = _rounded(self._end(self._data, self.stack.stop), _VECTOR) - data_address
+        self.memory_size = rounded(self._end(self._data, self.stack.stop)) - data_address
         if self.memory_size > _DATA_LIMIT:
             what = f"data, with a stack of {len(self.stack):,},"
             raise LinkError(self._too_large(what, self.memory_size, _DATA_LIMIT, self._data))
@@ -76,7 +83,7 @@ class Layout:
         for part in parts:
             section = self._resolver.section(part)
             alignment = max(section.alignment, CODE_ALIGNMENT if section.is_code else 1)
-            places[part] = _rounded(address, alignment)
+            places[part] = rounded(address, alignment)
             address = places[part] + len(section.data)
         return places
 
@@ -103,7 +110,11 @@ class Layout:
         elf = Elf(self.isa, (code, data) if data.data else (code,), tuple(absolute))
         values = {symbol.name: symbol.address for symbol in elf.symbols}
         written = write_elf(elf, list(self._lines()))
-        return Program(self.isa, code.data, data.address, data.data, self.stack, values, written)
+        names = (self._resolver.section(part).name for part in self._data)
+        variables = frozenset(name for name in names if not name.startswith(".rodata"))
+        return Program(
+            self.isa, code.data, data.address, data.data, self.stack, values, written, variables
+        )
 
     def _section(
         self, name: str, places: Mapping[Part, int], start: int, given: Mapping[str, int]
@@ -111,7 +122,7 @@ class Layout:
         is_code = places is self._code
         isa = load_isa(self.isa)
         filler = isa.formats[0].pack(isa.no_ops) if is_code else bytes(2)
-        size = _rounded(self._end(places, start) - start, CODE_ALIGNMENT)
+        size = rounded(self._end(places, start) - start, CODE_ALIGNMENT)
         image, symbols = bytearray(filler * (size // len(filler))), list[Symbol]()
         for part, address in places.items():
             content = self._relocated(part, given)
@@ -167,13 +178,6 @@ def link(
     """A core's whole program. `symbols` are absolute ones, such as buffers' addresses."""
     layout = Layout(objects, entry, given=symbols or (), library=library, stack_size=stack_size)
     return layout.link(symbols)
-
-
-def _rounded(size: int, unit: int) -> int:
-    return size + -size % unit
-
-
-_WORD = 4, Field(((0, 32),)), Immediate.parse("s32")
 
 
 @lru_cache(1 << 10)

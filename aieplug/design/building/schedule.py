@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from aieplug.arch.registers import TASK_QUEUE_DEPTH
 from aieplug.design.body import Acquire, Loop, Release, Step, walk
+from aieplug.design.building.plumbing import Plumbing, Ring
 from aieplug.design.fifos import End, Fifo, Link, Worker
 from aieplug.design.graph import Graph
 from aieplug.design.lowering import WORD_BYTES, Piece
-from aieplug.design.rings import Plumbing, Ring
 from aieplug.errors import DesignError
 
 
@@ -175,12 +175,11 @@ class _Rehearsal:
         return limit
 
     def _move(self, fifo: Fifo) -> None:
-        ends = [*filter(None, [fifo.source]), *fifo.sinks]
-        if (sent := min(map(self._limit, ends))) == self._sent[fifo]:
+        if (sent := min(map(self._limit, fifo.ends))) == self._sent[fifo]:
             return
         self._sent[fifo] = sent
         self._changes += 1
-        for end in ends:
+        for end in fifo.ends:
             if words := self._words[end]:
                 items, rest = divmod(sent, sum(words.values()))
                 for part, count in words.items():

@@ -1,7 +1,7 @@
 """Gives each worker, link and host port a tile."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median_low
 
 from aieplug.arch.devices import Device, Tile, TileKind
@@ -17,24 +17,32 @@ _ADVICE = {
     TileKind.SHIM: "Each column has 2 DMA channels from the host and 2 to it, of which the log and "
     "the trace take one each; share them with split(), join() or a broadcast",
 }
+_KINDS = {Worker: TileKind.CORE, Link: TileKind.MEMORY, Port: TileKind.SHIM}  # in placing order
 
 
-def place(nodes: Sequence[Node], device: Device, columns: int) -> dict[Node, Tile]:
+def place(
+    nodes: Sequence[Node], device: Device, columns: int, placed: Mapping[Node, Tile] = {}
+) -> dict[Node, Tile]:
     """Workers fill columns from the south-west. The rest go as near to their peers as they fit."""
     placer = _Placer(device, columns)
+    for node, tile in placed.items():
+        placer.put(node, tile)
     for node in nodes:
         if node.tile is not None:
             placer.pin(node)
-    ranks = {Worker: 0, Link: 1, Port: 2}
-    # Wide links are the hardest to fit.
-    for node in sorted(nodes, key=lambda x: (ranks[type(x)], -len(x.ends) * isinstance(x, Link))):
+    for node in sorted(nodes, key=_turn):
         if node.tile is None:
             placer.choose(node)
     return placer.tiles
 
 
+def _turn(node: Node) -> tuple[int, int]:
+    """Wide links are the hardest to fit."""
+    return list(_KINDS).index(type(node)), -len(node.ends) if isinstance(node, Link) else 0
+
+
 def _kind(node: Node) -> TileKind:
-    return {Worker: TileKind.CORE, Link: TileKind.MEMORY, Port: TileKind.SHIM}[type(node)]
+    return _KINDS[type(node)]
 
 
 def _peers(node: Node) -> Iterator[End]:
@@ -68,36 +76,37 @@ class _Placer:
                 f"{node.name} cannot be on tile {tile}: choose from {allowed[0]} to {allowed[-1]}"
             )
         chosen = tile[0], tile[1]
-        if not isinstance(node, Link) and not self._fits(node, chosen):
+        if not isinstance(node, Link) and not self._fits(_needs(node), chosen):
             raise DesignError(f"tile {tile} has no room for {node.name}. {_ADVICE[_kind(node)]}")
-        self._put(node, chosen)
+        self.put(node, chosen)
 
     def choose(self, node: Node) -> None:
         peers = [self.tiles[x.owner] for x in _peers(node) if x.owner and x.owner in self.tiles]
+        kind, needs = _kind(node), _needs(node)
         # A memory tile cannot send to itself, but for the channel of the same number.
         free = [
             tile
             for tile in self._used
-            if self._device.tile_kind(tile[1]) is _kind(node) and self._fits(node, tile)
+            if self._device.tile_kind(tile[1]) is kind and self._fits(needs, tile)
             if not (isinstance(node, Link) and tile in peers)
         ]
         if not free:
             columns = len(self._used) // self._device.rows
             raise DesignError(
-                f"no {_kind(node).value} tile in {columns} columns of {self._device.name} has room "
-                f"for {node.name}. {_ADVICE[_kind(node)]}"
+                f"no {kind.value} tile in {columns} columns of {self._device.name} has room "
+                f"for {node.name}. {_ADVICE[kind]}"
             )
         if isinstance(node, Worker):  # a tile that holds a link has fewer channels left
-            self._put(node, min(free, key=lambda tile: bool(self._used[tile])))
+            self.put(node, min(free, key=lambda tile: bool(self._used[tile])))
         else:
             near = median_low([column for column, _ in peers] or [0])
-            self._put(node, min(free, key=lambda tile: abs(tile[0] - near)))
+            self.put(node, min(free, key=lambda tile: abs(tile[0] - near)))
 
-    def _fits(self, node: Node, tile: Tile) -> bool:
+    def _fits(self, needs: Counter[str], tile: Tile) -> bool:
         kind = registers_of(tile)
         limits = {"core": 1, "in": kind.channels, "out": kind.channels, "bytes": kind.memory_bytes}
-        return all(self._used[tile][x] + need <= limits[x] for x, need in _needs(node).items())
+        return all(self._used[tile][x] + need <= limits[x] for x, need in needs.items())
 
-    def _put(self, node: Node, tile: Tile) -> None:
+    def put(self, node: Node, tile: Tile) -> None:
         self.tiles[node] = tile
         self._used[tile].update(_needs(node))

@@ -1,15 +1,10 @@
-"""Writes a worker's body as assembly, for AIE2 and AIE2P alike.
-
-A bundle holds one instruction. As in Peano's code, a lock request keeps its distance from loads,
-stores and other requests, and jump targets and return addresses are aligned to 16 bytes.
-"""
+"""Writes a worker's body as assembly."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from aieplug.arch.isa import load_isa
 from aieplug.design.body import (
     Acquire,
     Buffer,
@@ -24,8 +19,9 @@ from aieplug.design.body import (
     Variable,
     walk,
 )
+from aieplug.design.bundles import SCRATCH, Bundles
 from aieplug.design.fifos import End, Worker
-from aieplug.design.linking import CONVENTIONS
+from aieplug.design.linking import convention
 from aieplug.errors import DesignError
 from aieplug.log.layout import START_FUNCTION, STOP_FUNCTION
 
@@ -33,11 +29,8 @@ LOG, LOG_HEADER = "__log", "__log_packet_header"
 LOG_UNIT = 32  # bytes that one turn of the sending loop moves
 GATE_OPEN = 2  # a worker takes one from its gate when it starts, and one when it has finished
 
-LOCK_DISTANCE = 4
-# A kernel may end with a byte store, which writes six cycles later than a word's.
-_RETURN_TO_LOCK = LOCK_DISTANCE + 6
-_LOAD, _MULTIPLY = 7, 2
-_VALUE, _A, _B, _TEST, _ITEM = "r24", "r25", "r26", "r27", "r29"  # no arguments, and not saved
+# Registers that carry no argument and are not saved.
+_VALUE, _A, _B, _TEST, _IS_LAST, _ITEM = SCRATCH, "r25", "r26", "r27", "r28", "r29"
 
 
 class Window(NamedTuple):
@@ -68,72 +61,6 @@ def write_main(worker: Worker, needs: Needs, isa: str) -> str:
         raise DesignError(f"{worker.name} {error}") from None
 
 
-class _Bundles:
-    """Instructions in order, with the no-ops that they need between them."""
-
-    def __init__(self, delay_slots: int) -> None:
-        self.lines: list[str] = []
-        self._delay_slots, self._now = delay_slots, 0
-        self._ready: dict[str, int] = {}  # registers, "lock" and "memory"
-
-    def add(self, text: str, *needs: str, result: str = "", latency: int = 1) -> None:
-        self._wait(max(self._ready.get(each, 0) for each in (*needs, result)))
-        self.lines.append(text)
-        if result:
-            self._ready[result] = self._now + latency
-        self._now += 1
-
-    def compute(self, mnemonic: str, result: str, *sources: str) -> None:
-        latency = _MULTIPLY if mnemonic == "mul" else 1
-        text = f"{mnemonic} {', '.join((result, *sources))}"
-        self.add(text, *sources, result=result, latency=latency)
-
-    def constant(self, result: str, value: int | str) -> None:
-        if isinstance(value, int):
-            value = (value + (1 << 31)) % (1 << 32) - (1 << 31)
-        short = isinstance(value, int) and -512 <= value < 512 and result[0] == "r"
-        self.compute("mova" if short else "movxm", result, f"#{value}")
-
-    def load(self, result: str, address: str) -> None:
-        self.add(f"lda {result}, {address}", "memory", result=result, latency=_LOAD)
-        self._hold("lock", LOCK_DISTANCE)
-
-    def store(self, source: str, address: str) -> None:
-        self.add(f"st {source}, {address}", "memory", source)
-        self._hold("lock", LOCK_DISTANCE)
-
-    def lock(self, mnemonic: str, number: int, value: int) -> None:
-        self.constant(_VALUE, value)
-        self.add(f"{mnemonic} #{number}, {_VALUE}", "lock", _VALUE)
-        self._hold("lock", LOCK_DISTANCE)
-        self._hold("memory", LOCK_DISTANCE)
-
-    def label(self, name: str) -> None:
-        self._settle(0)
-        self.lines += [".p2align 4", f"{name}:"]
-
-    def jump(self, text: str, *needs: str) -> None:
-        self._settle(1 + self._delay_slots)
-        self.add(text, *needs)
-        self._wait(self._now + self._delay_slots)
-
-    def call(self, symbol: str) -> None:
-        self._settle(1 + self._delay_slots)
-        self.lines.append(".p2align 4")  # the call and its delay slots take 16 bytes
-        self.jump(f"jl #{symbol}")
-        self._hold("lock", _RETURN_TO_LOCK)
-
-    def _hold(self, what: str, distance: int) -> None:
-        self._ready[what] = max(self._ready.get(what, 0), self._now - 1 + distance)
-
-    def _settle(self, ahead: int) -> None:
-        self._wait(max(self._ready.values(), default=0) - ahead)
-
-    def _wait(self, cycle: int) -> None:
-        self.lines += ["nop"] * (cycle - self._now)
-        self._now = max(self._now, cycle)
-
-
 class _Writer:
     """The address of each FIFO's oldest item, and each loop's counter, has a saved register.
 
@@ -141,9 +68,8 @@ class _Writer:
     """
 
     def __init__(self, worker: Worker, needs: Needs, isa: str) -> None:
-        self._needs, self._convention = needs, CONVENTIONS[isa]
-        self._code = code = _Bundles(load_isa(isa).branch_delay)
-        self._labels = (f".L{number}" for number in count())
+        self._needs = needs
+        self._code = code = Bundles(isa)
         self._held: Counter[End] = Counter()
         self._homes: dict[End | Variable, str] = {}
         self._homes.update(needs.parameters.items())
@@ -151,9 +77,7 @@ class _Writer:
 
         code.label("main")
         calls = [step for step, _ in walk(worker.steps) if isinstance(step, Call)]
-        if frame := max((4 * len(self._stacked(call)) for call in calls), default=0):
-            frame += -frame % self._convention.stack_alignment
-            code.add(f"{self._convention.stack_adder} [sp], #{frame}")
+        code.open_frame(max((self._places(call).stack_bytes for call in calls), default=0))
         for end, window in needs.windows.items():
             if window.depth > 1:
                 self._assign(end, window.symbol)
@@ -180,7 +104,7 @@ class _Writer:
                 level = levels.setdefault(step.counter, 0)
                 levels |= {x.counter: level + 1 for x in step.steps if isinstance(x, Loop)}
                 uses[level] += times * max(step.turns.constant, 1)
-        saved = [name for name in self._convention.callee_saved if name[0] == "r"]
+        saved = [name for name in self._code.convention.callee_saved if name[0] == "r"]
         homes = {
             user: saved[rank] if rank < len(saved) else f"__spilled{rank}"
             for rank, (user, _) in enumerate(uses.most_common())
@@ -209,13 +133,13 @@ class _Writer:
 
     def _pass_gate(self) -> None:
         if self._needs.gate is not None:
-            self._code.lock("acq", self._needs.gate, -1)
+            self._code.acquire(self._needs.gate)
 
     def _steps(self, steps: Sequence[Step]) -> None:
         for step in steps:
             match step:
                 case Acquire(end, items) if items > self._held[end]:
-                    self._code.lock("acq", self._needs.windows[end].taken, self._held[end] - items)
+                    self._code.acquire(self._needs.windows[end].taken, items - self._held[end])
                     self._held[end] = items
                 case Release(end, items):
                     self._release(end, items)
@@ -240,9 +164,10 @@ class _Writer:
             oldest = self._read(end, _ITEM)
             self._further(oldest, oldest, window, items)
             self._write(end, oldest)
-        self._code.lock("rel", window.given, items)
+        self._code.release(window.given, items)
 
     def _further(self, result: str, address: str, window: Window, items: int) -> None:
+        """The address so many items further round the ring."""
         code = self._code
         if window.depth == 2:
             code.constant(_A, f"{window.symbol}_flip")
@@ -294,17 +219,13 @@ class _Writer:
         if address != register:
             code.compute("mov", register, address)
 
-    def _places(self, call: Call) -> list[str | int]:
-        places = self._convention.call(
+    def _places(self, call: Call) -> convention.Call:
+        return self._code.convention.call(
             ["pointer" if isinstance(each, Pointer) else "word" for each in call.arguments]
         )
-        return [place for (place,) in places.arguments]
-
-    def _stacked(self, call: Call) -> list[int]:
-        return [place for place in self._places(call) if isinstance(place, int)]
 
     def _call(self, call: Call) -> None:
-        for place, argument in zip(self._places(call), call.arguments, strict=True):
+        for (place,), argument in zip(self._places(call).arguments, call.arguments, strict=True):
             register = place if isinstance(place, str) else _ITEM
             if isinstance(argument, Pointer):
                 self._pointer(register, argument)
@@ -319,7 +240,7 @@ class _Writer:
         code = self._code
         for first in count():
             self._assign(loop.counter, first)
-            top, after = next(self._labels), next(self._labels)
+            top, after = code.new_label(), code.new_label()
             if loop.turns.terms:
                 self._scalar(_VALUE, loop.turns)
                 code.constant(_A, 0)
@@ -351,7 +272,7 @@ class _Writer:
         """As one packet, through the core's own stream port, so that it takes no DMA channel."""
         if not self._needs.log:
             return
-        code, top = self._code, next(self._labels)
+        code, top = self._code, self._code.new_label()
         words = [f"r{number}" for number in range(LOG_UNIT // 4)]
         code.call(STOP_FUNCTION)
         code.constant("p0", LOG)
@@ -362,7 +283,8 @@ class _Writer:
         for word in words:
             code.load(word, "[p0], #4")
         code.compute("add", _VALUE, _VALUE, "#-1")
-        code.compute("eqz", "r28", _VALUE)
-        for word in words:
-            code.add(f"mov ms, {word}{', r28' if word == words[-1] else ''}", word)
+        code.compute("eqz", _IS_LAST, _VALUE)
+        for word in words[:-1]:
+            code.add(f"mov ms, {word}", word)
+        code.add(f"mov ms, {words[-1]}, {_IS_LAST}", words[-1])
         code.jump(f"jnz {_VALUE}, #{top}", _VALUE)
