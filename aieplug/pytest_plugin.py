@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 import aieplug
+from aieplug.arch.devices import DEVICES
 from aieplug.backend import (
     BACKEND_VARIABLE,
     CHECKS_VARIABLE,
@@ -23,6 +24,7 @@ from aieplug.backend import (
 from aieplug.errors import Error
 from aieplug.result import Result, observers
 from aieplug.settings import cache_folder, load_settings
+from aieplug.text import plain, plain_lines
 
 if TYPE_CHECKING:
     from aieplug.log import Log
@@ -119,9 +121,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 def _require(item: pytest.Item, *, board: bool = False, device: str | None = None) -> None:
-    from aieplug.arch.devices import NPU1, NPU2
-
-    known = (NPU1.name, NPU2.name, "versal")
+    known = (*DEVICES, "versal")
     if device not in (None, *known):
         pytest.fail(f"there is no device {device!r}; choose {', '.join(known)}", pytrace=False)
     names = [name for name in _backends_of(item) if not (board and name == SIMULATOR)]
@@ -139,7 +139,14 @@ def _turn_on_board(item: pytest.Item) -> AbstractContextManager[object]:
         return nullcontext()
     from filelock import FileLock
 
-    return FileLock(cache_folder() / f"board-{item.config.stash[_OPTIONS].device_index}.lock")
+    index = item.config.stash[_OPTIONS].device_index
+    try:
+        return FileLock(cache_folder() / f"board-{index}.lock").acquire()
+    except (OSError, RuntimeError) as error:  # the second means that there is no home folder
+        raise pytest.UsageError(
+            f"cannot make the lock by which tests take turns on the board ({plain(error)}): "
+            "set AIEPLUG_CACHE to a folder that you can write"
+        ) from None
 
 
 @pytest.hookimpl(wrapper=True)
@@ -174,14 +181,14 @@ def pytest_runtest_makereport(
             logs.append(call.excinfo.value.log)
         sections = {
             "Kernel log": [line for log in logs if log for line in _last_lines(log)],
-            "Kernel warnings": [each for result in results for each in result.warnings],
+            "Kernel warnings": [plain_lines(x) for result in results for x in result.warnings],
         }
         report.sections += [(title, "\n".join(lines)) for title, lines in sections.items() if lines]
     return report
 
 
 def _last_lines(log: Log) -> list[str]:
-    lines = list(log.lines())
+    lines = log.lines()
     left_out = len(lines) - _LINES_SHOWN
     return [f"({left_out:,} earlier lines)", *lines[left_out:]] if left_out > 0 else lines
 

@@ -139,6 +139,13 @@ def test_it(open_runner, n): assert open_runner(*FILES).run().backend == "bench"
     project(tests, "--backend=bench", "-n2").assert_outcomes(passed=6)
 
 
+def test_a_cache_that_cannot_hold_the_boards_lock_is_named(project, pytester, monkeypatch):
+    monkeypatch.setenv("AIEPLUG_CACHE", str(pytester.makefile(".txt", "a file") / "cache"))
+    result = project("def test_it(backend): pass", "--backend=bench")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*set AIEPLUG_CACHE to a folder that you can write"])
+
+
 def test_a_failure_shows_the_kernel_log(project, pytester):
     image = logging_design(stuck_in=3)
     samples.save(image, pytester.path)
