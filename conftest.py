@@ -1,6 +1,10 @@
+import shlex
+
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
+from aieplug.cli import main
 from tests.corpus.cases import Unavailable, gather
 
 pytest_plugins = ["aieplug.pytest_plugin", "pytester"]
@@ -33,3 +37,18 @@ def corpus(pytestconfig):
             pytest.skip(str(reason))
 
     return folder
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, backend):
+    """Runs an `aieplug` command line in an empty folder, checks its status and gives its output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("AIEPLUG_BACKEND", backend)
+
+    def invoke(line, status=0):
+        # With colour on, click leaves any escape codes in the output.
+        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False, color=True)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return invoke

@@ -1,37 +1,31 @@
 """Output for people and for programs. Text from files never reaches a terminal as control codes."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
 
-from aieplug.errors import Unfinished
-from aieplug.text import plain as plain
-from aieplug.text import plain_lines as plain_lines
-from aieplug.text import terminal_table
-from aieplug.text import tile_name as tile_name
-
-
-def error_text(error: BaseException) -> str:
-    if isinstance(error, Unfinished):  # these list what each tile waits for
-        return plain_lines(error.reason)
-    return plain(error) or "out of memory"
+from aieplug.text import plain
 
 
 def print_json(report: object) -> None:
-    import json
-
-    click.echo(json.dumps(report, indent=2))
+    """Indented only for a terminal, since Python's fast encoder cannot indent."""
+    print(json.dumps(report, indent=2 if sys.stdout.isatty() else None), flush=True)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows, if there are any."""
-    from rich.console import Console
+    from aieplug.profile.views.table import Table
 
     if rows := list(rows):
-        click.echo()
-        Console().print(terminal_table(headings, rows))
+        click.echo(f"\n{Table('', headings, rows)}")
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in dict.fromkeys(warnings):
+        click.echo(f"Warning: {plain(warning)}", err=True)
 
 
 @contextmanager
@@ -43,7 +37,8 @@ def cycle_progress() -> Iterator[Callable[[int], None] | None]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-    columns = SpinnerColumn(), "{task.completed:,.0f} cycles", TimeElapsedColumn()
+    spinner = SpinnerColumn("line")  # in ASCII, which every terminal has
+    columns = spinner, "{task.completed:,.0f} cycles", TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("run", total=None)
         yield lambda cycles: progress.update(task, completed=cycles)

@@ -1,4 +1,14 @@
-"""Decodes what tiles write with `aieplug::printf`, whichever backend ran them."""
+"""Decodes what tiles write with `aieplug::printf`, whichever backend ran them.
+
+layout.py       the words of a buffer and of a record
+decoder.py      leads the rest, in this order
+buffers.py      finds the buffers in an array or in a tile's memory; legacy.py reads older logs
+strings.py      finds the format string that a record points to
+framing.py      cuts a buffer into records
+records.py      holds them as a `Log`, whose text is made when it is asked for
+template.py     renders all the records of one format string together
+conversions.py  renders one value, where Python's % differs from C's
+"""
 
 from pathlib import Path
 

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
-from typing import Literal, NamedTuple, overload
+from typing import Literal, NamedTuple, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.arch.devices import Tile
 from aieplug.log.template import Template, Words
+from aieplug.text import tile_name
 
+T = TypeVar("T")
 Kind = Literal["message", "dropped", "damaged"]
 
 
@@ -74,10 +76,12 @@ class Log(Sequence[Record]):
         tile, _, kind = self._origins[self._origin_of[index]]
         return Record(tile, self.texts[index], kind)
 
+    def _for_each_record(self, of_origins: Sequence[T]) -> Iterator[T]:
+        return map(of_origins.__getitem__, self._origin_of.tolist())
+
     def __iter__(self) -> Iterator[Record]:
-        numbers = self._origin_of.tolist()
-        tiles = map([each.tile for each in self._origins].__getitem__, numbers)
-        kinds = map([each.kind for each in self._origins].__getitem__, numbers)
+        tiles = self._for_each_record([each.tile for each in self._origins])
+        kinds = self._for_each_record([each.kind for each in self._origins])
         # Record's own constructor is Python, and would double the time.
         return map(tuple.__new__, repeat(Record), zip(tiles, self.texts, kinds, strict=True))
 
@@ -88,11 +92,21 @@ class Log(Sequence[Record]):
         return f"<Log of {len(self)} records, {self.dropped} dropped, {self.damaged} damaged>"
 
     def __str__(self) -> str:
-        return "\n".join(self.lines())
-
-    def lines(self) -> Iterator[str]:
         """Lines for a terminal, each behind its tile. Every record begins a new one."""
-        for tile, text, _ in self:
-            prefix = f"{tile} " if tile else ""
-            for line in text.removesuffix("\n").split("\n"):
-                yield prefix + line
+        breaks = [f"\n{tile_name(each.tile)} " if each.tile else "\n" for each in self._origins]
+        pairs = zip(self._for_each_record(breaks), self.texts, strict=True)
+        lines = [start + text.removesuffix("\n").replace("\n", start) for start, text in pairs]
+        return "".join(lines)[1:]
+
+    def lines(self) -> list[str]:
+        return str(self).split("\n") if self else []
+
+    def report(self) -> dict[str, object]:
+        """Plain data, ready for JSON."""
+        shared = [(*(each.tile or (None, None)), each.kind) for each in self._origins]
+        pairs = zip(self._for_each_record(shared), self.texts, strict=True)
+        records = [
+            {"column": column, "row": row, "text": text, "kind": kind}
+            for (column, row, kind), text in pairs
+        ]
+        return {"records": records, "dropped": self.dropped, "damaged": self.damaged}

@@ -1,24 +1,30 @@
-"""Where a run's time went, in cycles of the array's clock unless a name says otherwise."""
+"""Where a run's time went, in cycles of the array's clock unless a name says otherwise.
+
+A `Profile` is plain data. The simulator fills one in itself, and a board's comes from its trace:
+
+    trace/        decodes a trace
+    collector.py  turns that into a `Profile`
+    microcode/    finds a program's functions and loops, and what slows them, without running it
+    hotspots.py   joins a profile's counts with that
+    roofline/     sets the counts against the device's peaks
+    saved.py      gives it all as JSON
+    views/        gives it as tables, text and timelines
+    page/         gives it as one HTML page
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from aieplug.arch.devices import Tile
+from aieplug.profile.spans import Span as Span
 
 if TYPE_CHECKING:
     from aieplug.formats.design import Design
     from aieplug.profile.trace import Trace
-
-
-class Span(NamedTuple):
-    """A stretch of a timeline, in cycles from the start of the run. It ends before `end`."""
-
-    start: int
-    end: int
-    state: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +68,8 @@ class TileProfile:
     channels: Mapping[str, ChannelProfile] = field(default_factory=dict)  # such as "s2mm0"
     loaded_bytes: int | None = None  # by the core
     stored_bytes: int | None = None
-    macs: Mapping[str, int] = field(default_factory=dict)  # by operand types, such as "int8xint4"
+    # Every lane of every vector multiply, whatever it was for, by types such as "int8xint4".
+    macs: Mapping[str, int] = field(default_factory=dict)
 
 
 class Traffic(NamedTuple):
@@ -84,7 +91,12 @@ class Profile:
     timeline_end: int | None = None  # if spans were too many to keep, the cycle where they stop
     design: Design | None = field(default=None, repr=False, compare=False)  # for code and symbols
 
+    @property
+    def macs(self) -> Counter[str]:
+        """Those of all its tiles."""
+        return sum((Counter(tile.macs) for tile in self.tiles.values()), Counter[str]())
+
     def __str__(self) -> str:
-        from aieplug.profile.text import profile_text
+        from aieplug.profile.views.text import profile_text
 
         return profile_text(self)

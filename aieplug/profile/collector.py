@@ -16,7 +16,6 @@ from aieplug.profile import Profile, TileProfile
 from aieplug.profile.trace import Setup, Trace, UnitTrace, decode_trace
 
 _STALL = re.compile(r"(MEMORY|STREAM|CASCADE|LOCK|ECC_ERROR|ECC_SCRUBBING)_STALL")
-_PORT = re.compile(r"PORT_(IDLE|RUNNING|STALLED)_(\d)")
 
 
 def collect(trace: Trace) -> Profile:
@@ -57,15 +56,6 @@ def traced_profile(
     return profile, list(trace.warnings)
 
 
-def port_event(unit: UnitTrace, event: str) -> tuple[str, str] | None:
-    """The port and the state that an event such as PORT_RUNNING_0 stands for."""
-    match = _PORT.fullmatch(event)
-    if not match:
-        return None
-    number = int(match[2])
-    return unit.ports[number] if unit.ports else f"port {number}", match[1].lower()
-
-
 def _tile_profile(units: Sequence[UnitTrace]) -> TileProfile:
     stalls = {}
     ports: dict[str, dict[str, int]] = {}
@@ -75,7 +65,7 @@ def _tile_profile(units: Sequence[UnitTrace]) -> TileProfile:
         for event, cycles in unit.totals().items():
             if stall := _STALL.fullmatch(event):
                 stalls[stall[1].lower()] = cycles
-            elif port := port_event(unit, event):
+            elif port := unit.port_state(event):
                 ports.setdefault(port[0], {})[port[1]] = cycles
     timed = [unit.frames.cycles for unit in units if unit.frames.mode == Mode.EVENT_TIME]
     return TileProfile(None, intervals, max(timed, default=None), stalls, ports)

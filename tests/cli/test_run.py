@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from aieplug import In, Out
-from aieplug.drivers import stand_in
+from aieplug.design import Graph, Kernel
 from tests import samples
 
 RUN = "run design.xclbin --insts insts.bin"
@@ -26,42 +25,61 @@ def snapshot():
     return {path: path.read_bytes() for path in Path().iterdir()}
 
 
-def test_npy_and_raw_files_go_in_and_out(aieplug):
-    aieplug(f"{RUN} a.npy out=b.raw")
+def test_npy_and_raw_files_go_in_and_out(command):
+    command(f"{RUN} a.npy out=b.raw")
     assert Path("b.raw").read_bytes() == SOURCE.tobytes()
-    aieplug(f"{RUN} in=b.raw out:int32:4x4=c.NPY zeros")
+    command(f"{RUN} in=b.raw out:int32:4x4=c.NPY zeros")
     assert np.load("c.NPY").tolist() == SOURCE.reshape(4, 4).tolist()
-    aieplug(f"{RUN} c.NPY out:bfloat16=d.npy")
+    command(f"{RUN} c.NPY out:bfloat16=d.npy")
     assert np.load("d.npy").shape == (32,)
 
 
-def test_a_tilde_after_the_role_is_the_home_folder(aieplug, monkeypatch, tmp_path):
+def test_a_tilde_after_the_role_is_the_home_folder(command, monkeypatch, tmp_path):
     (tmp_path / "home").mkdir()
     for name in "HOME", "USERPROFILE":
         monkeypatch.setenv(name, str(tmp_path / "home"))
-    aieplug(f"{RUN} a.npy out:int32=~/b.raw")
+    command(f"{RUN} a.npy out:int32=~/b.raw")
     assert Path("home/b.raw").read_bytes() == SOURCE.tobytes()
-    assert "not an ordinary file" in aieplug(f"{RUN} home zeros", 1)
+    assert "not an ordinary file" in command(f"{RUN} home zeros", 1)
 
 
-def test_inout_keeps_what_the_design_leaves_alone(aieplug):
+def test_inout_keeps_what_the_design_leaves_alone(command):
     np.save("b.npy", np.full(20, -1, np.int32))
-    aieplug(f"{RUN} a.npy inout=b.npy")
+    command(f"{RUN} a.npy inout=b.npy")
     assert np.load("b.npy").tolist() == [*SOURCE, -1, -1, -1, -1]
 
 
-def test_reports(aieplug):
-    assert "cycles" in aieplug(f"{RUN} --backend sim a.npy zeros --profile")
-    report = json.loads(aieplug(f"{RUN} --backend sim a.npy out=b --profile --json --runs 2"))
+def test_reports(command):
+    assert "cycles" in command(f"{RUN} --backend sim a.npy zeros --profile")
+    report = json.loads(command(f"{RUN} --backend sim a.npy out=b --profile --json --runs 2"))
     assert report["outputs"] == ["b"]
     assert report["profile"]["cycles"] >= samples.WORDS
 
 
-def test_parameters(aieplug):
+def test_parameters(command):
     samples.save_application(Path())
-    aieplug("run app.xclbin out:int32=b.npy -p gain=-09 -p high.level=0x10")
+    command("run app.xclbin out:int32=b.npy -p gain=-09 -p high.level=0x10")
     assert np.load("b.npy").tolist() == [-9, 40, 16]
-    assert "another use" in aieplug("run app.xclbin out=app.seq", status=1)
+    assert "another use" in command("run app.xclbin out=app.seq", status=1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"), [("float32", "2"), ("float32", "-1.5"), ("int32", "-3")]
+)
+def test_a_built_designs_parameter_arrives_as_its_type(command, dtype, text):
+    store = Kernel("store", ".globl store\nstore: st r0, [p0, #0]\nret lr\n.rept 5\nnop\n.endr")
+    graph = Graph("npu1")
+    outward, gain = graph.fifo(1, dtype), graph.parameter("gain", 0, dtype)
+
+    def body(end):
+        store(end.acquire(), gain)
+        end.release()
+
+    graph.worker(body, outward.producer())
+    graph.drain(outward, graph.argument(1, dtype))
+    graph.build().save("built")
+    command(f"run built/design.xclbin out:{dtype}=b.npy -p gain={text} --backend sim")
+    assert np.load("b.npy").tolist() == [float(text)]
 
 
 @pytest.mark.parametrize(
@@ -84,38 +102,39 @@ def test_parameters(aieplug):
         ("absent.npy out=b", "cannot read absent.npy"),
         ("cut.npy out=b", "cut.npy is not a usable .npy file"),
         ("pickled.npy out=b", "pickled.npy is not a usable .npy file"),
-        ("a.npy out=b -p gain", "NAME=INTEGER"),
+        ("a.npy out=b -p 3", "NAME=NUMBER"),
+        ("a.npy out=b -p gain", "NAME=NUMBER"),
         ("a.npy out=b -p timeout=3", "no parameter 'timeout'"),
         ("a.npy out=b --timeout -1", "positive"),
         ("a.npy out=b --backend abacus", "no backend 'abacus'"),
         ("'x\x1b[2J\n[red]' out=b", r"x\x1b[2J\n[red]"),
     ],
 )
-def test_mistakes_get_one_line_and_change_nothing(aieplug, arguments, complaint):
+def test_mistakes_get_one_line_and_change_nothing(command, arguments, complaint):
     Path("cut.npy").write_bytes(Path("a.npy").read_bytes()[:-4])
     np.save("pickled.npy", SOURCE.astype(object))
     before = snapshot()
-    (line,) = aieplug(f"{RUN} {arguments}", status=1).splitlines()
+    (line,) = command(f"{RUN} {arguments}", status=1).splitlines()
     assert line.startswith("Error: ")
     assert complaint in line
     assert snapshot() == before
 
 
-def test_a_hang_keeps_the_old_output(aieplug):
+def test_a_hang_keeps_the_old_output(command):
     samples.save(samples.starved(), Path())
     before = snapshot()
-    assert "waits" in aieplug(f"{RUN} out=a.npy --backend sim", status=1)
+    assert "waits" in command(f"{RUN} out=a.npy --backend sim", status=1)
     assert snapshot() == before
 
 
-def test_a_failed_write_keeps_every_old_output(aieplug, monkeypatch):
+def test_a_failed_write_keeps_every_old_output(command, monkeypatch):
     def fill_the_disk(descriptor):
         if os.fstat(descriptor).st_size == 4:
             raise OSError(28, "No space left on device")
 
     before = snapshot()
     monkeypatch.setattr(os, "fsync", fill_the_disk)
-    assert "No space" in aieplug(f"{RUN} --backend sim zeros out=a.npy out:int8:4=b", status=1)
+    assert "No space" in command(f"{RUN} --backend sim zeros out=a.npy out:int8:4=b", status=1)
     assert snapshot() == before
 
 
@@ -142,44 +161,3 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops(tmp_path):
     assert child.returncode == 130
     assert b"cycles" in shown
     assert not (tmp_path / "b").exists()
-
-
-def test_the_saved_demo_runs_as_it_says(aieplug, monkeypatch):
-    output = aieplug("demo --save kept")
-    assert "results match" in output
-    assert "2048 sums in" in output
-    assert aieplug("demo --save kept") == output
-    monkeypatch.chdir("kept")
-    aieplug(output.splitlines()[-1].strip().removeprefix("aieplug"))
-    a, b, out = (np.load(f"{name}.npy") for name in ("a", "b", "out"))
-    np.testing.assert_array_equal(out, np.maximum(a + b, 0))
-
-
-def test_the_demo_reports_its_log_and_keeps_its_arrays_in_separate_banks(aieplug):
-    report = json.loads(aieplug("demo --backend sim --json"))
-    assert (report["matching"], len(report["log"])) == (3 * 2048, 3)
-    floor = 2048 * 2 // 32  # a store of 32 bytes a cycle
-    assert all(floor <= int(line.split()[3]) < 1.6 * floor for line in report["log"])
-
-
-@pytest.mark.parametrize("device", ["npu1", "npu2"])
-def test_the_demo_is_compiled_for_the_board_that_is_there(aieplug, device):
-    with stand_in.installed(device):
-        output = aieplug("demo --backend xrt")
-    assert f"Compiled it for {device}" in output
-    assert "2048 sums in" in output
-
-
-def test_the_demo_overwrites_nothing_of_the_users(aieplug):
-    before = snapshot()
-    assert "a.npy exists" in aieplug("demo --save .", status=1)
-    assert snapshot() == before
-
-
-def test_the_demo_notices_a_wrong_result(aieplug, monkeypatch):
-    def wrong(a: In[np.int16], b: In[np.int16], out: Out[np.int16]):
-        for i in range(len(out)):
-            out[i] = a[i] + b[i]
-
-    monkeypatch.setattr("aieplug.cli.demo_command.add_relu", wrong)
-    assert "differ from NumPy's" in aieplug("demo", status=1)

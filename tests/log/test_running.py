@@ -5,12 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import aieplug
 from aieplug.arch.assembler import assemble
 from aieplug.arch.isa import load_isa
-from aieplug.cli import main
 from aieplug.formats.elf import write_elf
 from tests.fabric.rig import open_runner, run, zeros
 from tests.log.buffers import Program, buffer, pack
@@ -71,18 +69,6 @@ def test_a_hang_needs_no_log_array():
     with pytest.raises(aieplug.Hang) as caught:
         run(logging_design(stuck_in=0), log_array())
     assert counts(caught.value.log, TILES[1]) == [0, 1]
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(line, status=0):
-        result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output
-
-    return invoke
 
 
 def test_log_command_with_a_design(command):

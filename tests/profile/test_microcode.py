@@ -2,13 +2,11 @@ import json
 from contextlib import suppress
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 from aieplug.arch.assembler import assemble
 from aieplug.arch.isa import load_isa
-from aieplug.cli import main
 from aieplug.errors import Error, FormatError
 from aieplug.formats.elf import Elf, Section, Symbol, write_elf
 from aieplug.profile.microcode import Elements, analyze
@@ -213,15 +211,13 @@ def test_a_damaged_elf_never_crashes(data):
         assert all(loop.first <= loop.last for loop in analyze(bytes(file)).loops)
 
 
-def test_the_command(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_command(command, tmp_path):
     name = "copy[bold]\x1b[2J"
     (tmp_path / "slow").write_bytes(program(repeated(SLOW_COPY), name))
     (tmp_path / "fast").write_bytes(program(repeated(FAST_COPY), name))
 
-    def run(line):
-        arguments = f"analyze {line}".split()
-        return CliRunner().invoke(main, arguments, catch_exceptions=False, color=True).output
+    def run(line, status=0):
+        return command(f"analyze {line}", status)
 
     (loop,) = json.loads(run("slow --json"))["loops"]
     assert (loop["function"], loop["bundles"], loop["ii"]) == (name, 8, 8)
@@ -232,6 +228,6 @@ def test_the_command(tmp_path, monkeypatch):
         assert "copy[bold]\\x1b[2J" in shown
         assert "\x1b[2J" not in shown
         assert "__restrict" in shown
-    assert "no loop begins" in run("slow --elements 0x999=4")
-    assert "takes a count" in run("slow --elements many")
-    assert "loops are in: copy" in run("slow --function other")
+    assert "no loop begins" in run("slow --elements 0x999=4", 1)
+    assert "takes a count" in run("slow --elements many", 1)
+    assert "loops are in: copy" in run("slow --function other", 1)

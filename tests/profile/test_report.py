@@ -7,10 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from aieplug import Error
-from aieplug.cli import main
 from aieplug.log import Log
 from aieplug.profile import Profile, Span
 from aieplug.result import Result
@@ -56,18 +54,6 @@ def show(browser, tmp_path):
     yield opened
     page.close()
     assert not faults
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(line, status=0):
-        outcome = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
-        assert outcome.exit_code == status, outcome.output
-        return outcome.output
-
-    return invoke
 
 
 def result(whole, warnings=(), log=None):

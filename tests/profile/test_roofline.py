@@ -2,18 +2,15 @@
 
 import json
 import pickle
-import shlex
 import sys
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 from aieplug import UsageError
-from aieplug.cli import main
 from aieplug.log import Log
 from aieplug.profile import Profile
 from aieplug.profile.roofline import DesignPoint, Roof, bar_chart, plot
@@ -169,15 +166,10 @@ def test_the_report_has_a_card_with_or_without_matplotlib(plots, monkeypatch):
         plot(DesignPoint.of_run(result))
 
 
-def test_the_command_line(plots, tmp_path, monkeypatch):
-    def run(line):
-        return CliRunner().invoke(main, shlex.split(line))
-
-    monkeypatch.chdir(tmp_path)
-    run("demo --save . --backend sim")
-    report = json.loads(run(f"{RUN} --roofline roof.svg --json").stdout)
+def test_the_command_line(plots, command, tmp_path):
+    command("demo --save . --backend sim")
+    report = json.loads(command(f"{RUN} --roofline roof.svg --json"))
     assert report["roofline"]["traffic"] == report["profile"]["traffic"]
     assert any(each.startswith("design.xclbin: ") for each in texts(tmp_path / "roof.svg"))
-    assert report["roofline"]["advice"] in run(f"{RUN} --roofline roof.png").stdout
-    refused = run(f"{RUN} --roofline roof.pdf")
-    assert refused.exit_code and ".svg or .png" in refused.output
+    assert report["roofline"]["advice"] in command(f"{RUN} --roofline roof.png")
+    assert ".svg or .png" in command(f"{RUN} --roofline roof.pdf", status=1)

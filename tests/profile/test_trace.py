@@ -2,12 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 from aieplug.arch.devices import NPU1, NPU2
-from aieplug.cli import main
 from aieplug.errors import FormatError
 from aieplug.formats import trace_packets as frames
 from aieplug.formats.commands import Write
@@ -16,8 +14,8 @@ from aieplug.formats.trace_dump import read_dump
 from aieplug.formats.trace_events import Module, event_names
 from aieplug.formats.trace_setup import trace_units
 from aieplug.profile.collector import collect
-from aieplug.profile.timeline import perfetto_timeline
 from aieplug.profile.trace import Setup, decode_trace
+from aieplug.profile.views.timeline import perfetto_timeline
 
 START = frames.START.encode(t=1000)
 STOP = frames.STOP.encode()
@@ -78,7 +76,7 @@ def test_frames_decode_to_the_cycles_that_they_describe(story):
         firing = np.array(masks) >> slot & 1
         edges = np.flatnonzero(np.diff(firing, prepend=0, append=0))
         assert decoded.totals()[slot] == firing.sum()
-        for limit in (2, 1 << 20):
+        for limit in (1, 2, 1 << 20):
             starts, lengths = decoded.spans(slot, limit)
             assert starts.tolist() == edges[::2].tolist()[:limit]
             assert lengths.tolist() == (edges[1::2] - edges[::2]).tolist()[:limit]
@@ -209,15 +207,13 @@ def test_text_that_is_cut_or_is_not_hex():
             read_dump(b"00220001\n" + bad + b"\n", [])
 
 
-def test_the_command(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_command(command, tmp_path):
     np.save("trace.npy", packets([START, single(LOCK_STALL, 0), b"\xe9", *calls(70, 90)]))
     (tmp_path / "insts.bin").write_bytes(write_instructions(core_writes()))
     (tmp_path / "empty.txt").touch()
 
-    def run(line):
-        arguments = f"trace {line} --insts insts.bin".split()
-        return CliRunner().invoke(main, arguments, catch_exceptions=False).output
+    def run(line, status=0):
+        return command(f"trace {line} --insts insts.bin", status)
 
     (tile,) = json.loads(run("trace.npy --json --perfetto out.json"))["tiles"]
     assert (tile["column"], tile["row"], tile["intervals"]) == (0, 2, [70, 90])
@@ -225,5 +221,5 @@ def test_the_command(tmp_path, monkeypatch):
     events = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
     assert [(e["ts"], e["dur"]) for e in events if e["name"] == "LOCK_STALL"] == [(1, 10)]
     assert "median cycles" in run("trace.npy")
-    assert "the trace is empty, though" in run("empty.txt")
-    assert "has another use" in run("trace.npy --perfetto trace.npy")
+    assert "the trace is empty, though" in run("empty.txt", 1)
+    assert "has another use" in run("trace.npy --perfetto trace.npy", 1)

@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 
 from aieplug.errors import FormatError
 from aieplug.formats.source_lines import source_lines
+from aieplug.profile import Span
 from aieplug.profile.microcode import analyze
 from aieplug.profile.page.lanes import pieces
 from aieplug.profile.saved import profile_report
-from aieplug.profile.timeline import perfetto_timeline
+from aieplug.profile.spans import Spans, spells_by_state
+from aieplug.profile.views.timeline import perfetto_timeline
 from tests.profile.profiles import AT, TRIPS, elf, profile, with_core
 
 
@@ -48,6 +50,7 @@ def test_text_spells_out_control_codes_and_demangles():
     text = str(profile([elf("\x1b[2J[bold]x", "\x07.cc")]))
     assert r"\x1b[2J[bold]x" in text
     assert r"\x07.cc:4" in text
+    assert text.isascii()  # which every terminal can show
     assert all(line.isprintable() for line in text.split("\n"))
     assert "dsp::fir " in str(profile([elf("_ZN3dsp3firEPi")]))
 
@@ -103,6 +106,16 @@ def test_the_perfetto_timeline_has_cores_and_channels():
     assert "stops at cycle 900" in warnings[0]
     perfetto_timeline(with_core(profile(), spans=(), channels={}), warnings)
     assert "empty" in warnings[1]
+
+
+def test_spans_in_arrays_read_as_a_list_of_them():
+    edges, codes = np.array([0, 4, 4, 6, 9, 12]), np.array([1, 2, 0, 2, 1])
+    spans = Spans(edges, codes, {1: "lock", 2: "compute", 3: "stream"})
+    listed = [Span(0, 4, "lock"), Span(6, 9, "compute"), Span(9, 12, "lock")]
+    assert (spans, spans[-1], spans[1:], len(spans)) == (listed, listed[-1], listed[1:], 3)
+    for each in spans, listed:
+        found = {state: np.array(own).tolist() for state, own in spells_by_state(each).items()}
+        assert found == {"lock": [[0, 9], [4, 3]], "compute": [[6], [3]]}
 
 
 @given(st.lists(st.tuples(st.integers(0, 999), st.integers(1, 999)), min_size=1), st.integers(1, 9))

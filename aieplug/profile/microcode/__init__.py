@@ -1,4 +1,12 @@
-"""Finds the loops in AI Engine microcode, and what slows them."""
+"""Finds the loops in AI Engine microcode, and what slows them.
+
+sources.py     reads any file that holds microcode into the `Code` of code.py,
+operations.py  with each operation's slots and registers
+flow.py        finds where control can go from each bundle
+nests.py       finds the loops in that, and the longest paths
+analysis.py    works out each loop's figures, with elements.py and findings.py
+report.py      gives them as JSON
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -49,6 +49,10 @@ class Loop:
     findings: Sequence[Finding]
 
     @property
+    def iteration(self) -> Length:
+        return Length(self.ii, self.ii_is_exact)
+
+    @property
     def cycles_per_element(self) -> float | None:
         return self.ii / self.elements if self.elements else None
 
@@ -83,6 +87,18 @@ class Function:
         """The sum over its innermost loops, as if every element passed through each."""
         parts = [loop.cycles_per_element for loop in self.loops if loop.is_innermost]
         return sum(filter(None, parts)) if parts and all(parts) else None
+
+    def depths(self) -> dict[int, int]:
+        """By address, how many loops lie around each bundle that is in one."""
+        return {line.address: loop.depth for loop in self.loops for line in loop.lines}
+
+    def marks(self) -> dict[int, list[str]]:
+        """By address, the kinds of the findings that point there."""
+        marks: dict[int, list[str]] = {}
+        for finding in self.all_findings:
+            for address in finding.addresses:
+                marks.setdefault(address, []).append(finding.kind)
+        return marks
 
 
 @dataclass(frozen=True)
@@ -166,16 +182,8 @@ class _Analyser:
         extent = _extent(nest)
         first, last = (self._lines[extent[end]].address for end in (0, -1))
         elements = self._elements.at.get(first)
-        if nest.children:
-            inner = set().union(*(child.body for child in nest.children))
-            own = [self._lines[index] for index in body if index not in inner]
-            found = list(findings.spills(own, vectors_only=True))
-        else:
-            is_driver = self._drives_kernels(body)
-            found = [] if is_driver else findings.loop_findings(lines, busiest, self._callees)
-            elements = (
-                elements or self._elements.each or elements_per_pass(lines, self._elements.bits)
-            )
+        if not (elements or nest.children):
+            elements = self._elements.each or elements_per_pass(lines, self._elements.bits)
         ii = self._nests.longest(nest.head, nest.tails, once=nest)
         assert ii
         return Loop(
@@ -198,8 +206,18 @@ class _Analyser:
             least_ii=max(1, least_ii),
             elements=elements,
             iterations=self._lines[nest.head].executions,
-            findings=found,
+            findings=self._findings(nest, busiest),
         )
+
+    def _findings(self, nest: Nest, busiest: str | None) -> list[Finding]:
+        """An outer loop answers only for the vector spills among its own bundles."""
+        own = sorted(nest.body.difference(*(child.body for child in nest.children)))
+        lines = [self._lines[index] for index in own]
+        if nest.children:
+            return list(findings.spills(lines, vectors_only=True))
+        if self._drives_kernels(own):
+            return []
+        return findings.loop_findings(lines, busiest, self._callees)
 
     def _drives_kernels(self, body: Sequence[int]) -> bool:
         """A loop that takes locks and calls kernels has nothing to gain from tuning."""

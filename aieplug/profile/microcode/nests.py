@@ -27,6 +27,9 @@ class Length(NamedTuple):
     cycles: int
     is_exact: bool  # no choice of path, call or loop of unknown count lies on the way
 
+    def __str__(self) -> str:
+        return f"{'' if self.is_exact else '~'}{self.cycles:,}"
+
 
 class Nests:
     def __init__(self, flow: Flow) -> None:

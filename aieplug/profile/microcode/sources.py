@@ -1,11 +1,13 @@
 """Reads microcode from any file that holds some, telling formats by their content."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
-from aieplug.arch.devices import DEVICES, NPU1
+from aieplug.arch.devices import DEVICES, NPU1, Tile
 from aieplug.arch.disassembler import bundle_text, bundles
 from aieplug.arch.instruction import Bundle
 from aieplug.arch.isa import load_isa
@@ -36,7 +38,10 @@ _GIVE_A_LISTING = "AIE1 code is read only as text, so give its listing (.lst)"
 def read_code(source: Source, kernel: str | None = None) -> list[Code]:
     with reading(source) as data:
         if data.startswith((xclbin.MAGIC, pdi.MAGIC)) or is_control_elf(data):
-            return list(_design_code(data, kernel))
+            return [
+                replace(loaded_code(code, isa, len(code)), tiles=tiles, kernel=name)
+                for name, isa, code, tiles in distinct_programs(data, kernel)
+            ]
         if data.startswith(elf.MAGIC):
             return _elf_code(data)
         text = data.decode("utf-8-sig", "replace")
@@ -50,14 +55,31 @@ def read_code(source: Source, kernel: str | None = None) -> list[Code]:
         return [_listed_code(section, isa) for section in sections]
 
 
-def _design_code(data: bytes, kernel: str | None) -> Iterator[Code]:
-    """Cores that hold the same bytes are analysed once."""
-    for name in [kernel] if kernel else kernel_names(data):
-        design = load_design(data, kernel=name)
-        programs = design.programs()
-        for code in dict.fromkeys(programs.values()):
-            tiles = [tile for tile in programs if programs[tile] == code]
-            yield replace(loaded_code(code, design.device.isa, len(code)), tiles=tiles, kernel=name)
+class Loaded(NamedTuple):
+    """A program, and all the cores into which one of a design's kernels loads it."""
+
+    kernel: str | None
+    isa: str
+    code: bytes
+    tiles: list[Tile]
+
+
+def distinct_programs(design_file: bytes, kernel: str | None) -> Iterator[Loaded]:
+    for name in [kernel] if kernel else kernel_names(design_file):
+        design = load_design(design_file, kernel=name)
+        holders = defaultdict(list)
+        for tile, code in design.programs().items():
+            holders[code].append(tile)
+        for code, tiles in holders.items():
+            yield Loaded(name, design.device.isa, code, tiles)
+
+
+def code_sections(file: elf.Elf) -> list[elf.Section]:
+    sections = [section for section in file.sections if section.is_code]
+    for section in sections:
+        if section.address >= _ADDRESS_SPACE:
+            raise FormatError(f"section {section.name!r} lies outside a core's addresses")
+    return sections
 
 
 def loaded_code(memory: bytes, isa: str, size: int, elfs: Sequence[elf.Elf] = ()) -> Code:
@@ -88,11 +110,9 @@ def _elf_code(data: bytes) -> list[Code]:
     if file.isa == "aie1":
         raise NotModelled(_GIVE_A_LISTING)
     isa = file.isa or NPU1.isa
-    sections = [section for section in file.sections if section.is_code]
+    sections = code_sections(file)
     codes = []
     for section, references in zip(sections, code_references(data), strict=True):
-        if section.address >= _ADDRESS_SPACE:
-            raise FormatError(f"section {section.name!r} lies outside a core's addresses")
         try:
             lines = list(_decoded_lines(section.data, section.address, isa, references))
         except FormatError as error:

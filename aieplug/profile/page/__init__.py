@@ -1,4 +1,8 @@
-"""The HTML report: one page that needs no other file and no network."""
+"""The HTML report: one page that needs no other file and no network.
+
+Each module works out one section, and the templates in `assets` lay them out. In the page's order
+they are summary.py, array_map.py, lanes.py (the timeline), roofline_card.py and listings.py.
+"""
 
 import base64
 import hashlib
@@ -10,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from aieplug.log import Log, Record
-from aieplug.profile import Profile, tables
+from aieplug.profile import Profile
 from aieplug.profile.hotspots import Hotspots, analysis_hotspots, design_code, hotspots
 from aieplug.profile.microcode import Analysis
 from aieplug.profile.microcode.code import START_UP_CODE
@@ -19,8 +23,10 @@ from aieplug.profile.page.array_map import array_map
 from aieplug.profile.page.lanes import lanes
 from aieplug.profile.page.listings import Listings
 from aieplug.profile.page.roofline_card import roofline_card
-from aieplug.profile.tables import Table
-from aieplug.text import cell_text, number_columns, plain_lines, tile_name
+from aieplug.profile.views import tables
+from aieplug.profile.views.analysis import comparisons
+from aieplug.profile.views.table import Share, cell_text, share
+from aieplug.text import plain_lines, tile_name
 
 _RECORDS_AT_EACH_END = 1000
 _ROWS = 200  # of a ranking
@@ -60,13 +66,12 @@ def run_page(
     )
 
 
-def analysis_page(
-    title: str, builds: Sequence[Analysis], comparisons: Sequence[Table], hidden: tuple[str, ...]
-) -> str:
+def analysis_page(title: str, builds: Sequence[Analysis], hidden: tuple[str, ...]) -> str:
     """Functions whose names begin with one of `hidden` are left out."""
     spots = analysis_hotspots(builds).without(hidden)
     figures = summary.code_figures(spots)
-    return _render(title, "microcode analysis", spots, (), figures=figures, comparisons=comparisons)
+    pairs = [table for _, table in comparisons(builds, hidden)] if len(builds) > 1 else []
+    return _render(title, "microcode analysis", spots, (), figures=figures, comparisons=pairs)
 
 
 def framed(page: str, tall: bool) -> str:
@@ -139,8 +144,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {"tile": tile_name, "hex": hex, "number_columns": number_columns}
-    environment.globals |= {"share": tables.share, "loop_facts": summary.loop_facts}
+    environment.filters |= {"tile": tile_name, "hex": hex}
+    environment.globals |= {"share": share, "loop_facts": summary.loop_facts}
     environment.tests["link"] = lambda cell: isinstance(cell, tables.Place)
-    environment.tests["share"] = lambda cell: isinstance(cell, tables.Share)
+    environment.tests["share"] = lambda cell: isinstance(cell, Share)
     return environment

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from aieplug.arch.devices import NPU1, Device, Tile
-from aieplug.profile import Profile, TileProfile, tables
+from aieplug.profile import Profile, TileProfile
 from aieplug.profile.hotspots import Hotspots
 from aieplug.profile.page.summary import size
-from aieplug.profile.tables import Table, place, share
+from aieplug.profile.views import tables
+from aieplug.profile.views.table import Table, share
+from aieplug.text import tile_name
 
 _FUNCTIONS_SHOWN = 5
 
@@ -68,7 +70,7 @@ def _cell(profile: Profile, spots: Hotspots, tile: Tile, kind: str, shared: list
     details = [
         Table("Time", ["state", "cycles", "share"], states),
         _functions(spots, tile),
-        *(table.of_tile(tile) for table in shared),
+        *(_rows_of(tile, table) for table in shared),
         *tables.traced_events(profile, tile),
     ]
     details = [table for table in details if table.rows]
@@ -82,12 +84,18 @@ def _cell(profile: Profile, spots: Hotspots, tile: Tile, kind: str, shared: list
     return Cell(tile, kind, figure, caption, split, details)
 
 
+def _rows_of(tile: Tile, table: Table) -> Table:
+    """From a table whose first column is the tile."""
+    rows = [row[1:] for row in table.rows if row[0] == tile_name(tile)]
+    return Table(table.title, table.headings[1:], rows)
+
+
 def _functions(spots: Hotspots, tile: Tile) -> Table:
     own = sorted((x for x in spots.routines if tile in x.tiles), key=lambda x: -x.tiles[tile])
     if whole := sum(each.tiles[tile] for each in own):
-        rows = [(place(x.name, x), x.tiles[tile], share(x.tiles[tile], whole)) for x in own]
+        rows = [(tables.place(x.name, x), x.tiles[tile], share(x.tiles[tile], whole)) for x in own]
         table = Table("Functions", ["function", "busy cycles", "share"], rows)
     else:
-        sizes = [(place(x.name, x), len(x.function.lines)) for x in own]
+        sizes = [(tables.place(x.name, x), len(x.function.lines)) for x in own]
         table = Table("Functions", ["function", "bundles"], sizes)
     return table.first(_FUNCTIONS_SHOWN)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from aieplug.profile import Profile
-from aieplug.profile.timeline import CALLS, Spells, Track, tracks
+from aieplug.profile.spans import Spells
+from aieplug.profile.views.timeline import CALLS, Track, tracks
 
 _PIECES = 100_000  # in a page
 _OPEN_LANES = 24  # with more, DMA's are hidden at first

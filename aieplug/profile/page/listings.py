@@ -7,7 +7,7 @@ from typing import NamedTuple
 from aieplug.profile.hotspots import Hotspots, Routine, busy_cycles, weight
 from aieplug.profile.microcode import Finding, Loop
 from aieplug.profile.microcode.code import Line
-from aieplug.profile.tables import where
+from aieplug.profile.views.tables import where
 
 _BUNDLES = 6000
 _CONCERNS = 50
@@ -68,20 +68,16 @@ class Listings:
     @staticmethod
     def rows(routine: Routine) -> Iterator[Row]:
         function = routine.function
-        depths = {line.address: loop.depth for loop in function.loops for line in loop.lines}
-        loops, marks = defaultdict(list), defaultdict(list)
+        depths, marks, loops = function.depths(), function.marks(), defaultdict(list)
         for loop in function.loops:
             loops[loop.first].append(loop)
-        for finding in function.all_findings:
-            for address in finding.addresses:
-                marks[address].append(finding.kind)
         hottest = max(1, *(busy_cycles([line]) for line in function.lines))
         for line in function.lines:
             address, busy = line.address, busy_cycles([line])
             parts = [x for x in line.text.split("; ") if not x.lower().startswith("nop")]
             work = "; ".join(parts) or "nop"
-            depth = depths.get(address, 0)
-            yield Row(line, busy, busy / hottest, depth, loops[address], marks[address], work)
+            depth, kinds = depths.get(address, 0), marks.get(address, [])
+            yield Row(line, busy, busy / hottest, depth, loops[address], kinds, work)
 
 
 def _concerns(routine: Routine) -> Iterator[Concern]:

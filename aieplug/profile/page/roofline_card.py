@@ -8,7 +8,8 @@ from aieplug.errors import UsageError
 from aieplug.profile import Profile
 from aieplug.profile.roofline import DesignPoint, pictures
 from aieplug.profile.roofline.advice import RESOURCES
-from aieplug.profile.tables import Table, decimal, share
+from aieplug.profile.views.table import Table, decimal, share
+from aieplug.profile.views.tables import MACS_ISSUED
 
 
 class Card(NamedTuple):
@@ -31,7 +32,7 @@ def roofline_card(profile: Profile) -> Card | None:
         )
         for name, cycles in point.limits.items()
     ]
-    note, picture = "Every lane of a vector multiply counts, useful or not.", None
+    note, picture = MACS_ISSUED, None
     if not point.macs:
         note = "With no vector multiplies, this run has no point to plot."
     elif pictures.can_plot():

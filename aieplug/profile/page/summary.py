@@ -8,7 +8,8 @@ from typing import NamedTuple
 from aieplug.profile import Profile
 from aieplug.profile.hotspots import Hotspots, busy_cycles
 from aieplug.profile.microcode import Loop
-from aieplug.profile.tables import place, share, static_ii, time_split
+from aieplug.profile.views.table import share
+from aieplug.profile.views.tables import place, time_split
 from aieplug.text import tile_name
 
 Point = tuple[str, ...]  # a sentence in pieces, of which a `Place` becomes a link
@@ -58,8 +59,10 @@ def run_figures(profile: Profile) -> list[Headline]:
     if intervals := [each for tile in profile.tiles.values() for each in tile.intervals]:
         detail = f"median cycles, of {len(intervals):,}"
         figures.append(Headline("Event 0 to event 1", f"{median_low(intervals):,}", detail))
-    if cycles and (macs := sum(sum(tile.macs.values()) for tile in profile.tiles.values())):
-        figures.append(Headline("MACs a cycle", f"{macs / cycles:,.1f}", f"{macs:,} in all"))
+    if cycles and (macs := profile.macs.total()):
+        figures.append(
+            Headline("MACs issued", f"{macs / cycles:,.1f}", f"a cycle; {macs:,} in all")
+        )
     if cycles and (host := sum(profile.traffic.get("host", ()))):
         figures.append(Headline("Host traffic", size(host), f"{host / cycles:,.2f} bytes a cycle"))
     return figures
@@ -122,7 +125,7 @@ def code_points(spots: Hotspots) -> Iterator[Point]:
 
 
 def loop_facts(loop: Loop) -> str:
-    facts = f"II {static_ii(loop)} cycles as scheduled"
+    facts = f"II {loop.iteration} cycles as scheduled"
     if not loop.is_innermost:
         return facts
     if loop.measured_ii:

@@ -1,4 +1,8 @@
-"""The roofline: how fast a design could be, and what holds it back."""
+"""The roofline: how fast a design could be, and what holds it back.
+
+A `Roof` (roof.py) is the peaks of some cores. A `DesignPoint` (point.py) sets a design's work under
+one; advice.py puts the outcome in words, and pictures.py draws it.
+"""
 
 from aieplug.profile.roofline.pictures import bar_chart, plot
 from aieplug.profile.roofline.point import DesignPoint

@@ -67,7 +67,8 @@ class DesignPoint:
     ) -> DesignPoint:
         """A run with `profile=True` on the simulator, under the roof of the tiles that it used.
 
-        The simulator counts every lane of a vector multiply. Give `macs` to count useful ones only.
+        The simulator counts every lane of every vector multiply, whatever the compiler used it
+        for. Give `macs` to count only those that the algorithm needs.
         """
         profile = getattr(run, "profile", run)
         if not isinstance(profile, Profile):
@@ -84,8 +85,7 @@ class DesignPoint:
         columns = max(used[TileKind.SHIM], used[TileKind.MEMORY], 1)
         cores = max(sum(bool(own.bundles) for own in tiles.values()), 1)
         roof = Roof(device, cores, columns, max(used[TileKind.CORE] - cores, 0))
-        if macs is None:
-            macs = sum((Counter(own.macs) for own in tiles.values()), Counter[str]())
+        macs = profile.macs if macs is None else macs
         work = [(own.bundles or 0) + own.stalls.get("memory", 0) for own in tiles.values()]
         busy = max(work, default=0)
         # A core may start before the stream and go on after it, and that work is counted too.

@@ -10,15 +10,15 @@ from aieplug.drivers.stand_in import CHECKS_VARIABLE, install
 from aieplug.errors import UsageError
 
 
-def run_program(
+def main(
     script: str, arguments: Sequence[str], is_module: bool, device: str | None, checks: bool
 ) -> None:
+    if not (is_module or Path(script).exists()):
+        raise UsageError(f"there is no file {script!r}")
     sys.argv = [script, *arguments]
     sys.path[0] = str(Path.cwd() if is_module else Path(script).resolve().parent)
     install(device)
     os.environ[CHECKS_VARIABLE] = "1" if checks else ""
-    if not (is_module or Path(script).exists()):
-        raise UsageError(f"there is no file {script!r}")
     try:
         if is_module:
             runpy.run_module(script, run_name="__main__", alter_sys=True)

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import click
 
-from aieplug.cli.files import check_targets
-from aieplug.cli.terminal import plain, print_json
+from aieplug.cli.outputs import check_outputs
+from aieplug.cli.terminal import print_json, print_warnings
 from aieplug.errors import FormatError
 from aieplug.formats.binary import reading
 from aieplug.formats.output import replace_files
 from aieplug.formats.trace_dump import Words, read_dump
 from aieplug.profile.collector import collect
 from aieplug.profile.saved import profile_report
-from aieplug.profile.timeline import perfetto_timeline
 from aieplug.profile.trace import Setup, decode_trace
+from aieplug.profile.views.timeline import perfetto_timeline
 
 
-def show_trace(
+def main(
     file: Path,
     insts: Path | None,
     design: Path | None,
@@ -27,7 +27,7 @@ def show_trace(
     report: Path | None,
     as_json: bool,
 ) -> None:
-    check_targets([], [file, insts, design], [perfetto, report])
+    check_outputs([perfetto, report], [file, insts, design])
     setup = Setup.read(design, insts, kernel)
     warnings: list[str] = []
     words = _read_words(file, warnings)
@@ -47,8 +47,7 @@ def show_trace(
         print_json({**profile_report(profile), "warnings": warnings})
         return
     click.echo(str(profile))
-    for warning in warnings:
-        click.echo(f"Warning: {plain(warning)}", err=True)
+    print_warnings(warnings)
 
 
 def _read_words(file: Path, warnings: list[str]) -> Words:

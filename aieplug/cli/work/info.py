@@ -6,16 +6,17 @@ from uuid import UUID
 
 import click
 
-from aieplug.cli.terminal import plain, print_json, print_table, tile_name
+from aieplug.cli.terminal import print_json, print_table
 from aieplug.errors import UsageError
 from aieplug.formats.buffers import buffer_uses
 from aieplug.formats.design import Design, kernel_names, load_design
 from aieplug.formats.versal import VersalDesign, load_versal
+from aieplug.text import plain, tile_name
 
 _USES = {(0, 0): "unused", (1, 0): "input", (0, 1): "output", (1, 1): "input and output"}
 
 
-def show_info(design: Path, insts: Path | None, kernel: str | None, as_json: bool) -> None:
+def main(design: Path, insts: Path | None, kernel: str | None, as_json: bool) -> None:
     if versal := load_versal(design):
         if insts or kernel:
             raise UsageError("a Versal design takes no --insts or --kernel")

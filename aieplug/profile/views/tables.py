@@ -1,34 +1,23 @@
 """A profile as tables, which the terminal and the report both show."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
 from statistics import median_low
 
 from aieplug.arch.devices import Tile
 from aieplug.profile import Profile, TileProfile
 from aieplug.profile.hotspots import Hotspots, Routine, busy_cycles
-from aieplug.profile.microcode import Loop
 from aieplug.profile.trace import UnitTrace
-from aieplug.text import Figure, tile_name
+from aieplug.profile.views.table import Figure, Table, decimal, share
+from aieplug.text import tile_name
 
+MACS_ISSUED = (
+    "Every lane of every vector multiply counts: padding too, and multiplies that a compiler "
+    "uses to add, shift or convert."
+)
 _ADDRESSES_SHOWN = 3
 _LONGEST_NAME = 48
 _BUSY = "Busy is executing or stalled on memory; waiting is for locks, streams and the cascade."
-
-
-class Share(Figure):
-    fraction: float
-
-
-def share(part: float, whole: float | None) -> Share:
-    cell = Share(f"{part / whole:.1%}" if whole else "")
-    cell.fraction = part / whole if whole else 0
-    return cell
-
-
-def decimal(number: float | None) -> Figure:
-    return Figure("" if number is None else f"{number:,.2f}")
 
 
 class Place(str):
@@ -42,25 +31,6 @@ def place(text: str, routine: Routine, address: int | None = None) -> Place:
     cell = Place(text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "...")
     cell.routine, cell.address = routine, address
     return cell
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headings: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    note: str = ""
-
-    def first(self, count: int) -> "Table":
-        if len(self.rows) <= count:
-            return self
-        title = f"{self.title} (the first {count} of {len(self.rows):,})"
-        return replace(self, title=title, rows=self.rows[:count])
-
-    def of_tile(self, tile: Tile) -> "Table":
-        """For a table whose first column is the tile."""
-        rows = [row[1:] for row in self.rows if row[0] == tile_name(tile)]
-        return replace(self, headings=self.headings[1:], rows=rows, note="")
 
 
 def time_split(tile: TileProfile) -> dict[str, int]:
@@ -143,12 +113,13 @@ def traffic(profile: Profile) -> Table:
 
 
 def arithmetic(profile: Profile) -> Table:
-    macs = sum((Counter(own.macs) for own in profile.tiles.values()), Counter[str]())
     rows = [
         (types, count, decimal(count / profile.cycles if profile.cycles else None))
-        for types, count in macs.most_common()
+        for types, count in profile.macs.most_common()
     ]
-    return Table("Multiply-accumulates", ["operands", "MACs", "MACs/cycle"], rows)
+    return Table(
+        "Use of the vector multiplier", ["operands", "MACs issued", "a cycle"], rows, MACS_ISSUED
+    )
 
 
 def where(tiles: Mapping[Tile, int]) -> str:
@@ -167,10 +138,6 @@ def functions(spots: Hotspots) -> Table:
     return Table("Functions", headings, rows, note)
 
 
-def static_ii(loop: Loop) -> Figure:
-    return Figure(f"{'' if loop.ii_is_exact else '~'}{loop.ii:,}")
-
-
 def loops(spots: Hotspots) -> Table:
     whole = spots.busy
     rows = []
@@ -179,7 +146,7 @@ def loops(spots: Hotspots) -> Table:
             place(f"{loop.first:#x}", routine, loop.first),
             place(f"{routine.build}: {routine.name}" if routine.build else routine.name, routine),
             loop.least_ii,
-            static_ii(loop),
+            Figure(loop.iteration),
         ]
         if whole:
             busy = share(busy_cycles(loop.lines), whole)
@@ -188,8 +155,10 @@ def loops(spots: Hotspots) -> Table:
     rest = ["measured II", "iterations", "share"] if whole else ["busiest slot", "bundles"]
     note = (
         "II is cycles an iteration, calls left out: the least that the busiest slot allows, and "
-        "as scheduled (~ by the longest path)." + " Measured II includes every stall." * bool(whole)
+        "as scheduled (~ by the longest path)."
     )
+    if whole:
+        note += " Measured II includes every stall."
     return Table("Innermost loops", ["loop", "function", "least II", "II", *rest], rows, note)
 
 
@@ -210,7 +179,7 @@ def traced_events(profile: Profile, tile: Tile | None = None) -> Iterator[Table]
                 (event, n, share(n, unit.frames.cycles) if timed else _hottest(unit, event))
                 for event, n in unit.totals().items()
             ]
-            title = f"Events of {unit.module.label} {tile_name(unit.tile)}"
+            title = f"Events of {unit.name}"
             yield Table(title, ["event", "cycles", "share" if timed else "most at"], rows)
 
 

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import click
 
-from aieplug.cli.files import open_buffers
+from aieplug.cli.buffers import load_array
 from aieplug.cli.terminal import print_json
 from aieplug.errors import FormatError, UsageError
 from aieplug.formats.binary import reading
 from aieplug.formats.design import Design, load_design
 from aieplug.formats.elf import Elf, read_elf
-from aieplug.log import Log, LogDecoder
+from aieplug.log import LogDecoder
 
 
-def show_log(
+def main(
     file: Path,
     design: Path | None,
     elfs: Sequence[Path],
@@ -23,24 +23,15 @@ def show_log(
     as_json: bool,
 ) -> None:
     decoder = LogDecoder(_source(design, elfs, kernel), first_column=first_column)
-    (buffer,) = open_buffers([f"in={file}"], ())
-    log = decoder.decode(buffer.array)
+    log = decoder.decode(load_array(file))
     if log and log.damaged == len(log):
         raise FormatError(f"{file} holds no record of this program: {log[0].text.strip()}")
     if as_json:
-        print_json(log_report(log))
+        print_json(log.report())
     elif log:
         click.echo(str(log))
     else:
         click.echo("The log is empty.", err=True)
-
-
-def log_report(log: Log) -> dict[str, object]:
-    records = [
-        {"column": tile and tile[0], "row": tile and tile[1], "text": text, "kind": kind}
-        for tile, text, kind in log
-    ]
-    return {"records": records, "dropped": log.dropped, "damaged": log.damaged}
 
 
 def _source(design: Path | None, elfs: Sequence[Path], kernel: str | None) -> Design | Elf:

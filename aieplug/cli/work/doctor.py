@@ -5,13 +5,14 @@ from dataclasses import asdict
 
 import click
 
-from aieplug.cli.terminal import plain, print_json
+from aieplug.cli.terminal import print_json
 from aieplug.drivers.doctor import examine
 from aieplug.drivers.probe import probe
 from aieplug.settings import load_settings
+from aieplug.text import plain
 
 
-def show_findings(as_json: bool) -> None:
+def main(as_json: bool) -> None:
     trial = probe(load_settings().device_index)
     findings, usable = examine(trial), not trial.error
     if as_json:

@@ -1,4 +1,4 @@
-"""`aieplug demo`."""
+"""`aieplug demo`: the kernel in add_relu.py, compiled, put in a design, run and checked."""
 
 import inspect
 from collections.abc import Mapping
@@ -9,38 +9,37 @@ import click
 import numpy as np
 
 import aieplug
-from aieplug import In, Out
-from aieplug.backend import Options, chosen_backend
-from aieplug.cli.files import file_content
-from aieplug.cli.terminal import plain, print_json, print_table
+from aieplug.backend import chosen_backend
+from aieplug.cli.add_relu import add_relu
+from aieplug.cli.buffers import file_content
+from aieplug.cli.terminal import print_json, print_table
 from aieplug.design import BuiltDesign, End, Graph, Kernel, event, loop
 from aieplug.errors import Error, UsageError
 from aieplug.formats.output import replace_files
-from aieplug.profile import tables
+from aieplug.profile import Profile
 from aieplug.profile.hotspots import hotspots
+from aieplug.profile.views import tables
 from aieplug.runner import Runner
+from aieplug.single_kernel.kernel import chosen_device
+from aieplug.text import plain
 
 _BLOCKS, _BLOCK = 3, 2048
+_LOG_BYTES = 96  # just enough for a record a block: sending more would outweigh the kernel
 
 
-def add_relu(a: In[np.int16], b: In[np.int16], out: Out[np.int16]) -> None:
-    start = aieplug.cycles()
-    for i in range(len(out)):
-        out[i] = max(a[i] + b[i], 0)
-    aieplug.printf("%d sums in %llu cycles\n", len(out), aieplug.cycles() - start)
-
-
-def run_demo(backend: str | None, save: Path | None, as_json: bool) -> None:
+def main(backend: str | None, save: Path | None, as_json: bool) -> None:
     target = chosen_backend(backend)
-    device = target.devices(Options())[0]
+    device = chosen_device(None, target).name
     a, b = np.random.default_rng(0).integers(-10_000, 10_000, (2, _BLOCKS * _BLOCK), np.int16)
     out = np.full_like(a, -1)
     kernel = aieplug.kernel(add_relu)
     build = kernel.build(a[:_BLOCK], b[:_BLOCK], out[:_BLOCK], device=device)
     design = _design(Kernel(kernel.name, build.object), device)
     if save:
+        source = Path(inspect.getfile(add_relu))
         files = {name: file_content(x, Path(name)) for name, x in (("a.npy", a), ("b.npy", b))}
-        _save(save, design, files | {"kernel.s": build.assembly.encode()})
+        files |= {source.name: source.read_bytes(), "kernel.s": build.assembly.encode()}
+        _save(save, design, files)
 
     with Runner(design, backend=target) as runner:
         result = runner.run(a, b, out, profile=True)
@@ -55,16 +54,27 @@ def run_demo(backend: str | None, save: Path | None, as_json: bool) -> None:
         ran = {"matching": out.size, "cycles": cycles, "log": result.log.texts}
         print_json({"backend": result.backend, **compiled, **ran})
         return
-    click.echo(inspect.getsource(add_relu))
-    click.echo(f"Compiled it for {device}: {build.lanes} lanes, at an II of {build.iis[0]}.")
+    _print_kernel()
+    click.echo(f"\nCompiled it for {device}: {build.lanes} lanes, at an II of {build.iis[0]}.")
     click.echo(f"Ran it on {result.backend}" + (f": {cycles:,} cycles." if cycles else "."))
     click.echo(f"All {out.size:,} int16 results match NumPy's.\n\n{result.log}")
     if result.profile:
-        for table in tables.cores(result.profile), tables.source_lines(hotspots(result.profile)):
-            print_table(table.headings, table.rows[:3])
+        _print_profile(result.profile)
     if save:
         click.echo(f"\nSaved it in {plain(save)}. From there, run it again with:")
         click.echo("  aieplug run design.xclbin a.npy b.npy out:int16=out.npy")
+
+
+def _print_kernel() -> None:
+    """With the numbers by which the profile names its lines."""
+    lines, first = inspect.getsourcelines(add_relu)
+    for number, line in enumerate(lines, first):
+        click.echo(f"{number:2}  {line}", nl=False)
+
+
+def _print_profile(profile: Profile) -> None:
+    for table in tables.cores(profile), tables.source_lines(hotspots(profile)):
+        print_table(table.headings, table.rows)
 
 
 def _design(kernel: Kernel, device: str) -> BuiltDesign:
@@ -81,13 +91,13 @@ def _design(kernel: Kernel, device: str) -> BuiltDesign:
             for end in ends:
                 end.release()
 
-    graph.worker(body, a.consumer(), b.consumer(), out.producer())
+    graph.worker(body, a.consumer(), b.consumer(), out.producer(), log=_LOG_BYTES)
     for move, fifo in (graph.fill, a), (graph.fill, b), (graph.drain, out):
         move(fifo, graph.argument(_BLOCKS * _BLOCK, np.int16))
     return graph.build()
 
 
-def _save(folder: Path, design: BuiltDesign, files: Mapping[str, bytes]) -> None:
+def _save(folder: Path, design: BuiltDesign, files: Mapping[str, bytes | memoryview]) -> None:
     contents = {folder / name: content for name, content in files.items()}
     with TemporaryDirectory() as aside:
         design.save(aside)

@@ -10,15 +10,14 @@ import click
 from aieplug.arch.devices import NPU1, Tile
 from aieplug.arch.disassembler import Line, disassemble
 from aieplug.arch.isa import load_isa
-from aieplug.cli.terminal import plain, print_json, tile_name
+from aieplug.cli.terminal import print_json
 from aieplug.errors import FormatError
 from aieplug.formats import elf
 from aieplug.formats.binary import reading
 from aieplug.formats.control_elf import is_control_elf
-from aieplug.formats.design import kernel_names, load_design
 from aieplug.formats.programs import whole_program
-
-_ADDRESS_SPACE = 1 << 20
+from aieplug.profile.microcode.sources import code_sections, distinct_programs
+from aieplug.text import plain, tile_name
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class _Program:
             raise FormatError(f"in {self.name}, {error}") from None
 
 
-def show_disassembly(file: Path, kernel: str | None, as_json: bool) -> None:
+def main(file: Path, kernel: str | None, as_json: bool) -> None:
     with reading(file) as data:
         is_elf = data.startswith(elf.MAGIC) and not is_control_elf(data)
         programs = list(_elf_programs(data) if is_elf else _design_programs(data, kernel))
@@ -54,11 +53,7 @@ def show_disassembly(file: Path, kernel: str | None, as_json: bool) -> None:
 
 def _elf_programs(data: bytes) -> Iterator[_Program]:
     file = elf.read_elf(data)
-    for section in file.sections:
-        if not section.is_code:
-            continue
-        if section.address >= _ADDRESS_SPACE:
-            raise FormatError(f"section {section.name!r} lies outside a core's addresses")
+    for section in code_sections(file):
         labels = defaultdict(list)
         for symbol in section.symbols:
             labels[symbol.address].append(symbol.name)
@@ -67,16 +62,9 @@ def _elf_programs(data: bytes) -> Iterator[_Program]:
 
 
 def _design_programs(data: bytes, kernel: str | None) -> Iterator[_Program]:
-    """Cores that hold the same bytes are listed together."""
-    for name in [kernel] if kernel else kernel_names(data):
-        design = load_design(data, kernel=name)
-        holders = defaultdict(list)
-        for tile, code in design.programs().items():
-            holders[code].append(tile)
-        for code, tiles in holders.items():
-            title = f"{name or 'the design'} on {', '.join(map(tile_name, tiles))}"
-            isa = design.device.isa
-            yield _Program(title, isa, whole_program(code, isa), tiles=tiles)
+    for name, isa, code, tiles in distinct_programs(data, kernel):
+        title = f"{name or 'the design'} on {', '.join(map(tile_name, tiles))}"
+        yield _Program(title, isa, whole_program(code, isa), tiles=tiles)
 
 
 def _report(program: _Program) -> dict[str, object]:

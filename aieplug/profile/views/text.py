@@ -1,16 +1,13 @@
 """A profile as text for a terminal."""
 
-import io
 import textwrap
 
-from rich.console import Console
-
-from aieplug.profile import Profile, tables
+from aieplug.profile import Profile
 from aieplug.profile.hotspots import hotspots
-from aieplug.text import plain, terminal_table
+from aieplug.profile.views import tables
+from aieplug.text import plain
 
 _ROWS = 10  # of a ranking; JSON has the rest
-_UNFOLDED = 200  # columns
 
 
 def profile_text(profile: Profile) -> str:
@@ -35,9 +32,5 @@ def profile_text(profile: Profile) -> str:
         *tables.traced_events(profile),
     ):
         if table.rows:
-            page = io.StringIO()
-            console = Console(file=page, width=_UNFOLDED, color_system=None, force_jupyter=False)
-            console.print(terminal_table(table.headings, table.rows))
-            rows = map(str.rstrip, page.getvalue().splitlines())
-            lines += ["", table.title, *rows, *textwrap.wrap(table.note, 80)]
+            lines += ["", table.title, str(table), *textwrap.wrap(table.note, 80)]
     return "\n".join([*lines, *map(plain, [*spots.warnings, *profile.notes])])

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from aieplug.formats import trace_packets as packets
 from aieplug.formats.trace_dump import Words
 from aieplug.formats.trace_packets import SLOTS, Frame, Mode
-
-Numbers = NDArray[np.int64]
+from aieplug.profile.spans import Numbers, Spells
 
 _EVENT, _REPEAT, _SYNC, _START, _STOP, _DAMAGED, _FILLER = range(7)
 _KINDS = {
@@ -66,9 +65,16 @@ class Frames:
         pairs = np.flatnonzero(~closes[:-1] & closes[1:] & (stretch[:-1] == stretch[1:]))
         return self.end[own[pairs]], self._first(own[pairs + 1])
 
-    def spans(self, slot: int, limit: int) -> tuple[Numbers, Numbers]:
+    def spans(self, slot: int, limit: int) -> Spells:
         """The first cycle and the length of a slot's unbroken spells, up to `limit` of them."""
-        own = self._firing(1 << slot)
+        frames = 8 * (limit + 1)
+        while True:  # the start of a long trace is usually enough; a spell more shows that it was
+            starts, lengths = self._spells(self._firing(1 << slot, frames), limit + 1)
+            if len(starts) > limit or frames >= len(self.slots):
+                return starts[:limit], lengths[:limit]
+            frames *= 8
+
+    def _spells(self, own: Numbers, limit: int) -> Spells:
         first, period, count = self._first(own), self.period[own], self.count[own]
         solid = period == 1
         pieces = np.where(solid, 1, count)
@@ -82,8 +88,8 @@ class Frames:
         starts, ends = starts[fresh], ends[np.roll(fresh, -1)]
         return starts[:limit], (ends - starts)[:limit]
 
-    def _firing(self, mask: int) -> Numbers:
-        return np.flatnonzero(self.slots & np.uint8(mask) != 0)
+    def _firing(self, mask: int, among: int | None = None) -> Numbers:
+        return np.flatnonzero(self.slots[:among] & np.uint8(mask) != 0)
 
     def _first(self, frames: Numbers) -> Numbers:
         first: Numbers = self.end[frames] - (self.count[frames] - 1) * self.period[frames]

@@ -1,24 +1,20 @@
 """A profile's tracks through time, and those as a file that Perfetto opens."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from aieplug.arch.devices import Tile
 from aieplug.formats.trace_packets import Mode
-from aieplug.profile import Profile, Span
-from aieplug.profile.collector import port_event
-from aieplug.profile.frames import Numbers
+from aieplug.profile import Profile
+from aieplug.profile.spans import Spells, spells_by_state
 from aieplug.profile.trace import UnitTrace
 from aieplug.text import tile_name
 
 SPANS_PER_TRACK = 100_000  # of a trace
 CALLS = "event 0 to event 1"
-
-Spells = tuple[Numbers, Numbers]  # first cycles, in order, and lengths
 
 
 class Track(NamedTuple):
@@ -33,10 +29,10 @@ def tracks(profile: Profile, warnings: list[str]) -> list[Track]:
     found = []
     for tile, own in profile.tiles.items():
         if own.spans:
-            found.append(Track(tile, "core", "core", _by_state(own.spans)))
+            found.append(Track(tile, "core", "core", spells_by_state(own.spans)))
         for name, channel in sorted(own.channels.items()):
             if channel.spans:
-                found.append(Track(tile, "DMA", name, _by_state(channel.spans)))
+                found.append(Track(tile, "DMA", name, spells_by_state(channel.spans)))
     if profile.timeline_end is not None:
         warnings.append(
             f"the timeline stops at cycle {profile.timeline_end:,}; totals cover the whole run"
@@ -46,29 +42,22 @@ def tracks(profile: Profile, warnings: list[str]) -> list[Track]:
     return sorted(found, key=lambda track: track.tile)
 
 
-def _by_state(spans: Sequence[Span]) -> dict[str, Spells]:
-    own = defaultdict(list)
-    for start, end, state in spans:
-        own[state].append((start, end - start))
-    tables = {state: np.array(sorted(spells), np.int64) for state, spells in own.items()}
-    return {state: (table[:, 0], table[:, 1]) for state, table in tables.items()}
-
-
 def _traced(unit: UnitTrace, warnings: list[str]) -> Iterator[Track]:
-    title = f"{unit.module.label} {tile_name(unit.tile)}"
     if unit.frames.mode != Mode.EVENT_TIME:
-        warnings.append(f"{title}: event-PC mode records no times, so it is not on the timeline")
+        warnings.append(
+            f"{unit.name}: event-PC mode records no times, so it is not on the timeline"
+        )
         return
     opened, closed = (np.array(each, np.int64) for each in unit.calls())
     named = {CALLS: (opened, closed - opened)} if len(opened) else {}
     for event, slot in unit.slots().items():
-        port = port_event(unit, event)
+        port = unit.port_state(event)
         name = f"{event} ({port[0]})" if port else event
         named[name] = unit.frames.spans(slot, SPANS_PER_TRACK + 1)
     for name, (starts, lengths) in named.items():
         if len(starts) > SPANS_PER_TRACK:
             starts, lengths = starts[:SPANS_PER_TRACK], lengths[:SPANS_PER_TRACK]
-            warnings.append(f"{title}: the timeline's {name} stops at cycle {starts[-1]:,}")
+            warnings.append(f"{unit.name}: the timeline's {name} stops at cycle {starts[-1]:,}")
         yield Track(unit.tile, f"{unit.module.label} trace", name, {name: (starts, lengths)})
 
 
@@ -78,20 +67,27 @@ def perfetto_timeline(profile: Profile, warnings: list[str]) -> str:
     The format has no unit but microseconds, and a trace does not record the clock's rate, so a
     microsecond stands for a cycle.
     """
-    events: list[dict[str, object]] = []
+    events: list[str] = []
     processes: dict[str, int] = {}
     for thread, track in enumerate(tracks(profile, warnings), 1):
         title = f"{track.group} {tile_name(track.tile)}; 1 us = 1 cycle"
         ids = {"pid": processes.setdefault(title, thread), "tid": thread}
         if ids["pid"] == thread:
-            events.append({"name": "process_name", "ph": "M", **ids, "args": {"name": title}})
-        events.append({"name": "thread_name", "ph": "M", **ids, "args": {"name": track.name}})
-        for state, (starts, lengths) in track.states.items():
-            events += (
-                {"name": state, "ph": "X", **ids, "ts": start, "dur": length}
-                for start, length in zip(starts.tolist(), lengths.tolist(), strict=True)
-            )
+            events.append(_event(name="process_name", ph="M", **ids, args={"name": title}))
+        events.append(_event(name="thread_name", ph="M", **ids, args={"name": track.name}))
+        for state, spells in track.states.items():
+            if len(spells[0]):
+                events.append(_timed_events(_event(name=state, ph="X", **ids), spells))
     if not events:
         warnings.append("the profile has no events in time, so the timeline is empty")
-    timeline = {"traceEvents": events, "otherData": {"time unit": "cycles"}}
-    return json.dumps(timeline, separators=(",", ":"))
+    return f'{{"traceEvents":[{",".join(events)}],"otherData":{{"time unit":"cycles"}}}}'
+
+
+def _event(**fields: object) -> str:
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def _timed_events(event: str, spells: Spells) -> str:
+    """That event once for each spell. One format for them all is ten times as fast as `json`."""
+    one = event.removesuffix("}").replace("%", "%%") + ',"ts":%d,"dur":%d}'
+    return ",".join([one] * len(spells[0])) % tuple(np.stack(spells, 1).ravel().tolist())

@@ -1,11 +1,13 @@
-"""The buffers of `aieplug run`: where each comes from, and where it goes."""
+"""The buffers that a command line names: where each comes from, and where it goes."""
 
 import io
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,7 @@ _NOT_RAW = (".npz", ".csv", ".txt", ".json")
 @dataclass(frozen=True)
 class Buffer:
     array: NDArray[Any]
-    source: Path | None = None
+    source: Path | None = None  # a file that is only read
     target: Path | None = None
 
 
@@ -51,7 +53,8 @@ def _open_buffer(index: int, argument: str, use: BufferUse) -> Buffer:
         return Buffer(_zeros(index, type_name, shape, use.capacity), target=path)
     if role == "in" and use.written:
         raise UsageError(f"the design writes buffer {index}: give it as out=FILE or inout=FILE")
-    return Buffer(_load(path), path, path if role == "inout" else None)
+    array = load_array(path)
+    return Buffer(array, target=path) if role == "inout" else Buffer(array, source=path)
 
 
 def _zeros(index: int, type_name: str | None, shape: str | None, size: int) -> NDArray[Any]:
@@ -66,22 +69,22 @@ def _zeros(index: int, type_name: str | None, shape: str | None, size: int) -> N
 
 
 def _dtype(name: str) -> np.dtype[Any]:
-    import ml_dtypes
-
-    try:
-        dtype = np.dtype(ml_dtypes.bfloat16 if name.lower() == "bfloat16" else name.lower())
-    except (TypeError, ValueError, SyntaxError):
-        dtype = None
-    if dtype is None or (dtype.kind not in "iufc" and dtype != ml_dtypes.bfloat16):
-        raise UsageError(f"{name!r} is not a number type, such as int16, float32 or bfloat16")
-    return dtype
+    is_bfloat16 = name.lower() == "bfloat16"
+    if is_bfloat16:
+        import_module("ml_dtypes")  # teaches NumPy the name, but takes as long as all other imports
+    with suppress(TypeError, ValueError, SyntaxError):
+        dtype: np.dtype[Any] = np.dtype(name.lower())
+        if is_bfloat16 or dtype.kind in "iufc":
+            return dtype
+    raise UsageError(f"{name!r} is not a number type, such as int16, float32 or bfloat16")
 
 
 def _is_npy(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def _load(path: Path) -> NDArray[Any]:
+def load_array(path: Path) -> NDArray[Any]:
+    """A .npy file, or raw bytes."""
     if not path.is_file():
         why = "it is not an ordinary file" if path.exists() else "there is no such file"
         raise UsageError(f"cannot read {path}: {why}")
@@ -93,35 +96,14 @@ def _load(path: Path) -> NDArray[Any]:
         return np.fromfile(path, np.uint8)
     try:
         # Mapping checks the header against the file's size before any memory is taken.
-        return np.array(np.load(path, mmap_mode="r"))
+        return np.array(np.load(path, mmap_mode="r"), order="C")
     except Exception as error:  # NumPy's header parser lets many kinds through
         raise FormatError(f"{path} is not a usable .npy file: {error}") from None
 
 
-def check_targets(
-    buffers: Sequence[Buffer], inputs: Iterable[Path | None], reports: Iterable[Path | None] = ()
-) -> None:
-    """Refuse, before running, an output that cannot be written or would destroy another file."""
-    inputs = list(inputs)
-    uses = [*((each.source, each.target) for each in buffers), *((None, each) for each in reports)]
-    for index, (_, name) in enumerate(uses):
-        if name is None:
-            continue
-        target = name.resolve()
-        if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-            raise UsageError(f"cannot write {name}: not a file in an existing folder")
-        paths = [*inputs, *(path for each in uses[:index] + uses[index + 1 :] for path in each)]
-        if any(path and _same_file(target, path) for path in paths):
-            raise UsageError(f"{name} is an output, but this run has another use for it")
-
-
-def _same_file(one: Path, other: Path) -> bool:
-    return one.samefile(other) if one.exists() and other.exists() else one == other.resolve()
-
-
-def file_content(array: NDArray[Any], path: Path) -> bytes:
+def file_content(array: NDArray[Any], path: Path) -> bytes | memoryview:
     if not _is_npy(path):
-        return array.tobytes()
+        return array.reshape(-1).view(np.uint8).data
     content = io.BytesIO()
     np.save(content, array)
     return content.getvalue()

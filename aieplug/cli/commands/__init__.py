@@ -1,1 +1,0 @@
-"""Declarations only. A command imports its work when it runs, so that `--help` is instant."""

@@ -1,0 +1,1 @@
+"""A module for each command, of the same name. Its `main` takes the command's options."""
