@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from aieplug.arch.isa import load_isa
-from aieplug.design.linking import ObjectFile, assemble_object, read_object
+from aieplug.design.linking import ObjectFile
+from aieplug.design.linking.sources import Source, object_of
 from aieplug.design.patterns import Shape, Shaped, whole
 from aieplug.errors import DesignError
-from aieplug.formats.binary import reading
 from aieplug.formats.parameters import scalar_bits
 
 if TYPE_CHECKING:
     from aieplug.design.fifos import End, Worker
-
-Code = ObjectFile | str | bytes | os.PathLike[str]
 
 
 @dataclass(eq=False)
@@ -282,26 +277,18 @@ def flush_log() -> None:
 class Kernel:
     """A function that workers call, by its symbol, and the code that it needs.
 
-    Code is assembly text, an object, or a compiled object file as a `Path` or as bytes.
+    Code is assembly text, a compiled object as bytes, or the `Path` of either.
     """
 
-    def __init__(self, symbol: str, *code: Code) -> None:
-        self.symbol = symbol
-        self._code = [each if isinstance(each, ObjectFile | str) else _read(each) for each in code]
+    def __init__(self, symbol: str, *code: Source) -> None:
+        self.symbol, self._code = symbol, code
+        self._objects: dict[str, list[ObjectFile]] = {}
 
     def objects(self, isa: str) -> list[ObjectFile]:
-        return [assembled(x, isa, self.symbol) if isinstance(x, str) else x for x in self._code]
+        if isa not in self._objects:
+            self._objects[isa] = [object_of(each, isa, self.symbol) for each in self._code]
+        return self._objects[isa]
 
     def __call__(self, *arguments: Any) -> None:
         notes = recorder(f"a call of {self.symbol!r}")
         notes.add(Call(self, tuple(map(notes.argument, arguments))))
-
-
-def _read(source: bytes | os.PathLike[str]) -> ObjectFile:
-    with reading(source) as data:
-        return read_object(data, "an object" if isinstance(source, bytes) else os.fspath(source))
-
-
-@lru_cache(64)
-def assembled(text: str, isa: str, name: str) -> ObjectFile:
-    return assemble_object(text, load_isa(isa), name)

@@ -2,42 +2,30 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from types import EllipsisType
-
-import numpy as np
+from typing import Any
 
 from aieplug.arch.devices import DEVICES, Device
-from aieplug.arch.isa import load_isa
 from aieplug.arch.statement import SYMBOL
-from aieplug.backend import (
-    SIMULATOR,
-    Backend,
-    Options,
-    chosen_backend,
-)
+from aieplug.backend import Backend, Options, chosen_backend, default_checks
 from aieplug.compiler.building import runtime_object
-from aieplug.design.linking import Library, ObjectFile, Program, assemble_object, read_object
+from aieplug.design.linking import Library, ObjectFile, Program
+from aieplug.design.linking.sources import Source, object_of
 from aieplug.errors import UsageError
-from aieplug.formats.binary import reading
-from aieplug.formats.elf import MAGIC
-from aieplug.log import LogDecoder
 from aieplug.result import Result
-from aieplug.runner import Runner
 from aieplug.settings import load_settings
+from aieplug.single_kernel import loaded
 from aieplug.single_kernel.arguments import bind, guess_parameters, kind_of
 from aieplug.single_kernel.caller import linked
+from aieplug.single_kernel.dataflow import core_count
 from aieplug.single_kernel.division import Name, divide, whole_number
-from aieplug.single_kernel.fabric import Outline, build, core_count
-from aieplug.single_kernel.plan import Planner
+from aieplug.single_kernel.loaded import Conditions
+from aieplug.single_kernel.plan import Plan, Planner
 from aieplug.single_kernel.records import Records
 from aieplug.single_kernel.signature import Argument, Parameter
-from aieplug.single_kernel.tracing import SPILL_BYTES
 
 # Several lines of text are assembly. A path leads to an object, to assembly, or to C++ for Peano.
-Source = ObjectFile | bytes | str | Path
 Code = Source | Sequence[Source]
 _CPP_SUFFIXES = ".cc", ".cpp", ".cxx"
 _SMALLEST_LOG = 64
@@ -101,9 +89,11 @@ class Kernel:
         length, and `whole` are the arrays that are not cut. `log_size` is bytes for each piece;
         without it, a run that fills its log is repeated with a larger one, while that fits.
         """
+        settings = load_settings()
+        backend = chosen_backend(backend, settings)
         device = chosen_device(device, backend)
         cores = whole_number(f"cores on {device.name}", cores, 1, core_count(device))
-        first, *larger = (
+        log_sizes = (
             _LOG_SIZES if log_size is None else [whole_number("log_size", log_size, _SMALLEST_LOG)]
         )
         parameters = guess_parameters(arguments) if self.parameters is None else self.parameters
@@ -112,27 +102,14 @@ class Kernel:
         kinds = tuple(map(kind_of, division.bound))
         objects = self._objects_for(device)
         program = linked(objects, self.function, kinds, self._library, self._stack_size)
-        backend = chosen_backend(backend)
 
-        def records_for(log_size: int) -> Records:
-            return Records(Planner(division, program, log_size).plan(cores, self._granule), device)
+        def plan_for(log_size: int) -> Plan:
+            return Planner(division, program, log_size).plan(cores, self._granule)
 
-        launch = partial(_launch, program, device, backend, profile, checks, timeout)
-        result = launch(records := records_for(first))
-        for log_size in larger:
-            if not result.log.dropped:
-                break
-            try:
-                records = records_for(log_size)
-            except UsageError:  # the tile has no room for it
-                break
-            result = launch(records)
-        if result.log.dropped:
-            result.warnings.append(
-                f"the log of {records.plan.log_size:,} bytes a piece was full, and "
-                f"{result.log.dropped:,} records were dropped: print less, or give a larger "
-                "log_size= or a smaller piece="
-            )
+        checks = default_checks() if checks is None else bool(checks)
+        timeout = settings.timeout if timeout is ... else timeout
+        conditions = Conditions(device, backend, checks, profile, timeout)
+        result, records = _run_with_room_to_log(plan_for, log_sizes, program, conditions)
         records.unpack()
         return result
 
@@ -140,7 +117,7 @@ class Kernel:
         if device.isa not in self._objects:
             code = self._code(device.isa) if callable(self._code) else self._code
             sources = code if isinstance(code, list | tuple) else [code]
-            objects = tuple(_object(source, device.isa) for source in sources)
+            objects = tuple(_object(source, device.isa, self.function) for source in sources)
             if not objects:
                 raise UsageError("a kernel needs some code")
             for each in objects:
@@ -151,34 +128,6 @@ class Kernel:
         return self._objects[device.isa]
 
 
-def _launch(
-    program: Program,
-    device: Device,
-    backend: Backend,
-    profile: bool,
-    checks: bool | None,
-    timeout: float | EllipsisType | None,
-    records: Records,
-) -> Result:
-    """This changes only the records, so it can be repeated."""
-    plan = records.plan
-    arrays, trace = [records.arriving, records.leaving, records.resident], None
-    traced = profile and backend.name != SIMULATOR  # which counts by itself
-    outline = Outline(device, plan.memory.buffers, plan.cores, plan.rounds, traced)
-    if traced:
-        arrays.append(np.zeros(outline.trace_size + SPILL_BYTES, np.uint8))
-        trace = arrays[-1][: outline.trace_size]
-    built = build(outline, program)
-    # Loading anew means that no run sees what another left in its variables.
-    with Runner(
-        built.xclbin, built.instructions, elfs=[program.elf], backend=backend, checks=checks
-    ) as runner:
-        result = runner.run(*arrays, log=records.log, trace=trace, profile=profile, timeout=timeout)
-    if records.log is not None and plan.cores > 1:  # whose records lie by column, and not by id
-        return replace(result, log=LogDecoder(runner.design).decode(records.log[records.rows]))
-    return result
-
-
 def find_device(device: str | Device) -> Device:
     found = device if isinstance(device, Device) else DEVICES.get(str(device).lower())
     if found is None:
@@ -186,27 +135,32 @@ def find_device(device: str | Device) -> Device:
     return found
 
 
-def _object(source: object, isa: str) -> ObjectFile:
-    match source:
-        case ObjectFile():
-            return source
-        case bytes():
-            return read_object(source)
-        case str() if "\n" in source:
-            return assemble_object(source, load_isa(isa))
-        case str() | Path():
-            return _file_object(Path(source), isa)
-    raise UsageError(f"code is assembly text, a path or an object, not {type(source).__name__}")
-
-
-def _file_object(path: Path, isa: str) -> ObjectFile:
-    if path.suffix.lower() in _CPP_SUFFIXES:
+def _object(source: Any, isa: str, name: str) -> ObjectFile:
+    if isinstance(source, str) and "\n" not in source:
+        source = Path(source)
+    if isinstance(source, Path) and source.suffix.lower() in _CPP_SUFFIXES:
         from aieplug.single_kernel.peano import compile_cpp
 
-        return compile_cpp(path, isa)
-    with reading(path) as data:
-        content = data
-    if content.startswith(MAGIC):
-        return read_object(content, path.name)
-    text = content.decode("utf-8-sig", "replace")
-    return assemble_object(text, load_isa(isa), path.name, str(path.absolute()))
+        return compile_cpp(source, isa)
+    return object_of(source, isa, name)
+
+
+def _run_with_room_to_log(
+    plan_for: Callable[[int], Plan], log_sizes: Sequence[int], program: Program, how: Conditions
+) -> tuple[Result, Records]:
+    result, records = loaded.run(plan := plan_for(log_sizes[0]), program, how)
+    for log_size in log_sizes[1:]:
+        if not result.log.dropped:
+            break
+        try:
+            plan = plan_for(log_size)
+        except UsageError:  # the tile has no room for it
+            break
+        result, records = loaded.run(plan, program, how)
+    if result.log.dropped:
+        result.warnings.append(
+            f"the log of {plan.log_size:,} bytes a piece was full, and "
+            f"{result.log.dropped:,} records were dropped: print less, or give a larger "
+            "log_size= or a smaller piece="
+        )
+    return result, records

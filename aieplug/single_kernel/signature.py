@@ -27,10 +27,14 @@ class Footprint(NamedTuple):
     low: int
     high: int
 
-    def span(self, first: int, count: int) -> tuple[int, int]:
-        """The bytes that `count` ids from `first` touch, which may overhang the array."""
-        ends = self.stride * first, self.stride * (first + count - 1)
-        return min(ends) + self.low, max(ends) + self.high
+    def span(self, first: Any, count: Any) -> tuple[Any, Any]:
+        """The bytes that `count` ids from `first` touch, which may overhang the array.
+
+        Both may be arrays, with an element for each piece.
+        """
+        last = first + count - 1
+        lowest, highest = (first, last) if self.stride >= 0 else (last, first)
+        return self.stride * lowest + self.low, self.stride * highest + self.high
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,11 @@ class Array:
     reduction: Reduction | None = None
     dtype: DTypeLike | None = None  # None takes any
     name: str = ""
+
+    @property
+    def cut_by(self) -> Footprint | None:
+        """None if every piece has all of it."""
+        return None if self.reduction else self.footprint
 
 
 @dataclass(frozen=True, slots=True)

@@ -280,6 +280,6 @@ def test_a_run_after_ctrl_c_is_traced(device, monkeypatch):
     with Runner(graph.build(), backend="sim") as runner:
         expected = len(runner.run(*arrays).profile.trace.units[0].calls()[0])
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(runner.session.machine, "wait_in", Mock(side_effect=KeyboardInterrupt))
+            patch.setattr(runner.session.machine, "bundles", Mock(side_effect=KeyboardInterrupt))
             runner.run(*arrays)
         assert len(runner.run(*arrays).profile.trace.units[0].calls()[0]) == expected > 0

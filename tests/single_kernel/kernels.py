@@ -1,6 +1,13 @@
 """Small kernels in assembly that both instruction sets read. None is meant to be fast."""
 
+import numpy as np
+
+from aieplug.single_kernel import IN, IN_OUT, Kernel, Scalar
 from tests.log.tile import slowly
+
+
+def integers(count, seed=0):
+    return np.random.default_rng(seed).integers(-(2**31), 2**31, count, np.int32)
 
 
 def kernel(*lines, data=""):
@@ -18,6 +25,7 @@ SCALE = kernel(
     "mova r2, #0",
     *for_each("r2", "r1", "lda r3, [p1], #4", "mul r3, r3, r0", "st r3, [p0], #4"),
 )
+SCALE_KERNEL = Kernel(SCALE, "kernel", [IN_OUT, IN, Scalar(np.int32), Scalar(np.int32, "n")])
 
 # (u8 *out, const u8 *in, const u8 *table, int first, int end, int a, int b, int c, int d):
 # out[a * i + b] = table[in[c * i + d]] + in[c * i + d + 1], unless that is a multiple of 4

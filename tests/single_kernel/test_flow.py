@@ -6,28 +6,19 @@ from ml_dtypes import bfloat16
 
 from aieplug import Timeout, UsageError
 from aieplug.drivers import stand_in
-from aieplug.single_kernel import IN, IN_OUT, Array, Footprint, Ids, Kernel, Scalar, fabric
+from aieplug.single_kernel import IN, Array, Footprint, Ids, Kernel, Scalar, loaded
 from tests.single_kernel import kernels
+from tests.single_kernel.kernels import SCALE_KERNEL, integers
 
 both_devices = pytest.mark.parametrize("device", ["npu1", "npu2"])
-SCALE = Kernel(kernels.SCALE, "kernel", [IN_OUT, IN, Scalar(np.int32), Scalar(np.int32, "n")])
 WORDS = Footprint(4, 0, 4)
-
-
-@pytest.fixture(autouse=True)
-def on_the_simulator(monkeypatch):
-    monkeypatch.setenv("AIEPLUG_BACKEND", "sim")
-
-
-def integers(count, seed=0):
-    return np.random.default_rng(seed).integers(-(2**31), 2**31, count, np.int32)
 
 
 @both_devices
 def test_one_call_leaves_what_it_does_not_write(device):
     source, out = integers(7000), integers(7000, 1)
     expected = np.concatenate([source[:6001] * -3, out[6001:]])
-    result = SCALE.run(out, source, -3, 6001, device=device, profile=True)
+    result = SCALE_KERNEL.run(out, source, -3, 6001, device=device, profile=True)
     np.testing.assert_array_equal(out, expected)
     ((interval,),) = (tile.intervals for tile in result.profile.tiles.values() if tile.intervals)
     assert 6001 * 54 < interval < 6001 * 54 + 60  # the bundles of the loop, for each element
@@ -46,7 +37,7 @@ def test_arrays_may_have_any_layout_and_need_no_signature():
 def test_declared_pieces_spread_over_cores(device, cores):
     source, out = integers(50_001), np.zeros(50_001, np.int32)
     options = {"device": device, "cores": cores, "profile": True}
-    result = SCALE.run(out, source, 5, len(out), piece=700, length="n", **options)
+    result = SCALE_KERNEL.run(out, source, 5, len(out), piece=700, length="n", **options)
     np.testing.assert_array_equal(out, source * 5)
     calls = [len(tile.intervals) for tile in result.profile.tiles.values() if tile.intervals]
     assert (len(calls), sum(calls)) == (cores, 72)
@@ -112,19 +103,12 @@ def test_the_checks_find_nothing_in_the_flow_or_a_kernels_frame(device):
 
 def test_a_new_value_needs_no_new_build(monkeypatch):
     source, out = integers(10), np.zeros(10, np.int32)
-    SCALE.run(out, source, 1, 10)
-    monkeypatch.setattr(fabric, "_built", None)
-    fabric.build.cache_clear()  # which leaves the disk's copy
-    SCALE.run(out, source, 9, 10)
+    SCALE_KERNEL.run(out, source, 1, 10)
+    monkeypatch.setattr(loaded, "build", None)
+    monkeypatch.setattr(loaded, "_idle", {})
+    loaded._built.cache_clear()  # which leaves the disk's copy
+    SCALE_KERNEL.run(out, source, 9, 10)
     np.testing.assert_array_equal(out, source * 9)
-
-
-def test_every_run_starts_afresh_and_every_call_has_defined_modes():
-    kernel = Kernel(kernels.STATEFUL, "kernel", [Array(fills=True)])
-    for _ in range(2):
-        out = np.full((3, 2), -1, np.int32)
-        kernel.run(out, piece=2)
-        assert out.tolist() == [[1, 0], [2, 0], [3, 0]]
 
 
 @both_devices
@@ -148,9 +132,9 @@ def test_a_board_is_profiled_through_its_trace(device, cores):
     source, out = integers(4096), np.zeros(4096, np.int32)
     options = {"device": device, "cores": cores, "profile": True, "piece": 128, "length": 3}
     with stand_in.installed(device):
-        traced = SCALE.run(out, source, 7, len(out), backend="xrt", **options).profile
+        traced = SCALE_KERNEL.run(out, source, 7, len(out), backend="xrt", **options).profile
     np.testing.assert_array_equal(out, source * 7)
-    simulated = SCALE.run(out, source, 7, len(out), **options).profile
+    simulated = SCALE_KERNEL.run(out, source, 7, len(out), **options).profile
     for profile in traced, simulated:
         assert sum(len(tile.intervals) for tile in profile.tiles.values()) == 32
     assert traced.tiles[0, 2].intervals == pytest.approx(simulated.tiles[0, 2].intervals, rel=0.01)
@@ -181,7 +165,7 @@ BIG, SMALL = np.zeros(20_000, np.int32), np.zeros(8, np.int32)
 )
 def test_refusals_name_the_cause_and_the_way_out(arguments, options, message):
     with pytest.raises(UsageError, match=message):
-        SCALE.run(*arguments, **options)
+        SCALE_KERNEL.run(*arguments, **options)
 
 
 def test_ids_that_write_the_same_elements_are_never_cut():

@@ -15,7 +15,6 @@ from aieplug.design.body import (
     Scalar,
     Step,
     Variable,
-    assembled,
     walk,
 )
 from aieplug.design.building import core_code
@@ -24,6 +23,7 @@ from aieplug.design.building.plumbing import Plumbing, Ring
 from aieplug.design.fifos import Worker
 from aieplug.design.graph import Graph
 from aieplug.design.linking import DATA_START, Layout, Library, ObjectFile, Program
+from aieplug.design.linking.sources import assembled
 from aieplug.design.memory import Block, rounded
 from aieplug.design.rings import OWN_TILE, View, seen_from
 from aieplug.design.routing import LOG_PACKET_ID

@@ -1,4 +1,8 @@
-"""Joins kernel objects and start-up code into a core's program. docs/linking.md describes it."""
+"""Joins kernel objects and start-up code into a core's program. docs/linking.md describes it.
+
+`sources` reads the objects and `firmware` adds ours. `resolution` finds the sections that are
+needed, `stack` sizes the stack from them, and `layout` places them. All follow `convention`.
+"""
 
 from aieplug.arch.assembler import assemble_object
 from aieplug.arch.objects import ObjectFile

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from aieplug.arch.registers import COMPUTE
-from aieplug.design.memory import ALIGNMENT, BANK, rounded
+from aieplug.design.memory import ALIGNMENT, Block, allocate, rounded
+from aieplug.errors import DesignError
 
-_BANKS = COMPUTE.memory_bytes // BANK
+_ANY_CORE = 0, 2
 
 
 class Travel(Enum):
@@ -45,10 +48,17 @@ class Memory:
     buffers: tuple[Buffer, ...]  # in the order of `Travel`, with the orders first
     spots: tuple[Spot, ...]  # of each need
 
-    def address(self, need: int, slot: int) -> int:
+    @property
+    def depth(self) -> int:
+        """How many pieces a tile holds at once."""
+        return len(self.buffers[0].addresses)
+
+    def travel(self, need: int) -> Travel:
+        return self.buffers[self.spots[need].buffer].travel
+
+    def addresses(self, need: int) -> list[int]:
         buffer, offset = self.spots[need]
-        addresses = self.buffers[buffer].addresses
-        return addresses[slot % len(addresses)] + offset
+        return [address + offset for address in self.buffers[buffer].addresses]
 
     def record_size(self, *travels: Travel, before: int | None = None) -> int:
         """A record is the buffers that travel one way, in order."""
@@ -59,32 +69,32 @@ class Memory:
         return self.record_size(*travels, before=buffer) + offset
 
 
-def allocate(needs: Sequence[Need], orders: Buffer, start: int) -> Memory | None:
+@lru_cache(256)
+def lay_out(needs: tuple[Need, ...], orders: Buffer, start: int) -> Memory | None:
     """Lays the needs out from `start`, as many times as there are orders, if they fit.
 
     A vector of slack lies on each side of each, for loads and stores that overhang.
     """
     depth = len(orders.addresses)
-    travels, sizes, spots = list[Travel](), list[int](), dict[int, Spot]()
-    for group in _groups(needs, depth):
-        end = 0
+    shapes, spots = list[tuple[Travel, int, int]](), dict[int, Spot]()
+    for number, group in enumerate(_groups(needs, depth), 1):
+        travel, end = needs[group[0]].travel, 0
         for member in group:
-            spots[member] = Spot(1 + len(sizes), end)
+            spots[member] = Spot(number, end)
             end += rounded(needs[member].size) + ALIGNMENT
-        travels.append(needs[group[0]].travel)
-        sizes.append(end - ALIGNMENT)
-    slots = [range(1 if travel is Travel.RESIDENT else depth) for travel in travels]
-    copies = [(number, slot) for number, each in enumerate(slots) for slot in each]
-    places = (
-        _in_banks(copies, sizes, start)
-        or _in_a_row(copies, sizes, start, BANK)
-        or _in_a_row(copies, sizes, start, 1)
-    )
-    if places is None:
+        shapes.append((travel, end, 1 if travel is Travel.RESIDENT else depth))
+    blocks = [
+        Block(str(number), size)
+        for number, (_, size, copies) in enumerate(shapes)
+        for _ in range(copies)
+    ]
+    try:
+        addresses = iter(allocate(_ANY_CORE, blocks, start + ALIGNMENT))
+    except DesignError:
         return None
     buffers = (
-        Buffer(travel, size, tuple(places[number, slot] for slot in slots[number]))
-        for number, (travel, size) in enumerate(zip(travels, sizes, strict=True))
+        Buffer(travel, size - ALIGNMENT, tuple(islice(addresses, copies)))
+        for travel, size, copies in shapes
     )
     return Memory((orders, *buffers), tuple(spots[need] for need in range(len(needs))))
 
@@ -103,35 +113,3 @@ def _groups(needs: Sequence[Need], depth: int) -> list[list[int]]:
         second = next(n for n, travel in enumerate(travels) if travel in travels[:n])
         groups[travels.index(travels[second])] += groups.pop(second)
     return sorted(groups, key=lambda group: [*Travel].index(needs[group[0]].travel))
-
-
-_Copy = tuple[int, int]  # a buffer's number, and a slot
-
-
-def _in_banks(copies: list[_Copy], sizes: list[int], start: int) -> dict[_Copy, int] | None:
-    """One piece's buffers keep apart first, since the core uses them at once."""
-    ends = [max(start, bank * BANK) + ALIGNMENT for bank in range(_BANKS)]
-    slots: list[list[int]] = [[] for _ in ends]
-    places = {}
-    for number, slot in sorted(copies, key=lambda copy: -sizes[copy[0]]):
-        size = sizes[number] + ALIGNMENT
-        roomy = [bank for bank, end in enumerate(ends) if end + size <= (bank + 1) * BANK]
-        if not roomy:
-            return None
-        *_, bank = min((slots[bank].count(slot), len(slots[bank]), bank) for bank in roomy)
-        places[number, slot] = ends[bank]
-        ends[bank] += size
-        slots[bank].append(slot)
-    return places
-
-
-def _in_a_row(
-    copies: list[_Copy], sizes: list[int], start: int, boundary: int
-) -> dict[_Copy, int] | None:
-    """Each but the first starts at a multiple of `boundary`."""
-    places: dict[_Copy, int] = {}
-    end = start + ALIGNMENT
-    for copy in copies:
-        places[copy] = rounded(end, boundary) if places else end
-        end = places[copy] + sizes[copy[0]] + ALIGNMENT
-    return places if end <= COMPUTE.memory_bytes else None
