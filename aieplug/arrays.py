@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,32 @@ def allocate_array(
     size = math.prod(lengths) * element.itemsize
     if size > _LARGEST_BUFFER:
         raise UsageError(f"a buffer of {size:,} bytes is beyond a device's 48-bit addresses")
-    return np.ndarray(lengths, element, allocate(size))
+    try:
+        return np.ndarray(lengths, element, allocate(size))
+    except MemoryError:
+        raise UsageError(f"there is not enough memory for a buffer of {size:,} bytes") from None
+
+
+def lay_out(
+    buffers: Mapping[int, NDArray[np.uint8]],
+) -> tuple[dict[int, tuple[int, int]], dict[int, int]]:
+    """Plan copies of numbered buffers. Those that overlap share a block, and overlap there too.
+
+    Returns each buffer's block and offset, and each block's size. A block has the number of its
+    first buffer.
+    """
+    places, sizes = {}, {}
+    block = base = end = 0
+    for start, number in sorted((each.ctypes.data, number) for number, each in buffers.items()):
+        size = len(buffers[number])
+        if not size:
+            places[number], sizes[number] = (number, 0), 0
+            continue
+        if start >= end:
+            block, base = number, start
+        end = max(end, start + size)
+        places[number], sizes[block] = (block, start - base), end - base
+    return places, sizes
 
 
 def clear_part(

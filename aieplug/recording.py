@@ -13,7 +13,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,7 +20,7 @@ from aieplug import __version__
 from aieplug.errors import FormatError, Unfinished, UsageError
 from aieplug.formats.binary import Source, reading
 from aieplug.formats.metadata import read_json
-from aieplug.formats.parameters import resolve_parameters
+from aieplug.formats.parameters import number_type, resolve_parameters
 from aieplug.runner import Runner
 
 FORMAT, VERSION = "aieplug-run", 1
@@ -200,7 +199,7 @@ def _shrinks(content: NDArray[np.uint8]) -> bool:
 
 def _type_name(dtype: np.dtype[Any]) -> str:
     """Elements that are not plain numbers are saved as so many bytes."""
-    named = dtype.kind in "biufc" or dtype == ml_dtypes.bfloat16
+    named = dtype.kind in "biufc" or dtype.name == "bfloat16"
     return dtype.name if named else f"V{dtype.itemsize}"
 
 
@@ -242,7 +241,9 @@ def _read_archive(archive: zipfile.ZipFile) -> Recording:
             contents[digest] = member(digest)
             if sha256(contents[digest]).hexdigest() != digest:
                 raise ValueError("a buffer does not match its hash")
-        return np.frombuffer(contents[digest], str(buffer["type"])).reshape(buffer["shape"])
+        return np.frombuffer(contents[digest], number_type(str(buffer["type"]))).reshape(
+            buffer["shape"]
+        )
 
     buffers = index["buffers"]
     before = [array(buffer, buffer["before"]) for buffer in buffers]

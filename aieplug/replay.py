@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from aieplug.arrays import lay_out
 from aieplug.backend import SIMULATOR, Launch, Options, load_backend
 from aieplug.errors import DesignError, NotModelled, Unfinished
 from aieplug.formats.buffers import BufferUse
@@ -70,16 +71,11 @@ class Replay:
 
 def _copies(buffers: Sequence[NDArray[np.uint8]]) -> list[NDArray[np.uint8]]:
     """Buffers that overlap still do in the copy, since a design may rely on it."""
-    blocks: list[tuple[int, bytearray]] = []
-    places = {}
-    for index in sorted(range(len(buffers)), key=lambda index: buffers[index].ctypes.data):
-        address = buffers[index].ctypes.data
-        if not blocks or address >= blocks[-1][0] + len(blocks[-1][1]):
-            blocks.append((address, bytearray()))
-        start, block = blocks[-1]
-        block.extend(buffers[index][start + len(block) - address :].data)
-        places[index] = block, address - start
-    return [
-        np.frombuffer(places[index][0], np.uint8, len(buffer), places[index][1])
-        for index, buffer in enumerate(buffers)
-    ]
+    places, sizes = lay_out(dict(enumerate(buffers)))
+    blocks = {block: np.empty(size, np.uint8) for block, size in sizes.items()}
+    copies = []
+    for number, buffer in enumerate(buffers):
+        block, offset = places[number]
+        copies.append(blocks[block][offset : offset + len(buffer)])
+        copies[-1][:] = buffer
+    return copies

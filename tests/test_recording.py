@@ -1,4 +1,5 @@
 import numpy as np
+from ml_dtypes import bfloat16
 
 from aieplug import Runner
 from aieplug.formats.binary import to_words
@@ -33,7 +34,7 @@ def test_parameters_reach_the_core_as_given_when_recorded_and_repeated(tmp_path)
 def test_noise_and_zeros_come_back_and_only_the_noise_takes_space(tmp_path):
     image = samples.loopback()
     noise = np.random.default_rng(0).integers(0, 256, 100_000, np.uint8)
-    arrays = [noise, np.zeros((500, 500), np.int32), np.zeros(0, np.int8)]
+    arrays = [noise, np.zeros((500, 500), np.int32), np.zeros(0, np.int8), np.ones(2, bfloat16)]
     recording = record(image.xclbin(), open_runner(image, Recorder()), arrays)
     size = (tmp_path / "run").write_bytes(write_recording(recording))
     assert 100_000 < size < 110_000

@@ -149,6 +149,11 @@ def test_a_buffer_that_cannot_be_is_refused(shape, dtype):
         open_runner(samples.loopback(), Recorder()).buffer(shape, dtype)
 
 
+def test_a_buffer_beyond_the_hosts_memory_is_refused():
+    with pytest.raises(UsageError, match="not enough memory"):
+        open_runner(samples.loopback(), Recorder()).buffer(1 << 48, "i1")
+
+
 def test_only_an_output_is_cleared_as_a_log():
     runner, source, target = open_runner(samples.loopback(), Recorder()), words(), words()
     for log, complaint in (source, "an input"), (words(), "one of the run's"), (1, "one of the"):
@@ -265,6 +270,7 @@ def test_a_starved_design_hangs_and_a_spinning_one_times_out():
     [
         ("import aieplug.cli", {"numpy", "rich", "llvmlite"}),
         ("from aieplug import Runner", {"llvmlite", "aieplug_sim", "elftools", "click"}),
+        ("import aieplug.recording", {"ml_dtypes"}),
     ],
 )
 def test_imports_stay_light(statement, absent):

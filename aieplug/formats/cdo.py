@@ -99,8 +99,8 @@ def _register_operation(opcode: int) -> tuple[type[Write | MaskWrite | MaskPoll]
 
 def _register_command(opcode: int, payload: Sequence[int]) -> Command:
     kind, address_words, operands = _register_operation(opcode)
-    *high, low = _take(payload, 0, address_words)
-    return kind(sum(high) << 32 | low, *_take(payload, address_words, operands))
+    high, low = (0, *_take(payload, 0, address_words))[-2:]
+    return kind(high << 32 | low, *_take(payload, address_words, operands))
 
 
 def _take(words: Sequence[int], at: int, count: int) -> Sequence[int]:

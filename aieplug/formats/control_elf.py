@@ -26,9 +26,12 @@ from aieplug.formats.commands import (
     Unmodelled,
 )
 from aieplug.formats.elf_tables import (
+    GLOBAL_OBJECT,
     MAGIC,
     RELOCATION,
     SYMBOL,
+    WEAK_FUNCTION,
+    WEAK_OBJECT,
     RawSection,
     SectionKind,
     Strings,
@@ -45,6 +48,7 @@ _OS_ABI_AT, _ABI_VERSION_AT = 7, 8  # bytes of the header
 _OS_ABI = 0x45
 _OLDEST_ABI, _INSTRUCTION_ABI, _FULL_ABI = 1, 2, 0x10
 _COLUMNS_NOTE = ".note.xrt.configuration"
+_UID_NOTE_KIND, _COLUMNS_NOTE_KIND, _NOTE_HEADER_BYTES = 4, 6, 16
 _PACKETS = "control-packet"  # the symbol of .ctrldata
 _FIRST_BUFFER = 3  # among the arguments of an xclbin's kernel
 _DPU_BUFFERS = ("ifm", "param", "ofm", "inter", "out2")  # a sequence's next buffer is its packets
@@ -90,8 +94,9 @@ class ControlElf:
     @property
     def columns(self) -> int | None:
         """The partition's width. Only a full ELF gives one."""
-        note = self._named.get(_COLUMNS_NOTE)
-        return read_words(note.data, 16, 1, "the partition's width")[0] if note else None
+        if not (note := self._named.get(_COLUMNS_NOTE)):
+            return None
+        return read_words(note.data, _NOTE_HEADER_BYTES, 1, "the partition's width")[0]
 
     def kernels(self) -> list[Kernel]:
         return [entry.kernel for entry in self._entries]
@@ -258,12 +263,12 @@ def write_full_elf(
         members, buffers = writer.add_stream(commands, f".{number}", 0)
         kernel, _, instance = name.partition(":")
         signature, parent = f"_Z{len(kernel)}{kernel}{'Pc' * buffers}", 2 * number + 1
-        symbols += SYMBOL.pack(names.add(signature), 0, 0, 0x22, 0)  # a weak function
-        symbols += SYMBOL.pack(names.add(instance), 0, 0, 0x21, parent)  # and a weak object
+        symbols += SYMBOL.pack(names.add(signature), 0, 0, WEAK_FUNCTION, 0)
+        symbols += SYMBOL.pack(names.add(instance), 0, 0, WEAK_OBJECT, parent)
         group = to_bytes([1, *members])
         writer.add(RawSection(f".group.{number}", SectionKind.GROUP, group, table, parent + 1))
     writer.sections[strings].data, writer.sections[table].data = names.data, bytes(symbols)
-    writer.add(_note(_COLUMNS_NOTE, 6, to_bytes([columns])))
+    writer.add(_note(_COLUMNS_NOTE, _COLUMNS_NOTE_KIND, to_bytes([columns])))
     return writer.finish(_FULL_ABI)
 
 
@@ -342,11 +347,11 @@ class _Writer:
 
         names, symbols, entries = Strings(), bytearray(SYMBOL.size), bytearray()
         for number, each in enumerate(self._relocations, 1):
-            symbols += SYMBOL.pack(names.add(each.symbol), 0, 0, 0x11, each.section)
+            symbols += SYMBOL.pack(names.add(each.symbol), 0, 0, GLOBAL_OBJECT, each.section)
             entries += RELOCATION.pack(each.offset, number << 8 | each.scheme, each.addend)
         link = self.add(RawSection(".dynstr", SectionKind.STRINGS, names.data))
         link = self.add(RawSection(".dynsym", SectionKind.DYNAMIC_SYMBOLS, bytes(symbols), link, 1))
         self.add(RawSection(".rela.dyn", SectionKind.RELOCATIONS, bytes(entries), link))
         digest = sha256(b"".join(section.data for section in self.sections)).digest()
-        self.add(_note(".note.xrt.UID", 4, digest[:16]))
+        self.add(_note(".note.xrt.UID", _UID_NOTE_KIND, digest[:16]))
         return write_sections(self.sections, bytes([_OS_ABI, abi_version]), machine=1)

@@ -14,6 +14,8 @@ from aieplug.formats.elf_tables import (
     ABSOLUTE,
     ALLOCATE,
     EXECUTE,
+    GLOBAL_FUNCTION,
+    GLOBAL_OBJECT,
     SYMBOL,
     UNDEFINED,
     WRITE,
@@ -124,7 +126,7 @@ def write_elf(elf: Elf, lines: Sequence[SourceLine] = ()) -> bytes:
     ]
     for index, group in groups:
         for symbol in group:
-            info = 0x12 if symbol.is_function else 0x11  # a global function or object
+            info = GLOBAL_FUNCTION if symbol.is_function else GLOBAL_OBJECT
             symbols += SYMBOL.pack(names.add(symbol.name), symbol.address, symbol.size, info, index)
     sections += [
         RawSection(".symtab", SectionKind.SYMBOLS, bytes(symbols), len(sections) + 1, 1),

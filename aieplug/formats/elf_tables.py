@@ -15,12 +15,14 @@ MAGIC = b"\x7fELF"
 HEADER = Struct("<16sHHIIIIIHHHHHH")
 SEGMENT = Struct("<8I")
 SECTION = Struct("<10I")
-SYMBOL = Struct("<IIIBxH")  # name, value, size, kind, section
+SYMBOL = Struct("<IIIBxH")  # name, value, size, binding and kind, section
 RELOCATION = Struct("<III")  # offset, symbol << 8 | type, addend
 
 WRITE, ALLOCATE, EXECUTE = 1, 2, 4
 UNDEFINED, ABSOLUTE, COMMON = 0, 0xFFF1, 0xFFF2  # in place of a symbol's section
 RELOCATABLE, EXECUTABLE = 1, 2  # kinds of file
+# A symbol's binding and kind, as one byte.
+GLOBAL_OBJECT, GLOBAL_FUNCTION, WEAK_OBJECT, WEAK_FUNCTION = 0x11, 0x12, 0x21, 0x22
 _LONGEST_NAME = 4096
 _IDENTITY = MAGIC + bytes([1, 1, 1])  # 32 bits, little-endian, version 1
 _LOADED, _READ_AND_EXECUTE, _READ_AND_WRITE = 1, 5, 6  # a segment's kind, and its access

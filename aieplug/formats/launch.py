@@ -7,6 +7,7 @@ from struct import Struct
 from aieplug.formats.xclbin import Convention, Kernel
 
 DPU_HEADER = Struct("<II")  # 0, and the size of itself and the transaction that follows
+_OPCODE_STREAM_AND_COUNT = {Convention.PLAIN: (None, 0, 1), Convention.BUFFERS_FIRST: (0, 5, 6)}
 
 
 class Opcode(IntEnum):
@@ -27,6 +28,6 @@ class Layout:
 
 def layout_of(kernel: Kernel) -> Layout:
     """For a kernel of an xclbin."""
-    special = {Convention.PLAIN: (None, 0, 1), Convention.BUFFERS_FIRST: (0, 5, 6)}
-    others = special.get(kernel.convention, (0, 1, 2))
-    return Layout(*others, tuple(i for i in range(len(kernel.arguments)) if i not in others))
+    places = _OPCODE_STREAM_AND_COUNT.get(kernel.convention, (0, 1, 2))
+    buffers = tuple(index for index in range(len(kernel.arguments)) if index not in places)
+    return Layout(*places, buffers)

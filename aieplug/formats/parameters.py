@@ -81,15 +81,23 @@ def scalar_bits(value: Any, kind: str, what: str) -> int:
     if "int" in kind:
         limits = np.iinfo(np.dtype(kind))
         return checked_integer(value, range(limits.min, limits.max + 1), what) & WORD
-    from ml_dtypes import bfloat16
-
-    if not isinstance(value, numbers.Real | bfloat16):
+    is_bfloat16 = isinstance(value, np.generic) and value.dtype.name == "bfloat16"
+    if not (is_bfloat16 or isinstance(value, numbers.Real)):
         raise UsageError(f"{what} takes a number, not {value!r}")
     try:
-        real = np.array(float(value), bfloat16 if kind == "bfloat16" else np.float32)
+        real = np.array(float(value), number_type(kind))
     except OverflowError:
         raise UsageError(f"{what} is too large for a {kind}") from None
     return int.from_bytes(real.tobytes(), "little")
+
+
+def number_type(name: str) -> np.dtype[Any]:
+    """The package that has bfloat16 is slow to import, so it is left until it is needed."""
+    if name != "bfloat16":
+        return np.dtype(name)
+    from ml_dtypes import bfloat16
+
+    return np.dtype(bfloat16)
 
 
 def checked_integer(value: Any, allowed: range, what: str) -> int:

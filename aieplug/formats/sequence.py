@@ -50,7 +50,26 @@ class Opcode(IntEnum):
     MERGED_WAIT = 17
 
 
-_SIZES = dict(zip(Opcode, (1, 9, 3, 2, 8, 3, 10, 11, 4, 9, 44, 9, 9, 3, 2, 4, 1, 1), strict=True))
+_SIZES = {  # in words
+    Opcode.NOP: 1,
+    Opcode.DESCRIPTOR: 9,
+    Opcode.WRITE: 3,
+    Opcode.WAIT: 2,
+    Opcode.CORE_DESCRIPTORS: 8,
+    Opcode.WRITE_MANY: 3,
+    Opcode.SHIM_DESCRIPTORS: 10,
+    Opcode.MEMORY_DESCRIPTORS: 11,
+    Opcode.START_MANY: 4,
+    Opcode.SAME_MEMORY_DESCRIPTORS: 9,
+    Opcode.DUMP_MEMORY: 44,
+    Opcode.SHIM_DESCRIPTOR: 9,
+    Opcode.MEMORY_DESCRIPTOR: 9,
+    Opcode.WRITE_FROM_STREAM: 3,
+    Opcode.READ: 2,
+    Opcode.POLL: 4,
+    Opcode.RECORD_TIMER: 1,
+    Opcode.MERGED_WAIT: 1,
+}
 
 
 def is_sequence(words: Sequence[int]) -> bool:

@@ -25,6 +25,7 @@ _COUNT, _PADDED_COUNT = Struct("<i"), Struct("<i4x")
 BANK = Struct("<BB6xQQ16s")  # type, used, kilobytes, base address, tag
 IP = Struct("<IHHq64s")  # type, subtype, kernel ID, base address, name
 CONNECTION = Struct("<iii")  # argument, IP, bank
+_DRAM, _PS_KERNEL, _DPU = 2, 7, 1  # a type of bank; a type of IP, and its subtype
 _BUFFERS_FIRST_ARGUMENTS = 7  # up to the count
 
 
@@ -186,17 +187,19 @@ def write_xclbin(
     if len(name) >= 64:
         raise UsageError(f"the kernel name {kernel!r} is too long for an xclbin")
     banks = _PADDED_COUNT.pack(2) + b"".join(
-        BANK.pack(2, 1, kilobytes, 0x4000000, tag)
+        BANK.pack(_DRAM, True, kilobytes, 0x4000000, tag)
         for kilobytes, tag in ((0x10000, b"HOST"), (0xC000, b"SRAM"))
     )
+    # The instruction buffer lies in the second bank, and the others in the first.
     connections = CONNECTION.pack(1, 0, 1) + b"".join(
         CONNECTION.pack(3 + index, 0, 0) for index in range(buffers)
     )
+    ip = IP.pack(_PS_KERNEL, _DPU, kernel_id, -1, name)
     sections = {
         SectionKind.MEM_TOPOLOGY: banks,
         SectionKind.AIE_PARTITION: _partition(pdi, digest[16:], kernel_id, columns, start_columns),
         SectionKind.EMBEDDED_METADATA: _metadata(kernel, instance, kernel_id, buffers),
-        SectionKind.IP_LAYOUT: _PADDED_COUNT.pack(1) + IP.pack(7, 1, kernel_id, -1, name),
+        SectionKind.IP_LAYOUT: _PADDED_COUNT.pack(1) + ip,
         SectionKind.CONNECTIVITY: _COUNT.pack(1 + buffers) + connections,
         SectionKind.GROUP_CONNECTIVITY: _COUNT.pack(2 * (1 + buffers)) + 2 * connections,
         SectionKind.GROUP_TOPOLOGY: banks,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from aieplug.arrays import lay_out
 from aieplug.errors import UsageError
 
 Bytes = NDArray[np.uint8]
@@ -65,29 +66,21 @@ class DeviceMemory:
     def _place(
         self, buffers: Sequence[Bytes], home: Hashable
     ) -> tuple[list[_Place], dict[int, int]]:
-        """Arrays from `home` stay put. Others that overlap share a block, and overlap there too."""
-        places: list[_Place] = []
-        spans, sizes = [], {}
+        """Arrays from `home` stay put. Also returns the size of each block that the others need."""
+        places: dict[int, _Place] = {}
+        elsewhere = {}
         for index, buffer in enumerate(buffers):
-            start, size, owner = buffer.ctypes.data, len(buffer), buffer.base
+            owner = buffer.base
             while isinstance(owner, np.ndarray):
                 owner = owner.base
-            if size and isinstance(owner, Allocation) and owner.home == home:
-                places.append((owner, start - owner.start, size))
+            if len(buffer) and isinstance(owner, Allocation) and owner.home == home:
+                places[index] = owner, buffer.ctypes.data - owner.start, len(buffer)
             else:
-                places.append((index, 0, size))
-                sizes[index] = size
-                if size:
-                    spans.append((start, index, size))
-        first = base = end = 0
-        for start, index, size in sorted(spans):
-            if start >= end:
-                first, base, end = index, start, start + size
-            else:
-                end = max(end, start + size)
-                places[index], sizes[first] = (first, start - base, size), end - base
-                del sizes[index]
-        return places, sizes
+                elsewhere[index] = buffer
+        copies, sizes = lay_out(elsewhere)
+        for index, (block, offset) in copies.items():
+            places[index] = block, offset, len(buffers[index])
+        return [places[index] for index in range(len(buffers))], sizes
 
     def _argument(
         self, index: int, allocation: Allocation, offset: int, size: int, *, copied: bool

@@ -1,11 +1,14 @@
-"""Keeps abandoned runs alive: XRT cannot stop one, and aborts the process if one is destroyed."""
+"""Waits for runs, and keeps alive those that are given up.
+
+XRT cannot stop a run, and aborts the process if one is destroyed before it ends.
+"""
 
 import atexit
 import ctypes
 import time
 from typing import Any
 
-SLICE_MS = 10  # pyxrt holds the GIL as it waits, which keeps out other threads and Ctrl-C
+_SLICE_MS = 10  # pyxrt holds the GIL as it waits, which keeps out other threads and Ctrl-C
 
 COMPLETED, ABORT, TIMEOUT = 4, 6, 8
 _SUBMITTED = 7
@@ -17,7 +20,7 @@ def wait(run: Any, deadline: float) -> int | None:
     """The run's final state, or None if it is still running at that `time.monotonic()`."""
     while True:
         left = 1000 * (deadline - time.monotonic())
-        state = int(run.wait(SLICE_MS if left > SLICE_MS else max(1, int(left))))
+        state = int(run.wait(_SLICE_MS if left > _SLICE_MS else max(1, int(left))))
         if state == TIMEOUT:  # either our slice ran out, or the watchdog ended the command
             state = int(run.state())
         if _is_final(state):

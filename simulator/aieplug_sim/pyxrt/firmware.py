@@ -11,7 +11,7 @@ from aieplug.formats.binary import to_words
 from aieplug.formats.commands import Command, PatchAddress
 from aieplug.formats.design import HOST_MEMORY_BASE, TRANSLATED_BUFFERS, Design, load_design
 from aieplug.formats.instructions import SEQUENCE, Instructions, read_instructions
-from aieplug.formats.launch import DPU_HEADER, Opcode, layout_of
+from aieplug.formats.launch import DPU_HEADER, Layout, Opcode, layout_of
 from aieplug.formats.sequence import is_sequence
 from aieplug.formats.transaction import transaction_format
 from aieplug.formats.xclbin import Convention, Kernel
@@ -57,12 +57,17 @@ def interpret(target: Target, arguments: Arguments) -> Work:
     design, instructions = _load(target.file, kernel.name, stream)
     if (instructions.format == SEQUENCE) != (opcode is Opcode.SEQUENCE):
         raise DesignError(f"opcode {number} does not run a stream in format {instructions.format}")
-    buffers = _buffers(arguments, layout.buffers)
     if target.instruction_elf or opcode is Opcode.SEQUENCE:
-        return Work(design, instructions, buffers)
+        return Work(design, instructions, _buffers(arguments, layout.buffers))
+    return Work(design, *_locate(instructions, arguments, layout, opcode))
 
+
+def _locate(
+    instructions: Instructions, arguments: Arguments, layout: Layout, opcode: Opcode
+) -> tuple[Instructions, list[Bytes]]:
+    """A transaction's first buffers are arguments, and the rest are found by their addresses."""
     translated = TRANSLATED_BUFFERS if opcode is Opcode.TRANSACTION else 0
-    found: dict[Memory, int] = {}  # by address, rather than as an argument
+    found: dict[Memory, int] = {}  # with the number that each is given
 
     def located(command: Command) -> Command:
         if not isinstance(command, PatchAddress) or command.buffer < translated:
@@ -73,7 +78,7 @@ def interpret(target: Target, arguments: Arguments) -> Work:
         if memory is None:
             raise DesignError(
                 f"buffer {command.buffer} is at {address:#x} for the device, where there is no "
-                f"memory; with opcode {number} it needs its address plus {HOST_MEMORY_BASE:#x}"
+                f"memory; with opcode {opcode:d} it needs its address plus {HOST_MEMORY_BASE:#x}"
                 + ("" if translated else ", and pyxrt drops integers of over 32 bits")
             )
         if memory not in found:
@@ -84,7 +89,7 @@ def interpret(target: Target, arguments: Arguments) -> Work:
 
     instructions = replace(instructions, commands=tuple(map(located, instructions.commands)))
     by_argument = _buffers(arguments, range(layout.count + 1, layout.count + 1 + translated))
-    return Work(design, instructions, by_argument + [each.copies.device for each in found])
+    return instructions, by_argument + [each.copies.device for each in found]
 
 
 def _value(arguments: Arguments, index: int) -> int:
