@@ -2,7 +2,7 @@
 
 import linecache
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -17,7 +17,7 @@ from aieplug.errors import CompileError
 from aieplug.log.conversions import harmless
 
 if TYPE_CHECKING:
-    from aieplug.compiler.packetizer import Split
+    from aieplug.compiler.packetizer import Packetized, Split
 
 Made = TypeVar("Made")
 _ROOM = NPU1.program_memory_size - 1024  # beside the code that calls the kernel
@@ -61,6 +61,15 @@ class Compilation:
 
         return simplified(self.kernel)
 
+    @cached_property
+    def _rolled(self) -> ir.ScalarKernel:
+        """`_simplified` itself, if no loop of that is unrolled."""
+        from aieplug.compiler.ir.optimiser import simplified
+
+        rolled = simplified(self.kernel, unroll=False)
+        is_same = ir.print_module(rolled.module) == ir.print_module(self._simplified.module)
+        return self._simplified if is_same else rolled
+
     def split(self, scalars: dict[int, int]) -> "Split | None":
         """How the work may be cut into pieces, given its integer arguments by position."""
 
@@ -101,32 +110,51 @@ class Compilation:
         return _kept("kernel", key, lambda: self._best_build(isa, vectorise, granule))
 
     def _best_build(self, isa: str, vectorise: bool, granule: int | None) -> Build:
-        """Vectors, and then unrolling, are given up if the code does not compile or fit."""
-        from aieplug.compiler.ir.optimiser import simplified
-
-        note = ""
-        # Unrolling decides which loop a kernel without ids is split along.
-        can_roll = bool(self.kernel.size) or not granule
-        for as_vectors in [True] * vectorise + [False] * can_roll:
-            try:
-                build = self._build(self._simplified, isa, as_vectors, granule, note)
-                _check_room(build.object, self.kernel.name)
-                return build
-            except (CompileError, RecursionError) as error:
-                cost = "are given up" if as_vectors else "and unrolling are given up"
-                note = f"Vectors {cost}: {error}\n\n"
-        rolled = simplified(self.kernel, unroll=False) if can_roll else self._simplified
-        return self._build(rolled, isa, False, granule, note)
-
-    def _build(
-        self, kernel: ir.ScalarKernel, isa: str, vectorise: bool, granule: int | None, note: str
-    ) -> Build:
-        from aieplug.compiler.backend import compile_module
+        """The first way that compiles and fits. If none fits, the linker has the last word."""
         from aieplug.compiler.packetizer import packetize
 
-        packed = packetize(
-            kernel, isa, vectorise=vectorise, ranged=bool(granule), granule=granule or 1
-        )
+        build, problem, tried = None, "", set()
+        for kernel, as_vectors, given_up in self._ways(vectorise, granule):
+            if (id(kernel), as_vectors) in tried:
+                continue
+            tried.add((id(kernel), as_vectors))
+            try:
+                packed = packetize(
+                    kernel, isa, vectorise=as_vectors, ranged=bool(granule), granule=granule or 1
+                )
+                if as_vectors and packed.lanes == 1:
+                    if kernel is not self._simplified:
+                        continue  # scalar code is better unrolled
+                    tried.add((id(kernel), False))
+                build = self._build(packed, isa, problem and f"{given_up}: {problem}\n\n")
+                if _fits(build.object, kernel.name):
+                    return build
+                problem = "the code would not fit in program memory"
+            except CompileError as error:
+                build, problem = None, str(error)
+            except RecursionError:
+                build, problem = None, f"{kernel.name} has too long a chain of operations"
+        if build is None:
+            raise CompileError(problem)
+        return build
+
+    def _ways(
+        self, vectorise: bool, granule: int | None
+    ) -> Iterator[tuple[ir.ScalarKernel, bool, str]]:
+        """The fastest first: a kernel, whether to vectorise it, and what that gives up."""
+        # Unrolling decides which loop a kernel without ids is split along.
+        can_roll = bool(self.kernel.size) or not granule
+        if vectorise:
+            yield self._simplified, True, ""
+        if vectorise and can_roll:
+            yield self._rolled, True, "Unrolling is given up"
+        yield self._simplified, False, "Vectors are given up"
+        if can_roll:
+            yield self._rolled, False, "Vectors and unrolling are given up"
+
+    def _build(self, packed: "Packetized", isa: str, note: str) -> Build:
+        from aieplug.compiler.backend import compile_module
+
         explanation = note + self._advice() + packed.explain(self._quote)
         code = compile_module(packed.module, isa)
         loops = "".join(f"\n  {self._place(loop.line)}{loop}" for loop in code.loops)
@@ -153,15 +181,14 @@ class Compilation:
         return harmless("".join(lines[line.number - 1 : line.number]).strip())
 
 
-def _check_room(code: ObjectFile, entry: str) -> None:
+def _fits(code: ObjectFile, entry: str) -> bool:
     own = sum(len(section.data) for section in code.sections if section.is_code)
-    if own > _ROOM // 3:  # only then is it worth linking, to count the routines that it calls
-        try:
-            fits = len(link([code], entry, library=runtime_object, stack_size=0).code) <= _ROOM
-        except LinkError:
-            fits = False
-        if not fits:
-            raise CompileError("the code would not fit in program memory")
+    if own <= _ROOM // 3:  # then it is not worth linking, to count the routines that it calls
+        return True
+    try:
+        return len(link([code], entry, library=runtime_object, stack_size=0).code) <= _ROOM
+    except LinkError:
+        return False
 
 
 @lru_cache(maxsize=256)

@@ -6,9 +6,10 @@ import re
 import numpy as np
 import pytest
 
+import aieplug
 from aieplug.arch import shapes
 from aieplug.arch.isa import load_isa
-from aieplug.compiler import ir
+from aieplug.compiler import building, ir
 from aieplug.compiler.backend import compile_module
 from aieplug.compiler.backend.vector.matrices import multiply_accumulate
 from aieplug.errors import CompileError
@@ -312,3 +313,47 @@ def test_refusals_name_their_cause(body, message):
     )
     with pytest.raises(CompileError, match=re.escape(message)):
         compile_module(read(text), "aie2")
+
+
+def test_code_that_could_never_fit_is_refused_before_it_is_scheduled():
+    k = Kernel()
+    value = k.n
+    for _ in range(8200):
+        value = k.binary("xor", k.n, value)
+    k.store(value, k.arrays[0])
+    k.ret()
+    with pytest.raises(CompileError, match="would not fit in a core's 16,384 bytes"):
+        compile_module(k.module, "aie2")
+
+
+def test_a_callee_is_not_taken_for_a_helper_because_of_its_name():
+    """The run-time library's arithmetic leaves vector registers alone. Other code need not."""
+    text = """define void @f(ptr %out, ptr %in) {
+      %kept = load <16 x i32>, ptr %in, align 64
+      call void @__fill(ptr %in)
+      store <16 x i32> %kept, ptr %out, align 64
+      ret void
+    }
+    define void @__fill(ptr %to) {
+      store <16 x i32> splat (i32 7), ptr %to, align 64
+      ret void
+    }"""
+    out, source = np.zeros(16, np.int32), np.arange(16, dtype=np.int32)
+    checked(text, "aie2")(out, source)
+    assert list(out) == list(range(16)) and (source == 7).all()
+
+
+def test_a_filter_too_large_to_unroll_keeps_its_vectors(monkeypatch, tmp_path):
+    @aieplug.kernel
+    def taps(dst: aieplug.Out[np.int32], src: aieplug.In[np.int32]):
+        i, total = aieplug.global_id(), 0
+        for k in range(20):
+            total += src[i + k] ^ k
+        dst[i] = total
+
+    monkeypatch.setenv("AIEPLUG_CACHE", str(tmp_path))
+    monkeypatch.setattr(building, "_ROOM", 800)
+    src, dst = RANDOM.integers(0, 999, 83, np.int32), np.zeros(64, np.int32)
+    taps.run(dst, src, size=64)
+    assert taps.build().lanes > 1 and taps.explain().startswith("Unrolling is given up")
+    np.testing.assert_array_equal(dst, sum(src[k : k + 64] ^ k for k in range(20)))

@@ -7,12 +7,13 @@ that order. `machine` has what they share.
 from dataclasses import dataclass
 
 from aieplug.arch.assembler import assemble_object
+from aieplug.arch.devices import NPU1
 from aieplug.arch.objects import ObjectFile
 from aieplug.compiler import ir
 from aieplug.compiler.backend.bundling.assembly import AssemblyWriter
 from aieplug.compiler.backend.bundling.layout import lay_out
 from aieplug.compiler.backend.lowering import lower
-from aieplug.compiler.backend.machine.code import Kind, LoopReport
+from aieplug.compiler.backend.machine.code import Function, Kind, LoopReport
 from aieplug.compiler.backend.machine.target import load_target
 from aieplug.compiler.backend.pipelining.delays import LONGEST_DELAY
 from aieplug.compiler.backend.pipelining.installing import pipeline_loops
@@ -21,8 +22,11 @@ from aieplug.compiler.backend.registers.coalescer import coalesce
 from aieplug.compiler.backend.registers.frame import build_frame
 from aieplug.compiler.backend.selection.modes import set_modes
 from aieplug.compiler.backend.selection.walk import select
+from aieplug.errors import CompileError
 
 __all__ = ["LONGEST_DELAY", "Compiled", "LoopReport", "compile_module"]
+
+_MOST_INSTRUCTIONS = NPU1.program_memory_size // 2  # none takes less than two bytes
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ def compile_module(module: ir.Module, isa_name: str) -> Compiled:
         function = select(module, source, target)
         set_modes(function)
         coalesce(function, Kind.COPY)
+        _refuse_the_hopeless(function)
         pipeline_loops(function)
         coalesce(function, Kind.COPY, Kind.ABI_COPY)
         allocate(function)
@@ -51,3 +56,13 @@ def compile_module(module: ir.Module, isa_name: str) -> Compiled:
         writer.data(item)
     text = writer.text
     return Compiled(assemble_object(text, target.isa, "the compiled kernel"), text, tuple(loops))
+
+
+def _refuse_the_hopeless(function: Function) -> None:
+    """Before the stages whose time grows faster than the code."""
+    count = sum(op.kind == Kind.PLAIN for op in function.ops())
+    if count > _MOST_INSTRUCTIONS:
+        raise CompileError(
+            f"the {count:,} instructions of {function.name} would not fit in a core's "
+            f"{NPU1.program_memory_size:,} bytes of program memory: use loops for what repeats"
+        )
