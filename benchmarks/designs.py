@@ -1,26 +1,30 @@
-"""Time the simulator on the corpus: python -m benchmarks.designs ['npu1/matmul*' ...]
+"""The simulator's speed on the corpus's designs, each of which is also checked.
 
-Each design runs in a fresh process with an empty cache, and then in another with that cache.
+Cold and cached are from a new process's start to its exit, with an empty cache and a full one.
+Warm is a later run in one process, NumPy is the design's reference, and the slowdown is the warm
+time over the simulated time.
 """
 
-import argparse
-import json
 import os
 import platform
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
-from tests.corpus.cases import Case, Unavailable, case_names, gather
+from benchmarks.measuring import (
+    chosen_designs,
+    cold_and_cached,
+    fastest,
+    print_table,
+    reloading,
+)
+from tests.corpus.cases import Case, gather
 
-REPEAT_SECONDS, MOST_REPEATS = 2, 20
 LONG_RUN = 1_000_000  # bundles; in shorter runs, the launch outweighs them
 COLUMNS = {
+    "Design": "{name}",
     "Cold, s": "{cold:.2f}",
     "Cached, s": "{cached:.2f}",
     "Warm, ms": "{warm_ms:,.2f}",
@@ -29,107 +33,70 @@ COLUMNS = {
     "Cycles": "{cycles:,}",
     "Slowdown": "{slowdown:,.1f}",
 }
+FIRST_RUN = """
+import aieplug, numpy as np
+arrays = [np.fromfile(str(index), np.uint8) for index in range({count})]
+aieplug.Runner(*{files!r}, kernel={kernel!r}).run(*arrays)
+"""
 
 
-def timed(action):
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
+def first_runs(case, buffers):
+    manifest = case.manifest
+    files = [str(case.folder / manifest[key]) for key in ("design", "insts") if key in manifest]
+    script = FIRST_RUN.format(count=len(buffers), files=files, kernel=manifest.get("kernel"))
+    with tempfile.TemporaryDirectory() as folder:
+        for index, buffer in enumerate(buffers):
+            Path(folder, str(index)).write_bytes(buffer.tobytes())
+        Path(folder, "first.py").write_text(script, encoding="utf-8")
+        return cold_and_cached("first.py", folder)
 
 
-def best(measure):
-    deadline = time.perf_counter() + REPEAT_SECONDS
-    times = [measure()]
-    while len(times) < MOST_REPEATS and time.perf_counter() < deadline:
-        times.append(measure())
-    return min(times)
-
-
-def measure(name, first_only):
-    """Time loading and the first run, then warm runs and the reference."""
+def measure(name):
     case = Case(name, gather(name))
     buffers = case.buffers(np.random.default_rng(0))
     inputs = [buffer.copy() for buffer in buffers]
-    start = time.perf_counter()
-    runner = case.runner("sim")
-    runner.run(*buffers)
-    first = time.perf_counter() - start
-    if first_only:
-        return {"first": first}
-    for _ in range(case.runs - 1):
-        runner.run(*buffers)
-    case.check(buffers, case.expected(inputs))
-
-    def prepare():
-        # Some designs are defined only for their first runs after loading.
-        if case.runs == 1:
-            runner.reset()
-
-    def warm_run():
+    with case.runner("sim") as runner:
+        for _ in range(case.runs):
+            runner.run(*buffers)
+        case.check(buffers, case.expected(inputs))
+        prepare = reloading(case, runner)
+        warm = fastest(lambda: runner.run(*buffers), prepare=prepare)
         prepare()
-        return timed(lambda: runner.run(*buffers))
-
-    warm = best(warm_run)
-    prepare()
-    profile = runner.run(*buffers, profile=True).profile
+        profile = runner.run(*buffers, profile=True).profile
     bundles = sum(tile.bundles or 0 for tile in profile.tiles.values())
+    cold, cached = first_runs(case, inputs)
     return {
-        "first": first,
-        "bundles": bundles,
+        "name": name,
+        "cold": cold,
+        "cached": cached,
         "warm_ms": 1e3 * warm,
-        "numpy_ms": 1e3 * best(lambda: timed(lambda: case.expected(inputs))),
+        "numpy_ms": 1e3 * fastest(lambda: case.expected(inputs), budget=1),
+        "bundles": bundles,
         "bundle_rate": bundles / warm / 1e6,
         "cycles": profile.cycles,
         "slowdown": warm / (profile.cycles / runner.design.device.clock_hz),
     }
 
 
-def measure_apart(name):
-    def child(*options):
-        command = [sys.executable, "-m", "benchmarks.designs", name, "--child", *options]
-        root, environment = Path(__file__).parent.parent, os.environ | {"AIEPLUG_CACHE": cache}
-        return json.loads(subprocess.check_output(command, cwd=root, env=environment))
-
-    with tempfile.TemporaryDirectory() as cache:
-        figures = child()
-        return figures | {"cold": figures["first"], "cached": child("--first-only")["first"]}
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["npu?/*"])
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("--first-only", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    names = [name for pattern in options.patterns for name in case_names(pattern)]
-    if not names:
-        parser.error("no design matches")
-    if options.child:
-        print(json.dumps(measure(names[0], options.first_only)))
-        return False
+    names, rates = chosen_designs(__doc__), {}
+
+    def row(name):
+        figures = measure(name)
+        if figures["bundles"] >= LONG_RUN:
+            rates[name] = figures["bundle_rate"]
+        return [cell.format(**figures) for cell in COLUMNS.values()]
 
     print(f"{platform.machine()}, {os.cpu_count()} CPUs, Python {platform.python_version()}\n")
-    print(f"| Design | {' | '.join(COLUMNS)} |\n|---|{'--:|' * len(COLUMNS)}")
-    failed, rates = False, {}
-    for name in names:
-        try:
-            gather(name)
-            figures = measure_apart(name)
-            cells = " | ".join(COLUMNS.values()).format(**figures)
-            if figures["bundles"] >= LONG_RUN:
-                rates[name] = figures["bundle_rate"]
-        except (Unavailable, subprocess.CalledProcessError) as error:
-            cells, failed = str(error), True
-        print(f"| {name.partition('/')[2]} | {cells} |", flush=True)
+    print_table(COLUMNS, map(row, names))
     if rates:
         slowest = min(rates, key=rates.get)
         print(
-            f"\nOver the {len(rates)} designs that execute {LONG_RUN:,} bundles or more, the"
+            f"Over the {len(rates)} designs that execute {LONG_RUN:,} bundles or more, the"
             f" geometric mean is {statistics.geometric_mean(rates.values()):,.0f} M bundles/s."
             f" The slowest is {slowest}, at {rates[slowest]:,.1f} M."
         )
-    return failed
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

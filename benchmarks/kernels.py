@@ -1,4 +1,4 @@
-"""Cycles of compiled kernels, from event 0 to event 1: python -m benchmarks.kernels [name ...]
+"""Cycles of compiled kernels, from event 0 to event 1. Arguments choose kernels by name.
 
 Each is checked against NumPy, and set beside its scalar build, the floor that its loads and stores
 set, and any other slot of the core that has more to do than that. Those named after a corpus design
@@ -17,6 +17,7 @@ from ml_dtypes import bfloat16
 import aieplug
 from aieplug import In, InOut, Out, global_id
 from aieplug.profile.hotspots import hotspots
+from benchmarks.measuring import print_table
 from tests.corpus.cases import Case, Unavailable, gather
 
 PORT_BYTES = {"npu1": 32, "npu2": 64}  # a core has two ports for loads, and one for stores
@@ -233,30 +234,28 @@ def vendor_bundles(design):
     return bundles_a_call(hotspots(result.profile).routines[0])
 
 
-def main(names):
-    headings = ["Kernel", "Device", "Lanes", "Cycles", "Floor", "Busier slot", "Scalar", "Gain"]
-    headings.append("Bundles: ours, vendor's")
-    print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
-    for name in names or BENCHMARKS:
-        benchmark = BENCHMARKS[name]
-        for device in PORT_BYTES:
-            scalar = cycles(checked_run(benchmark, device, vectorise=False))
-            result, least = checked_run(benchmark, device), floor(benchmark, device)
-            routines = hotspots(result.profile).routines
-            ours = next(each for each in routines if each.name == benchmark.kernel.name)
-            has_rival = benchmark.design and device == "npu1"
-            rivals = (
-                f"{bundles_a_call(ours)}, {vendor_bundles(benchmark.design)}" if has_rival else ""
-            )
-            figures = (
-                benchmark.kernel.build().lanes,
-                cycles(result),
-                least,
-                busiest_slot(ours, least),
-            )
-            row = (name, device, *figures, scalar, f"{scalar / cycles(result):.1f}", rivals)
-            print("|", " | ".join(map(str, row)), "|")
+def row(name, device):
+    benchmark = BENCHMARKS[name]
+    scalar = cycles(checked_run(benchmark, device, vectorise=False))
+    result, least = checked_run(benchmark, device), floor(benchmark, device)
+    routines = hotspots(result.profile).routines
+    ours = next(each for each in routines if each.name == benchmark.kernel.name)
+    has_rival = benchmark.design and device == "npu1"
+    return {
+        "Kernel": name,
+        "Device": device,
+        "Lanes": benchmark.kernel.build().lanes,
+        "Cycles": cycles(result),
+        "Floor": least,
+        "Busier slot": busiest_slot(ours, least),
+        "Scalar": scalar,
+        "Gain": f"{scalar / cycles(result):.1f}",
+        "Bundles: ours, vendor's": (
+            f"{bundles_a_call(ours)}, {vendor_bundles(benchmark.design)}" if has_rival else ""
+        ),
+    }
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    rows = [row(name, device) for name in sys.argv[1:] or BENCHMARKS for device in PORT_BYTES]
+    print_table(rows[0], (each.values() for each in rows), labels=2)

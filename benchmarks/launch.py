@@ -1,17 +1,14 @@
-"""Time what Runner and the driver add to a launch, over a pyxrt that does nothing.
-
-python -m benchmarks.launch
-"""
+"""What `Runner` and the board's driver add to a launch, over a pyxrt that does nothing."""
 
 import itertools
 import sys
-import time
 from types import SimpleNamespace
 
 import numpy as np
 
 from aieplug import Runner
 from aieplug.design.image import MM2S, S2MM, Image
+from benchmarks.measuring import fastest, print_table
 
 BUFFERS, WORDS = 3, 256
 LAUNCHES, ROUNDS = 500, 40
@@ -53,15 +50,14 @@ def design():
     return image.xclbin(), image.instructions()
 
 
-def microseconds(runner, choices):
-    """Of the fastest round, which other processes disturbed least."""
-    rounds = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
+def row(name, runner, make, sets):
+    choices = [[make(WORDS, np.int32) for _ in range(BUFFERS)] for _ in range(sets)]
+
+    def launch_all():
         for arrays in itertools.islice(itertools.cycle(choices), LAUNCHES):
             runner.run(*arrays)
-        rounds.append(time.perf_counter() - start)
-    return min(rounds) / LAUNCHES * 1e6
+
+    return name, f"{fastest(launch_all, runs=ROUNDS) / LAUNCHES * 1e6:.1f}"
 
 
 def main():
@@ -72,15 +68,13 @@ def main():
             XCL_BO_SYNC_BO_TO_DEVICE=0, XCL_BO_SYNC_BO_FROM_DEVICE=1
         ),
     )
-    print(f"| {BUFFERS} arrays of {4 * WORDS} bytes | µs a launch |\n|---|---:|")
     with Runner(*design(), backend="xrt") as runner:
-        for name, make, sets in [
-            ("NumPy's own, copied both ways", np.zeros, 2),
-            ("from `runner.buffer`", runner.buffer, 1),
-            ("from `runner.buffer`, others at each launch", runner.buffer, 2),
-        ]:
-            choices = [[make(WORDS, np.int32) for _ in range(BUFFERS)] for _ in range(sets)]
-            print(f"| {name} | {microseconds(runner, choices):.1f} |")
+        rows = [
+            row("NumPy's own, copied both ways", runner, np.zeros, 2),
+            row("from `runner.buffer`", runner, runner.buffer, 1),
+            row("from `runner.buffer`, others at each launch", runner, runner.buffer, 2),
+        ]
+    print_table([f"{BUFFERS} arrays of {4 * WORDS} bytes", "us a launch"], rows)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,22 @@
-"""The simulator against a hardware trace, interval by interval: python -m benchmarks.timing"""
+"""Simulated cycles against a trace from silicon, interval by interval."""
 
 import numpy as np
 
+from benchmarks.measuring import print_table
 from tests.corpus.cases import gather
 from tests.timing.matmul import recorded_and_simulated
 
 
-def main():
-    silicon, simulator = recorded_and_simulated(gather)
-    print("| Interval | Silicon | Simulator | Error | Silicon's stalls | Simulator's |")
-    print("|--:|--:|--:|--:|--:|--:|")
-    for number, (real, ours) in enumerate(zip(silicon, simulator, strict=True)):
-        error = f"{ours[0] / real[0] - 1:+.1%}"
-        print(f"| {number} | {real[0]} | {ours[0]} | {error} | {real[1]} | {ours[1]} |")
-    for name, total in ("median interval", np.median), ("total", np.sum):
-        print(name, "and stalls:", total(silicon, axis=0), total(simulator, axis=0))
+def row(name, silicon, simulator):
+    (real, real_stalls), (ours, our_stalls) = silicon, simulator
+    cycles = (f"{each:,.0f}" for each in (real, ours))
+    return name, *cycles, f"{ours / real - 1:+.1%}", f"{real_stalls:,.0f}", f"{our_stalls:,.0f}"
 
 
 if __name__ == "__main__":
-    main()
+    both = recorded_and_simulated(gather)
+    rows = [row(number, *pair) for number, pair in enumerate(zip(*both, strict=True))]
+    for name, summary in ("Median", np.median), ("Total", np.sum):
+        rows.append(row(name, *summary(both, axis=1)))
+    headings = ["Interval", "Silicon", "Simulator", "Error", "Silicon's stalls", "Simulator's"]
+    print_table(headings, rows)
