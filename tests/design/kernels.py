@@ -1,14 +1,7 @@
 """Scalar kernels over int32, the same text for both devices."""
 
 from aieplug.design import Kernel
-
-
-def slowly(*lines):
-    """Each instruction has finished, and each jump landed, before the next begins."""
-    return "".join(
-        f".p2align 4\n{line}\n" if line.endswith(":") else f"{line}\n" + "nop\n" * 6
-        for line in lines
-    )
+from tests.log.tile import slowly
 
 
 def function(name, *lines):

@@ -7,43 +7,12 @@ import numpy as np
 import pytest
 
 from aieplug import DesignError, Runner
-from aieplug.design import Buffer, Graph, Pattern, event, flush_log, loop, tiling
+from aieplug.design import Buffer, Graph, Pattern, flush_log, loop, tiling
 from aieplug.drivers import stand_in
 from tests.design.kernels import add, function, offset, put, say
+from tests.design.rig import check, every_core, numbers, offsetting, one_core
 
 pytestmark = pytest.mark.parametrize("device", ["npu1", "npu2"])
-
-
-def numbers(shape, seed=0):
-    return np.random.default_rng(seed).integers(-1000, 1000, shape, np.int32)
-
-
-def check(graph, source, expected):
-    """Three runs, since the items of one need not fill a ring a whole number of times."""
-    with Runner(graph.build(), backend="sim", checks=True) as runner:
-        for _ in range(3):
-            result = np.zeros(expected.shape, expected.dtype)
-            assert runner.run(source, result).warnings == []
-            np.testing.assert_array_equal(result, expected)
-
-
-def offsetting(source, target, items, amount):
-    for _ in loop(items):
-        item, result = source.acquire(), target.acquire()
-        event(0)
-        offset(item, result, source.fifo.size, amount)
-        event(1)
-        source.release()
-        target.release()
-
-
-def one_core(device, body, *arguments, shapes=(80, 80), item=16, depth=2, **options):
-    graph = device if isinstance(device, Graph) else Graph(device)
-    inward, outward = (graph.fifo(item, np.int32, depth) for _ in range(2))
-    graph.worker(body, inward.consumer(), outward.producer(), *arguments, **options)
-    graph.fill(inward, graph.argument(shapes[0], np.int32))
-    graph.drain(outward, graph.argument(shapes[1], np.int32))
-    return graph
 
 
 @pytest.mark.parametrize("depth", [1, 2, 3, 63])
@@ -101,40 +70,23 @@ def test_a_memory_tile_repeats_a_panel_tile_by_tile(device):
 
 
 def test_every_core_through_split_and_join(device):
-    graph = Graph(device)
-    source = numbers((graph.columns, 3, 4, 16))
-    arrays = [graph.argument(source.shape, np.int32) for _ in range(2)]
-    for column in range(graph.columns):
-        inward, outward = graph.fifo(64, np.int32), graph.fifo(64, np.int32)
-        for row, (a, b) in enumerate(zip(inward.split(4), outward.join(4), strict=True)):
-            graph.worker(offsetting, a.consumer(), b.producer(), 3, row)
-        graph.fill(inward, arrays[0], Pattern(source.shape)[column])
-        graph.drain(outward, arrays[1], Pattern(source.shape)[column])
-    check(graph, source, source + np.arange(4, dtype=np.int32)[:, None])
+    check(*every_core(device, offsetting))
 
 
 @pytest.mark.parametrize("size", [1 << 16, 32])
 def test_the_log_and_the_trace_get_out_of_a_full_array(device, size):
     """Joins of four take every stream to the south. A trace that overflows holds none up."""
 
-    def body(source, target):
+    def body(*arguments):
         say(0)
-        offsetting(source, target, 3, 1)
+        offsetting(*arguments)
 
-    graph = Graph(device)
-    source = numbers((graph.columns, 3, 64))
-    arrays = [graph.argument(source.shape, np.int32) for _ in range(2)]
-    for column in range(graph.columns):
-        inward, outward = graph.fifo(64, np.int32), graph.fifo(64, np.int32)
-        for a, b in zip(inward.split(4), outward.join(4), strict=True):
-            graph.worker(body, a.consumer(), b.producer(), log=64)
-        graph.fill(inward, arrays[0], Pattern(source.shape)[column])
-        graph.drain(outward, arrays[1], Pattern(source.shape)[column])
+    graph, source, expected = every_core(device, body, log=64)
     graph.trace(size)
     with Runner(graph.build(), backend="sim") as runner:
         for _ in range(2):
             outcome = runner.run(source, result := np.zeros_like(source))
-            np.testing.assert_array_equal(result, source + 1)
+            np.testing.assert_array_equal(result, expected)
             assert len({each.tile for each in outcome.log}) == len(graph.workers)
             if size == 32:
                 assert "larger size" in outcome.warnings[0]

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from aieplug.formats.design import load_design
-from tests.design.test_graphs import offsetting, one_core
+from tests.design.rig import offsetting, one_core
 
 # In another process, since XRT may abort on a file that it dislikes.
 READ_WITH_XRT = """

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from aieplug import DesignError, Runner
 from aieplug.design import Graph, Pattern, loop, tiling
 from tests.design.kernels import add
-from tests.design.test_graphs import check, numbers, offsetting
+from tests.design.rig import check, numbers, offsetting
 
 devices = st.sampled_from(["npu1", "npu2"])
 

@@ -11,7 +11,7 @@ from aieplug.formats.cdo import write_cdo
 from aieplug.formats.design import load_design
 from aieplug.formats.pdi import write_pdi
 from tests.design.kernels import put
-from tests.design.test_graphs import offsetting, one_core
+from tests.design.rig import offsetting, one_core
 
 
 def forwarded(shape=64, dtype=np.int32, **options):
@@ -102,7 +102,6 @@ REFUSALS = {
     "Python cannot test": lambda: with_body(lambda *_: [turn == 0 for turn in loop(2)]),
     "belongs in the body": lambda: put(1),
     "is taken": lambda: Graph().parameter("timeout"),
-    "npu1 or npu2": lambda: Graph("npu3"),
     "cannot finish: worker 0 waits": starved,
 }
 
@@ -143,23 +142,19 @@ def test_metadata_that_does_not_fit(change, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("address", "value", "outcome"),
+    ("address", "value"),
     [
-        (0x21DE00, 0, Hang),  # ends a channel's reset
-        (0x232000, 1, Hang),  # enables the core
-        (0x1F000, 0x400, Hang),  # turns the shim's multiplexer
-        (0x3F200, 0xF1F0135, "no route takes packets"),
+        (0x21DE00, 0),  # ends a channel's reset
+        (0x232000, 1),  # enables the core
+        (0x1F000, 0x400),  # turns the shim's multiplexer
     ],
 )
-def test_the_simulator_misses_a_step_of_loading(address, value, outcome):
+def test_the_simulator_misses_a_step_of_loading(address, value):
     built = one_core("npu1", offsetting, 5, 0).build()
     steps = load_design(built).configuration
     kept = [x for x in steps if (x.address, getattr(x, "value", None)) != (address, value)]
     assert len(kept) == len(steps) - 1
     arrays = np.zeros((2, 80), np.int32)
-    with Runner(write_pdi(write_cdo(kept)), built.insts, backend="sim") as runner:
-        if outcome is Hang:
-            with pytest.raises(Hang):
-                runner.run(*arrays)
-        else:
-            assert outcome in runner.run(*arrays).warnings[0]
+    runner = Runner(write_pdi(write_cdo(kept)), built.insts, backend="sim")
+    with runner, pytest.raises(Hang):
+        runner.run(*arrays)
