@@ -241,9 +241,8 @@ def _read_archive(archive: zipfile.ZipFile) -> Recording:
             contents[digest] = member(digest)
             if sha256(contents[digest]).hexdigest() != digest:
                 raise ValueError("a buffer does not match its hash")
-        return np.frombuffer(contents[digest], number_type(str(buffer["type"]))).reshape(
-            buffer["shape"]
-        )
+        element = number_type(str(buffer["type"]))
+        return np.frombuffer(contents[digest], element).reshape(buffer["shape"])
 
     buffers = index["buffers"]
     before = [array(buffer, buffer["before"]) for buffer in buffers]

@@ -91,13 +91,13 @@ def scalar_bits(value: Any, kind: str, what: str) -> int:
     return int.from_bytes(real.tobytes(), "little")
 
 
-def number_type(name: str) -> np.dtype[Any]:
+def number_type(name: str) -> Any:
     """The package that has bfloat16 is slow to import, so it is left until it is needed."""
     if name != "bfloat16":
-        return np.dtype(name)
+        return name
     from ml_dtypes import bfloat16
 
-    return np.dtype(bfloat16)
+    return bfloat16
 
 
 def checked_integer(value: Any, allowed: range, what: str) -> int:
