@@ -17,6 +17,7 @@ from aieplug.errors import (
 )
 
 if TYPE_CHECKING:
+    from aieplug.backend import chosen_device
     from aieplug.compiler.frontends.language import (
         In,
         InOut,
@@ -56,6 +57,7 @@ __all__ = [
     "Timeout",
     "Unfinished",
     "UsageError",
+    "chosen_device",
     "column",
     "cpp_kernel",
     "cycles",
@@ -77,6 +79,7 @@ _LANGUAGE_ON_A_TILE = ("column", "cycles", "event", "printf", "row")
 _HOMES = {
     "Result": "aieplug.result",
     "Runner": "aieplug.runner",
+    "chosen_device": "aieplug.backend",
     "sweep": "aieplug.sweeping",
     **dict.fromkeys(("Schedule", "ScheduleError"), "aieplug.compiler.schedules"),
     **dict.fromkeys(("cpp_kernel", "kernel", "load_ipython_extension"), "aieplug.kernels"),

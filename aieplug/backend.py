@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from aieplug.arch.devices import Tile
+    from aieplug.arch.devices import Device, Tile
     from aieplug.drivers.versal.session import VersalSession
     from aieplug.formats.design import Design
     from aieplug.formats.instructions import Instructions
@@ -136,6 +136,21 @@ def chosen_backend(backend: str | Backend | None, settings: Settings | None = No
     if isinstance(backend, Backend):
         return backend
     return load_backend(backend or default_backend(settings))
+
+
+def chosen_device(
+    device: str | Device | None = None, backend: str | Backend | None = None
+) -> Device:
+    """The one given or named, or else the backend's own: a board runs code for its device alone."""
+    from aieplug.arch.devices import DEVICES, Device
+
+    if device is None:
+        settings = load_settings()
+        device = chosen_backend(backend, settings).devices(Options(settings.device_index))[0]
+    found = device if isinstance(device, Device) else DEVICES.get(str(device).lower())
+    if found is None:
+        raise UsageError(f"the device is {' or '.join(map(repr, DEVICES))}, not {device!r}")
+    return found
 
 
 def backend_names() -> list[str]:

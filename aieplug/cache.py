@@ -11,10 +11,12 @@ import functools
 import hashlib
 import hmac
 import os
+import pickle
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from aieplug.settings import cache_folder
 
@@ -29,6 +31,8 @@ _FAILURES = OSError, RuntimeError  # the second is for a user with no home
 # The folder may be one that holds other things too, and only what has these names is removed.
 _ROOM = re.compile(r"[a-z]+-[0-9a-f]{32}")
 _ITEM_OR_DRAFT = re.compile(r"[0-9a-f]{32}\.(bin|tmp)")
+
+_T = TypeVar("_T")
 
 
 def digest(data: bytes) -> bytes:
@@ -50,6 +54,12 @@ def cached(kind: str, key: bytes, make: Callable[[], bytes]) -> bytes:
     item = make()
     write(_room_of_builds(), shelf, item)
     return item
+
+
+def kept(kind: str, key: object, make: Callable[[], _T]) -> _T:
+    """`cached`, for whatever can be pickled. The key's `repr` must say all about it."""
+    made: _T = pickle.loads(cached(kind, repr(key).encode(), lambda: pickle.dumps(make())))
+    return made
 
 
 def read(room: str, shelf: str) -> list[bytes]:

@@ -120,6 +120,14 @@ def test_an_unusable_board_is_not_passed_over(third_party, monkeypatch):
         open_runner(samples.loopback(), None)
 
 
+def test_the_device_is_the_one_named_or_the_backends(monkeypatch):
+    monkeypatch.setattr(Recorder, "devices", lambda self, options: ("npu2",))
+    assert aieplug.chosen_device("NPU1", Recorder()).name == "npu1"
+    assert aieplug.chosen_device(backend=Recorder()).name == "npu2"
+    with pytest.raises(UsageError, match="'npu1' or 'npu2', not 'versal'"):
+        aieplug.chosen_device("versal")
+
+
 def test_settings_and_checks_reach_the_backend(tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").write_text("[tool.aieplug]\ndevice_index = 2\ntimeout = 7")
     monkeypatch.chdir(tmp_path)

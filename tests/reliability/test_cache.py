@@ -23,6 +23,11 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_a_value_is_made_once_for_each_key(folder):
+    make = Mock(side_effect=[{"a": 1}, {"b": 2}])
+    assert [cache.kept("kind", key, make) for key in (1, 2, 1)] == [{"a": 1}, {"b": 2}, {"a": 1}]
+
+
 def test_damage_costs_only_the_damaged_item(folder):
     cache.write("room", "shelf", b"cut")
     next(folder.rglob("*.bin")).write_bytes(b"cu")
