@@ -1,6 +1,6 @@
 """The names that a Python kernel takes from aieplug."""
 
-from typing import Any, Generic, Literal, NoReturn, TypeVar
+from typing import Any, Generic, Literal, NoReturn, TypeVar, get_args
 
 import numpy as np
 
@@ -76,6 +76,8 @@ def shift_right(
 
     Only as many low bits of `amount` count as it takes to number x's bits.
     """
+    if rounding not in get_args(Rounding):
+        raise UsageError(f"rounding is one of {get_args(Rounding)}, not {rounding!r}")
     x = np.asarray(x)
     limits = np.iinfo(dtype or x.dtype)
     exact = np.atleast_1d(x).astype(object)

@@ -1,13 +1,19 @@
-"""LLVM IR as small mutable objects. `values.py` describes it, and `intrinsics.py` our own calls.
+"""LLVM IR as small mutable objects, and what every stage of the compiler does with it.
 
-`optimiser.optimise` and `host.run_on_host` are not imported here, since they load LLVM.
+    types, values, intrinsics, kernel   what it is
+    builder, folding, editing           making and changing it
+    flow, linear, ranges                analyses: loops, sums and intervals
+    text/                               to and from LLVM's text
+    optimiser, host                     LLVM's passes, and running on the host
+
+The last two are not imported here, since they load LLVM.
 """
 
 from aieplug.compiler.ir.builder import Builder
 from aieplug.compiler.ir.flow import Dominators, Loop, natural_loops, reverse_postorder
 from aieplug.compiler.ir.kernel import Parameter, ScalarKernel
-from aieplug.compiler.ir.printer import FunctionPrinter, print_function, print_module
-from aieplug.compiler.ir.reader import read_module
+from aieplug.compiler.ir.text.printer import FunctionPrinter, print_function, print_module
+from aieplug.compiler.ir.text.reader import read_module
 from aieplug.compiler.ir.types import (
     BF16,
     F32,
@@ -36,6 +42,7 @@ from aieplug.compiler.ir.values import (
     SourceLine,
     Symbol,
     Undefined,
+    Unsupported,
     Value,
 )
 
@@ -70,6 +77,7 @@ __all__ = [
     "Symbol",
     "Type",
     "Undefined",
+    "Unsupported",
     "Value",
     "integer",
     "natural_loops",

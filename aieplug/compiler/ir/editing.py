@@ -6,12 +6,13 @@ from dataclasses import replace
 from aieplug.compiler.ir.builder import Builder
 from aieplug.compiler.ir.flow import Dominators, Loop, natural_loops, reverse_postorder
 from aieplug.compiler.ir.folding import TRUE, fold
-from aieplug.compiler.ir.printer import FunctionPrinter
+from aieplug.compiler.ir.text.printer import FunctionPrinter
 from aieplug.compiler.ir.values import (
     Block,
     Constant,
     Function,
     Instruction,
+    Module,
     Value,
 )
 
@@ -37,6 +38,11 @@ def copy_blocks(
 def copy_function(function: Function) -> Function:
     blocks = list(copy_blocks(function.blocks)[0].values())
     return replace(function, arguments=list(function.arguments), blocks=blocks)
+
+
+def copy_module(module: Module) -> Module:
+    functions = {name: copy_function(each) for name, each in module.functions.items()}
+    return Module(functions, {name: replace(each) for name, each in module.globals.items()})
 
 
 def name_uniquely(function: Function) -> None:

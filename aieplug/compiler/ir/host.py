@@ -14,8 +14,8 @@ import numpy as np
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.builder import Builder
 from aieplug.compiler.ir.optimiser import host_machine, verified
-from aieplug.compiler.ir.printer import print_module
-from aieplug.compiler.ir.reader import read_module
+from aieplug.compiler.ir.text.printer import print_module
+from aieplug.compiler.ir.text.reader import read_module
 from aieplug.compiler.ir.types import I32, I64, PTR
 from aieplug.compiler.ir.values import (
     Argument,

@@ -3,16 +3,20 @@
 from collections.abc import Collection
 from dataclasses import replace
 from math import inf
+from threading import Lock
 
 import llvmlite.binding as llvm
 
 from aieplug.compiler.ir.flow import Loop, constant_turns, natural_loops
 from aieplug.compiler.ir.kernel import ScalarKernel
-from aieplug.compiler.ir.printer import print_module
-from aieplug.compiler.ir.reader import read_module
-from aieplug.compiler.ir.values import Block, Module
+from aieplug.compiler.ir.text.printer import print_module
+from aieplug.compiler.ir.text.reader import read_module
+from aieplug.compiler.ir.values import CASTS, Block, Function, Module, Unsupported
 
 _LONGEST_UNROLLED = 600  # instructions
+_LONGEST_FUNCTION = 6000  # instructions that make code: far beyond 16 KB of program memory
+_MAKE_NO_CODE = CASTS | {"phi", "ptradd", "br", "freeze", "alloca"}
+_OPTION_LOCK = Lock()  # LLVM's options belong to the whole process
 
 
 def host_machine() -> llvm.TargetMachine:
@@ -22,8 +26,11 @@ def host_machine() -> llvm.TargetMachine:
 
 
 def verified(text: str) -> llvm.ModuleRef:
-    parsed = llvm.parse_assembly(text, llvm.create_context())
-    parsed.verify()
+    try:
+        parsed = llvm.parse_assembly(text, llvm.create_context())
+        parsed.verify()
+    except RuntimeError as error:
+        raise Unsupported(f"LLVM does not accept this kernel: {str(error)[:400]}") from None
     return parsed
 
 
@@ -35,17 +42,19 @@ def optimise(module: Module, unroll: Collection[Block] = ()) -> Module:
     options.loop_unrolling = False
     passes = llvm.create_pass_builder(host_machine(), options)
     # This would carry a[i + 1] over to the next turn's a[i], and so hide a stream of loads.
-    llvm.set_option("aieplug", "--enable-load-in-loop-pre=false")
-    try:
-        passes.getModulePassManager().run(parsed, passes)
-    finally:
-        llvm.set_option("aieplug", "--enable-load-in-loop-pre=true")
+    with _OPTION_LOCK:
+        llvm.set_option("aieplug", "--enable-load-in-loop-pre=false")
+        try:
+            passes.getModulePassManager().run(parsed, passes)
+        finally:
+            llvm.set_option("aieplug", "--enable-load-in-loop-pre=true")
     return read_module(str(parsed))
 
 
 def simplified(kernel: ScalarKernel, unroll: bool = True) -> ScalarKernel:
     """Optimise a kernel and unroll its short loops. Without ids, lanes must come from a loop."""
     module = optimise(kernel.module)
+    _check_length(module.functions[kernel.name])
     latches = [
         loop.latches[0]
         for function in module.functions.values()
@@ -54,6 +63,17 @@ def simplified(kernel: ScalarKernel, unroll: bool = True) -> ScalarKernel:
         and _unrolled_length(loop, most_turns=32 if kernel.size else 9) <= _LONGEST_UNROLLED
     ]
     return replace(kernel, module=optimise(module, latches) if latches else module)
+
+
+def _check_length(function: Function) -> None:
+    """The later stages would take minutes to find that it does not fit."""
+    work = [it for it in function.instructions() if it.op not in _MAKE_NO_CODE]
+    if len(work) > _LONGEST_FUNCTION:
+        raise Unsupported(
+            f"this kernel has {len(work):,} operations, and a tile's program memory holds fewer "
+            f"than {_LONGEST_FUNCTION:,}: use loops",
+            work[_LONGEST_FUNCTION].line,
+        )
 
 
 def _unrolled_length(loop: Loop, most_turns: int) -> float:

@@ -1,7 +1,6 @@
 """LLVM's types, with the sizes that they have on a tile. `str(type)` is LLVM's spelling."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 
 DATA_LAYOUT = "e-m:e-p:32:32-i64:32-f64:32-n32-S256"
 
@@ -65,12 +64,14 @@ class Aggregate(Type):
     members: tuple[Type, ...] = ()  # an array has one
     count: int = 0
     packed: bool = False
+    offsets: tuple[int, ...] = ()  # of a struct's members
+    align: int = 1
 
     def member(self, index: int) -> tuple[int, Type]:
         """A member's offset and type."""
         if self.kind == "array":
             return index * self.members[0].size, self.members[0]
-        return _offsets(self.members, self.packed)[index], self.members[index]
+        return self.offsets[index], self.members[index]
 
     def __str__(self) -> str:
         if self.kind == "array":
@@ -88,30 +89,23 @@ def integer_limits(bits: int, signed: bool) -> tuple[int, int]:
 
 
 def array_of(element: Type, count: int) -> Aggregate:
-    return Aggregate("array", 8 * element.size * count, members=(element,), count=count)
+    bits = 8 * element.size * count
+    return Aggregate("array", bits, members=(element,), count=count, align=_alignment(element))
 
 
 def struct_of(members: tuple[Type, ...], packed: bool = False) -> Aggregate:
-    end = _offsets(members, packed)[-1]
-    align = 1 if packed else max(map(_clang_alignment, members), default=1)
-    return Aggregate("struct", 8 * (end + -end % align), members=members, packed=packed)
-
-
-def _offsets(members: tuple[Type, ...], packed: bool) -> list[int]:
-    """Where each member starts, then where the last ends."""
-    if packed:
-        return [0, *accumulate(member.size for member in members)]
-    offsets, end = [], 0
+    """Laid out as clang does for a tile."""
+    offsets, end, align = [], 0, 1
     for member in members:
-        offsets.append(end + -end % _clang_alignment(member))
-        end = offsets[-1] + member.size
-    return [*offsets, end]
+        boundary = 1 if packed else _alignment(member)
+        offsets.append(end + -end % boundary)
+        end, align = offsets[-1] + member.size, max(align, boundary)
+    bits = 8 * (end + -end % align)
+    return Aggregate("struct", bits, 0, members, packed=packed, offsets=(*offsets,), align=align)
 
 
-def _clang_alignment(type: Type) -> int:
-    if not isinstance(type, Aggregate):
-        return type.size
-    return 1 if type.packed else max(map(_clang_alignment, type.members), default=1)
+def _alignment(type: Type) -> int:
+    return type.align if isinstance(type, Aggregate) else type.size
 
 
 VOID = Type("void", 0)

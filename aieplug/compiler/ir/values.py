@@ -22,6 +22,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from aieplug.compiler.ir.types import PTR, VOID, Type
+from aieplug.errors import CompileError
 
 BINARY = frozenset(
     {"add", "sub", "mul", "sdiv", "udiv", "srem", "urem", "shl", "lshr", "ashr", "and", "or", "xor"}
@@ -47,6 +48,14 @@ def reverse_edges(successors: Mapping[Node, list[Node]]) -> dict[Node, list[Node
 class SourceLine(NamedTuple):
     file: str
     number: int
+
+
+class Unsupported(CompileError):
+    """Something in a kernel for which the compiler has no code. A front end can quote its line."""
+
+    def __init__(self, reason: str, line: SourceLine | None = None) -> None:
+        super().__init__(reason)
+        self.line = line
 
 
 class Value:
@@ -120,8 +129,9 @@ class Instruction(Value):
     @property
     def intrinsic(self) -> str:
         """The family of a call to LLVM's or ours, such as "llvm.smax" or "aieplug.shift"."""
-        parts = self.callee.split(".")
-        return ".".join(parts[:2]) if parts[0] in ("llvm", "aieplug") else ""
+        if not self.callee.startswith(("llvm.", "aieplug.")):
+            return ""
+        return ".".join(self.callee.split(".", 2)[:2])
 
     @property
     def has_effect(self) -> bool:
@@ -213,7 +223,7 @@ class Function:
                 value = replacements[value]
             return value
 
-        for instruction in self.instructions():
+        for instruction in self.instructions() if replacements else ():
             instruction.operands = [final(operand) for operand in instruction.operands]
 
     def remove_dead_code(self) -> None:

@@ -11,35 +11,17 @@ from tempfile import TemporaryDirectory
 
 from aieplug.cache import cached
 from aieplug.compiler.tools import run_compiler
-from aieplug.errors import UsageError
+from aieplug.errors import CompileError, UsageError
 from aieplug.log import include_dir
 from aieplug.log.conversions import readable
 
 _INCLUDE = Path(__file__).with_name("include")
-_FLAGS = (
-    *(
-        "--target=riscv32",
-        "-ffreestanding",
-        "-fsigned-char",
-        "-ffp-contract=off",
-        "-fno-math-errno",
-    ),
-    *(
-        "-S",
-        "-emit-llvm",
-        "-g",
-        "-fno-discard-value-names",
-        "-O2",
-        "-Xclang",
-        "-disable-llvm-passes",
-    ),
-    *(
-        "-fno-color-diagnostics",
-        "-Wno-unknown-pragmas",
-        "-Werror=return-type",
-        "-fdebug-compilation-dir=.",
-    ),
-)
+_TARGET = ("--target=riscv32", "-ffreestanding", "-fsigned-char")
+_FLOATS = ("-ffp-contract=off", "-fno-math-errno")
+_OUTPUT = ("-S", "-emit-llvm", "-g", "-fno-discard-value-names", "-fdebug-compilation-dir=.")
+_NOT_YET_OPTIMISED = ("-O2", "-Xclang", "-disable-llvm-passes")
+_DIAGNOSTICS = ("-fno-color-diagnostics", "-Wno-unknown-pragmas", "-Werror=return-type")
+_FLAGS = (*_TARGET, *_FLOATS, *_OUTPUT, *_NOT_YET_OPTIMISED, *_DIAGNOSTICS)
 _CPP = (
     *("-x", "c++", "-std=c++20", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics"),
     *("-Xclang", "-mno-constructor-aliases", "-include", str(_INCLUDE / "cpp.h")),
@@ -58,6 +40,7 @@ _HEADERS |= dict.fromkeys(("assert.h", "cassert", "cstdio", "stdio.h"), "printin
 _SUPPLIED = {f"<{name}>" for name in (*_HEADERS, "aieplug/printf.h", "stddef.h", "stdint.h")}
 _INCLUDED = re.compile(r"#\s*include\s*(\S+)")
 _PATIENCE = 60  # seconds
+_LONGEST_IR = 16 << 20  # bytes, of which a kernel that fills a tile needs 1 or 2 MiB
 
 
 def compile_to_ir(text: str, file: str, is_opencl: bool, flags: Sequence[str]) -> str:
@@ -69,7 +52,7 @@ def compile_to_ir(text: str, file: str, is_opencl: bool, flags: Sequence[str]) -
         raise UsageError('C++ and OpenCL C kernels need clang: pip install "aieplug[cxx]"')
     command = [zig, "clang", *_FLAGS, *(_OPENCL if is_opencl else _CPP), *flags]
     command += ["-isystem", str(home / "lib" / "include"), "-I", str(include_dir())]
-    source = f"#line 1 {json.dumps(file, ensure_ascii=False)}\n{text}".encode()
+    source = f"#line 1 {json.dumps(file, ensure_ascii=False)}\n{text}".encode(errors="replace")
 
     def compiled() -> bytes:
         with TemporaryDirectory() as headers:
@@ -78,6 +61,8 @@ def compile_to_ir(text: str, file: str, is_opencl: bool, flags: Sequence[str]) -
             folders = ["-isystem", headers, "-isystem", str(_INCLUDE)]
             whole = [*command, *folders, "-o", "-", "-"]
             code, diagnostics = run_compiler("clang", whole, source, _PATIENCE)
+        if len(code) > _LONGEST_IR:
+            raise CompileError("this source makes far too much code for a tile: use loops")
         return code.replace(b"\r\n", b"\n") + b"\0" + diagnostics
 
     has_own_headers = flags or not _SUPPLIED.issuperset(_INCLUDED.findall(text))

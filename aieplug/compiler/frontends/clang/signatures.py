@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from aieplug.compiler import ir
-from aieplug.compiler.ir.metadata import Metadata
+from aieplug.compiler.ir.text.metadata import Metadata
 from aieplug.errors import CompileError
 
 ANY = np.dtype("V0")  # what a pointer to void or to a struct takes
@@ -22,19 +22,21 @@ def bfloat16() -> np.dtype[Any]:
     return dtype
 
 
-def parameters_of(function: ir.Function, program: str, metadata: Metadata) -> list[ir.Parameter]:
+def parameters_of(
+    function: ir.Function, program: str, metadata: Metadata
+) -> tuple[ir.Parameter, ...]:
     types = metadata.field(metadata.field(program, "type"), "types")
     _, *nodes = re.findall(r"null|!\d+", metadata.nodes[types])
-    if function.returns != ir.VOID or len(nodes) != len(function.arguments):
-        name = metadata.field(program, "name").strip('"')
-        raise CompileError(
-            f"{name} must return void and take only pointers and numbers: "
-            "give results through a pointer"
-        )
-    return [
-        _parameter(argument.name, node, metadata)
-        for argument, node in zip(function.arguments, nodes, strict=True)
-    ]
+    try:
+        if function.returns != ir.VOID or len(nodes) != len(function.arguments):
+            raise CompileError(
+                f"{metadata.text(program, 'name')} must return void and take only pointers and "
+                "numbers: give results through a pointer"
+            )
+        pairs = zip(function.arguments, nodes, strict=True)
+        return tuple(_parameter(argument.name, node, metadata) for argument, node in pairs)
+    except CompileError as error:
+        raise ir.Unsupported(str(error), metadata.source_line(program)) from None
 
 
 def _parameter(name: str, node: str, metadata: Metadata) -> ir.Parameter:
@@ -65,6 +67,9 @@ def _dtype(node: str, metadata: Metadata) -> np.dtype[Any]:
     kind = _KINDS.get(metadata.field(node, "encoding").removeprefix("DW_ATE_").split("_")[0])
     if not kind:
         return ANY
-    if metadata.field(node, "name") == '"__bf16"':
+    if metadata.text(node, "name") == "__bf16":
         return bfloat16()
-    return np.dtype(f"{kind}{int(metadata.field(node, 'size')) // 8}")
+    size = int(metadata.field(node, "size")) // 8
+    if size not in ((4, 8) if kind == "f" else (1, 2, 4, 8)):
+        raise CompileError(f"a tile has no type {metadata.text(node, 'name')}")
+    return np.dtype(f"{kind}{size}")

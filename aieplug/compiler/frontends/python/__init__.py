@@ -1,4 +1,10 @@
-"""Python kernels to IR."""
+"""Python kernels to IR.
+
+`source` finds a function's syntax tree. `statements` and `expressions` walk it, with their state in
+a `context`, and `paths` makes the phis. Whatever is known while compiling goes to `known_values`.
+The rest is `numbers`, with their `operators`, and `arrays`. The functions that a kernel may call
+are in `calls`, `printing` and `prelude`.
+"""
 
 import ast
 import inspect
@@ -15,6 +21,7 @@ from aieplug.compiler.frontends.arguments import checked_size, integers_in, shap
 from aieplug.compiler.frontends.python import numbers
 from aieplug.compiler.frontends.python.arrays import Array
 from aieplug.compiler.frontends.python.context import Context
+from aieplug.compiler.frontends.python.known_values import evaluated
 from aieplug.compiler.frontends.python.numbers import Number
 from aieplug.compiler.frontends.python.source import Refusal, source_of
 from aieplug.compiler.frontends.python.statements import Translator
@@ -41,7 +48,7 @@ class PythonFrontEnd:
         annotation = self.function.__annotations__.get(node.arg)
         try:
             if isinstance(annotation, str):
-                annotation = eval(annotation, self.function.__globals__, scope)
+                annotation = evaluated(eval, annotation, self.function.__globals__, scope)
             if annotation is None or annotation in _ROLES:
                 raise Refusal(f"this parameter needs a type: {advice}")
             if role := _ROLES.get(typing.get_origin(annotation)):
@@ -50,7 +57,7 @@ class PythonFrontEnd:
             if annotation in _PYTHON_TYPES:
                 self.python_scalars.add(node.arg)
             dtype = numbers.checked_dtype(_PYTHON_TYPES.get(annotation, annotation))
-        except (Refusal, NameError, AttributeError, TypeError) as error:
+        except (Refusal, TypeError) as error:
             raise self.source.error(node, error) from None
         return ir.Parameter(node.arg, dtype, "scalar")
 
@@ -72,13 +79,11 @@ class PythonFrontEnd:
             for position, each in enumerate(parameters)
         }
         Translator(context, self.function, self.source).translate(values)
-        context.builder.ret()
-        context.entry.jump(context.first)
+        context.finish()
+        unused = [d for d, n in enumerate(size) if d not in context.dimensions_used and n > 1]
         if not context.dimensions_used:
             size = ()
-        elif unused := [
-            d for d, n in enumerate(size) if d not in context.dimensions_used and n > 1
-        ]:
+        elif unused:
             raise UsageError(
                 f"size={size} has {len(size)} dimensions, but {self.name} never calls "
                 f"aieplug.global_id({unused[0]})"
@@ -100,8 +105,8 @@ class PythonFrontEnd:
         pointer = ir.Argument(ir.PTR, name, {"noalias"})
         context.function.arguments.append(pointer)
         why = f"{name} is an input: declare it aieplug.Out or aieplug.InOut to write to it"
-        why *= parameter.role == "in"
-        return Array(name, pointer, dtype, parameter.shape, why, offsets=np.array(0))
+        why_read_only = why if parameter.role == "in" else ""
+        return Array(name, pointer, dtype, parameter.shape, why_read_only, offsets=np.array(0))
 
 
 def lower(function: FunctionType, arguments: Sequence[Any], size: Any = ()) -> ir.ScalarKernel:
@@ -125,7 +130,6 @@ def add_function(module: ir.Module, name: str, python: Any, *arguments: Any) -> 
             function.arguments.append(ir.Argument(numbers.ir_type(given), key))
             values[key] = Number(function.arguments[-1], given)
     result = numbers.number(Translator(context, python, source_of(python)).translate(values)).value
-    context.builder.ret(result)
-    context.entry.jump(context.first)
+    context.finish(result)
     function.returns = result.type
     module.add(function)

@@ -8,8 +8,11 @@ import numpy as np
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import numbers
+from aieplug.compiler.frontends.python.known_values import MOST_ITEMS, is_long_range
 from aieplug.compiler.frontends.python.numbers import BOOL, INT32, DType, Number
 from aieplug.compiler.frontends.python.source import Refusal
+
+_TOO_LARGE = "this table is too large for a tile: pass it as an argument"
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +70,8 @@ class Array:
             raise Refusal(f"an index must be an integer, not {index.dtype}: write int(x), or //")
         if index.literal is not None:
             index = numbers.number(int(index.literal))
+            if not numbers.fits(index.bounds, INT32):
+                raise Refusal(f"no array has an element {index.literal}")
         length, value = self.shape[axis], numbers.convert(builder, index, INT32)
         from_end = index.bounds is not None and index.bounds[1] < 0
         if index.samples is not None:
@@ -84,9 +89,8 @@ class Array:
     def load(self, builder: ir.Builder) -> Number:
         if self.dtype == BOOL:
             return Number(builder.compare("ne", builder.load(ir.I8, self.pointer), 0), BOOL)
-        return Number(
-            builder.load(numbers.ir_type(self.dtype), self.pointer), self.dtype, self.weak
-        )
+        value = builder.load(numbers.ir_type(self.dtype), self.pointer)
+        return Number(value, self.dtype, self.weak)
 
     def store(self, builder: ir.Builder, x: Number) -> None:
         if self.why_read_only:
@@ -94,25 +98,32 @@ class Array:
         if self.shape:
             raise Refusal(f"a kernel assigns to one number at a time, not to {self.description}")
         value = numbers.implicitly(builder, x, self.dtype)
-        builder.store(
-            builder.cast("zext", value, ir.I8) if self.dtype == BOOL else value, self.pointer
-        )
+        stored = builder.cast("zext", value, ir.I8) if self.dtype == BOOL else value
+        builder.store(stored, self.pointer)
 
 
 def constant_array(module: ir.Module, name: str, values: Any) -> Array:
     """Put a captured array, or a sequence of constants, in the tile's memory."""
+    if is_long_range(values):
+        raise Refusal(_TOO_LARGE)
     try:
         data = np.asarray(values)
-    except ValueError:
+        if data.dtype == numbers.FLOAT64 and not isinstance(values, np.ndarray):
+            exact = np.asarray(values, object)
+            if all(isinstance(each, int) for each in exact.flat):  # NumPy rounds some past 2**63
+                data = exact.astype(numbers.UINT64)
+    except (ValueError, OverflowError):
         data = np.asarray(None)
     if data.dtype == object or not data.ndim:
         raise Refusal(
             f"{name} needs an index that is a constant: to choose while running, make it an "
             "array, as in np.array([a, b], np.int32)"
         )
+    if data.size > MOST_ITEMS:
+        raise Refusal(_TOO_LARGE)
     weak = not isinstance(values, np.ndarray) and data.dtype in (numbers.INT64, numbers.FLOAT64)
     if weak and data.dtype.kind == "i":
-        data = data.astype(numbers.holder((data.min(), data.max())))
+        data = data.astype(numbers.holder((int(data.min()), int(data.max()))))
     why = f"{name} is a constant: make a local copy with np.array({name}), or pass it as InOut"
     dtype = numbers.checked_dtype(data.dtype)
     pointer = constant_data(module, data.astype(dtype).tobytes(), align=64)

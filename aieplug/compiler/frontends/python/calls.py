@@ -13,7 +13,8 @@ from aieplug.compiler import ir
 from aieplug.compiler.frontends import language
 from aieplug.compiler.frontends.python import numbers, operators, prelude, printing
 from aieplug.compiler.frontends.python.arrays import Array
-from aieplug.compiler.frontends.python.context import Context, Range
+from aieplug.compiler.frontends.python.context import Context, RunTimeRange
+from aieplug.compiler.frontends.python.known_values import called, evaluated
 from aieplug.compiler.frontends.python.numbers import (
     FLOAT32,
     FLOAT64,
@@ -21,11 +22,12 @@ from aieplug.compiler.frontends.python.numbers import (
     Number,
     number,
 )
+from aieplug.compiler.frontends.python.paths import leaves
 from aieplug.compiler.frontends.python.source import Refusal
 from aieplug.compiler.ir import intrinsics
 from aieplug.log import layout
 
-LOCAL_ARRAY_BYTES = 16384
+_LOCAL_ARRAY_BYTES = 16384
 
 
 @dataclass(frozen=True)
@@ -81,18 +83,19 @@ def _unary(name: str, context: Context, x: Any) -> Number:
 
 
 def _dimension(context: Context, dimension: Any) -> int:
-    if not isinstance(dimension, int):
+    if not isinstance(dimension, int | np.integer):
         raise Refusal("the dimension must be a constant, such as 0 or 1")
     if not 0 <= dimension < len(context.size):
         raise Refusal(
             f"there is no dimension {dimension} in size={context.size}: give `run` a size with "
             "one number for each dimension, as in size=dst.shape"
         )
-    return dimension
+    return int(dimension)
 
 
 def _global_id(context: Context, dimension: Any = 0) -> Number:
-    count = context.size[_dimension(context, dimension)]
+    dimension = _dimension(context, dimension)
+    count = context.size[dimension]
     context.dimensions_used.add(dimension)
     value = intrinsics.global_id(context.builder, dimension)
     return Number(value, INT32, True, None, (0, count - 1), context.counts(dimension, count))
@@ -112,7 +115,7 @@ def _core_id_field(shift: int, mask: int, context: Context) -> Number:
 
 
 def _cycles(context: Context) -> Number:
-    return Number(context.builder.call(layout.CYCLES_FUNCTION, ir.I64), np.dtype(np.uint64))
+    return Number(context.builder.call(layout.CYCLES_FUNCTION, ir.I64), numbers.UINT64)
 
 
 def _shift_right(
@@ -128,7 +131,7 @@ def _shift_right(
     to = x.dtype if dtype is None else numbers.checked_dtype(dtype)
     if not {x.dtype.kind, amount.dtype.kind, to.kind} <= {"i", "u"}:
         raise Refusal("this works on integers: for a float, write np.clip(np.rint(x), low, high)")
-    if rounding not in intrinsics.ROUNDINGS or not isinstance(saturate, bool):
+    if str(rounding) not in intrinsics.ROUNDINGS or not isinstance(saturate, bool):
         raise Refusal(f"rounding is one of {intrinsics.ROUNDINGS}, and saturate is True or False")
     bits = x.value.type.bits
     if amount.literal is not None and not 0 <= amount.literal < bits:
@@ -196,9 +199,8 @@ def cast(dtype: Any, context: Context, x: Any) -> Number:
 def _where(context: Context, condition: Any, a: Any, b: Any) -> Number:
     builder, (dtype, weak) = context.builder, numbers.covering(number(a), number(b))
     choices = [numbers.convert(builder, number(x), dtype) for x in (a, b)]
-    return Number(
-        builder.select(numbers.truth(builder, number(condition)).value, *choices), dtype, weak
-    )
+    test = numbers.truth(builder, number(condition))
+    return Number(builder.select(test.value, *choices), dtype, weak)
 
 
 def _view(context: Context, x: Number, dtype: Any) -> Number:
@@ -217,10 +219,10 @@ def _bit_length(context: Context, x: Number) -> Number:
     return Number(builder.resize(length, ir.I32, False), INT32, True, bounds=(0, zeros.type.bits))
 
 
-def _range(context: Context, *bounds: Any) -> Range:
+def _range(context: Context, *bounds: Any) -> RunTimeRange:
     if not 1 <= len(bounds) <= 3 or any(number(each).is_float for each in bounds):
         raise Refusal("range takes one to three integers")
-    return Range(*{1: (0, *bounds, 1), 2: (*bounds, 1), 3: bounds}[len(bounds)])
+    return RunTimeRange(*{1: (0, *bounds, 1), 2: (*bounds, 1), 3: bounds}[len(bounds)])
 
 
 def _length(context: Context, items: Any) -> int:
@@ -230,13 +232,16 @@ def _length(context: Context, items: Any) -> int:
 
 
 def _zip(context: Context, *parts: Any) -> Any:
-    if any(isinstance(part, Array | Range | Zipped) for part in parts):
+    if any(isinstance(part, Array | RunTimeRange | Zipped) for part in parts):
         return Zipped(parts)
-    return tuple(zip(*parts, strict=False))
+    return called(tuple, evaluated(zip, *parts))
 
 
 def _enumerate(context: Context, items: Any, start: Any = 0) -> Any:
-    return _zip(context, range(start, 1 << 30), items)
+    if not isinstance(start, int | np.integer):
+        raise Refusal("enumerate needs a constant start: add to its count instead")
+    start = int(start)
+    return _zip(context, range(start, start + (1 << 30)), items)
 
 
 def _empty(context: Context, shape: Any, dtype: Any = None) -> Array:
@@ -246,8 +251,8 @@ def _empty(context: Context, shape: Any, dtype: Any = None) -> Array:
     if dtype is None:
         raise Refusal("a local array needs a type, as in np.zeros(8, np.int32)")
     dtype, shape = numbers.checked_dtype(dtype), tuple(map(int, shape))
-    if (size := math.prod(shape) * dtype.itemsize) > LOCAL_ARRAY_BYTES:
-        raise Refusal(f"a local array has at most {LOCAL_ARRAY_BYTES} bytes: pass it as InOut")
+    if (size := math.prod(shape) * dtype.itemsize) > _LOCAL_ARRAY_BYTES:
+        raise Refusal(f"a local array has at most {_LOCAL_ARRAY_BYTES} bytes: pass it as InOut")
     return Array("the local array", context.entry.alloca(size, dtype.itemsize), dtype, shape)
 
 
@@ -263,20 +268,37 @@ def _array(context: Context, values: Any, dtype: Any = None) -> Inline:
     shape, first = list[int](), values
     while isinstance(first, tuple | list) and first:
         shape, first = [*shape, len(first)], first[0]
-    if dtype is None and not getattr(first, "weak", False):
-        dtype = getattr(first, "dtype", None)
+    typed = [
+        x.dtype for x in leaves(values) if hasattr(x, "dtype") and not getattr(x, "weak", False)
+    ]
+    if dtype is None and typed:
+        dtype = evaluated(np.result_type, *set(typed))
     array = _empty(context, (*shape, *getattr(first, "shape", ())), dtype)
     return Inline(prelude.copy, (array, values))
 
 
-_UFUNCS = {
-    **{"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv", "power": "pow"},
-    **{"floor_divide": "floordiv", "remainder": "mod", "fmod": "fmod", "left_shift": "lshift"},
-    **{"right_shift": "rshift", "bitwise_and": "and_", "bitwise_or": "or_", "bitwise_xor": "xor"},
-    **{"equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le", "greater": "gt"},
+_UFUNCS = {  # and their names in the `operator` module
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "truediv",
+    "floor_divide": "floordiv",
+    "remainder": "mod",
+    "fmod": "fmod",
+    "power": "pow",
+    "left_shift": "lshift",
+    "right_shift": "rshift",
+    "bitwise_and": "and_",
+    "bitwise_or": "or_",
+    "bitwise_xor": "xor",
+    "equal": "eq",
+    "not_equal": "ne",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
     "greater_equal": "ge",
 }
-_FLOAT_FUNCTIONS = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")
+_FLOAT_FUNCTIONS = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fabs")
 
 # These have an effect, or ask about the tile, so they are never worked out while compiling.
 ON_THE_TILE: dict[Any, Callable[..., Any]] = {
@@ -303,7 +325,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(operator, n): partial(_unary, n) for n in ("neg", "pos", "invert", "not_")},
     **{getattr(np, name): partial(_float_function, name) for name in _FLOAT_FUNCTIONS},
     **{getattr(math, name): partial(_to_whole, name) for name in ("floor", "ceil", "trunc")},
-    **dict.fromkeys((abs, np.abs, np.fabs), _absolute),
+    **dict.fromkeys((abs, np.abs), _absolute),
     np.negative: partial(_unary, "neg"),
     np.invert: partial(_unary, "invert"),
     np.minimum: partial(_numpy_extreme, "min"),
@@ -321,7 +343,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     len: _length,
     range: _range,
     zip: _zip,
-    **dict.fromkeys((tuple, list), lambda context, items: tuple(items)),
+    **dict.fromkeys((tuple, list), lambda context, items: evaluated(tuple, items)),
 }
 IN_THE_PRELUDE: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): getattr(prelude, name) for name in ("clip", "sign", "square")},
@@ -331,7 +353,7 @@ IN_THE_PRELUDE: dict[Any, Callable[..., Any]] = {
         for module in (np, math)
         for name in ("isnan", "isinf", "isfinite")
     },
-    divmod: prelude.both,
+    divmod: prelude.quotient_and_remainder,
     sum: prelude.total,
 }
 METHODS: dict[str, Callable[..., Any]] = {

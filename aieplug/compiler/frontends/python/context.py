@@ -8,43 +8,43 @@ import numpy as np
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import numbers, paths
+from aieplug.compiler.frontends.python.known_values import evaluated
 from aieplug.compiler.frontends.python.numbers import Number
 from aieplug.compiler.frontends.python.paths import Path, Unusable
 from aieplug.compiler.frontends.python.source import Refusal
 
-MOST_INSTRUCTIONS = 50_000  # far beyond a tile's 16 KB of program memory
+_MOST_STEPS = 50_000  # of translation: far beyond a tile's 16 KB of program memory
 _SAMPLED_AXES = 8
 
 
 @dataclass(frozen=True)
-class Range:
+class RunTimeRange:
     """A `range` whose bounds need not be constants."""
 
     start: Any
     stop: Any
     step: Any
+    description = "a range"
 
 
 class Context:
     def __init__(self, module: ir.Module, function: ir.Function, size: tuple[int, ...]) -> None:
         self.module, self.function, self.size = module, function, size
-        self.entry = ir.Builder(function.add_block("entry"))
+        self.entry = ir.Builder(function.add_block("entry"))  # for local arrays
         self.first = function.add_block("start")
         self.builder = ir.Builder(self.first)
         self.variables: dict[str, Any] = {}
-        self.reached: Any = np.True_
+        self.reached: Any = np.True_  # which samples surely get here: see `Number.samples`
         self.is_live = True  # false after a jump, until some path is resumed
         self.dimensions_used: set[int] = set()
         self.depth = len(size)  # of ids and loops
-        self.calls: list[Any] = []
+        self.calls: list[Any] = []  # the helpers that are being inlined
         self.steps = 0
 
     def spend(self) -> None:
         self.steps += 1
-        if self.steps > MOST_INSTRUCTIONS:
-            raise Refusal(
-                "this kernel grows too long for a tile: use `for ... in range(...)` loops"
-            )
+        if self.steps > _MOST_STEPS:
+            raise Refusal("this kernel grows too long for a tile: use loops over `range`")
 
     def counts(self, axis: int, count: Any) -> Any:
         """Samples of a counter that runs from 0 to `count` - 1."""
@@ -52,6 +52,10 @@ class Context:
             return np.array(0)
         picks = np.array([0, 1, -2, -1]).reshape(-1, *[1] * axis)
         return picks % np.maximum(count, 1)
+
+    def finish(self, *result: ir.Value) -> None:
+        self.builder.ret(*result)
+        self.entry.jump(self.first)
 
     def leave(self, value: Any = None) -> Path:
         self.is_live = False
@@ -70,9 +74,9 @@ class Context:
     def fork(self, condition: Any) -> tuple[list[Path], list[Path]]:
         """The path on which a condition holds and that on which it fails, each if there is one."""
         if not isinstance(condition, Number):
-            holds = bool(
-                numbers.number(condition).literal if hasattr(condition, "shape") else condition
-            )
+            if hasattr(condition, "shape") or isinstance(condition, RunTimeRange):
+                condition = numbers.number(condition).literal
+            holds = evaluated(bool, condition)
             return ([self.leave()], []) if holds else ([], [self.leave()])
         test = numbers.truth(self.builder, condition)
         blocks = self.function.add_block("then"), self.function.add_block("else")

@@ -3,9 +3,10 @@ works on it; the rest are `Number`s and `Array`s."""
 
 import ast
 import operator
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -14,28 +15,51 @@ import numpy as np
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import calls, numbers
 from aieplug.compiler.frontends.python.arrays import Array, constant_array
-from aieplug.compiler.frontends.python.context import Context, Range
+from aieplug.compiler.frontends.python.context import Context, RunTimeRange
+from aieplug.compiler.frontends.python.known_values import NO_TEXT, called, evaluated
 from aieplug.compiler.frontends.python.numbers import Number
-from aieplug.compiler.frontends.python.paths import UNASSIGNED, Unusable
-from aieplug.compiler.frontends.python.source import Refusal, Source, assigned_names, captured
+from aieplug.compiler.frontends.python.paths import UNASSIGNED, Unusable, leaves
+from aieplug.compiler.frontends.python.source import (
+    TOO_DEEP,
+    Refusal,
+    Source,
+    assigned_names,
+    captured,
+)
 from aieplug.errors import CompileError
 
 OPERATORS: dict[type[ast.AST], Any] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul},
-    **{ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod},
-    **{ast.Pow: operator.pow, ast.LShift: operator.lshift, ast.RShift: operator.rshift},
-    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
-    **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert},
-    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
-    **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Not: operator.not_},
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
     ast.MatMult: operator.matmul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
 }
 _INSTEAD: dict[type[ast.AST], str] = {
-    ast.JoinedStr: 'a tile formats no text: write aieplug.printf("x=%d\\n", x)',
+    ast.JoinedStr: NO_TEXT,
     ast.Lambda: "define the helper outside the kernel, and call it here",
     ast.Starred: "write the values out one by one",
 }
-_GROWING = (operator.pow, pow, operator.lshift)
+_NO_SLICES = "a kernel has no slices: loop over the indices with range"
+_DEEPEST_TUPLES = 8
 _LIBRARIES = ("builtins", "math", "numpy", "ml_dtypes", "_operator", "itertools")
 
 
@@ -48,7 +72,7 @@ class Method:
 def is_known(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(is_known, value))
-    return not isinstance(value, Number | Array | Range | Method | calls.Zipped)
+    return not isinstance(value, Number | Array | RunTimeRange | Method | calls.Zipped)
 
 
 def _is_helper(function: Any) -> bool:
@@ -58,47 +82,29 @@ def _is_helper(function: Any) -> bool:
     return module not in _LIBRARIES and not isinstance(function, type)
 
 
-def evaluated(function: Any, *arguments: Any, **keywords: Any) -> Any:
-    """Let Python work something out now."""
-    exponent = arguments[1] if function in _GROWING and len(arguments) == 2 else 0
-    if isinstance(exponent, int) and exponent > 4096:
-        raise Refusal("this number is too large for a tile")
-    try:
-        with np.errstate(all="ignore"):
-            return function(*arguments, **keywords)
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        MemoryError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise Refusal(f"{type(error).__name__}: {error}") from None
-
-
 class Expressions:
     """One call of one Python function."""
 
     def __init__(
-        self, context: Context, function: FunctionType, source: Source, ours: bool
+        self, context: Context, function: FunctionType, source: Source, is_prelude: bool
     ) -> None:
         self.context, self.builder = context, context.builder
         self.function, self.source = function, source
-        self.ours = ours  # part of the prelude, whose lines and faults are its caller's
+        self._local_names = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
+        self.is_prelude = is_prelude  # then its lines and faults are its caller's
 
     @contextmanager
     def at(self, node: ast.expr | ast.stmt) -> Iterator[None]:
         before = self.builder.line
-        if not self.ours:
+        if not self.is_prelude:
             self.builder.line = ir.SourceLine(self.source.file, node.lineno)
         try:
             self.context.spend()
             yield
         except Refusal as refusal:
-            raise refusal if self.ours else self.source.error(node, refusal) from None
+            raise refusal if self.is_prelude else self.source.error(node, refusal) from None
         except RecursionError:
-            raise Refusal("this nests too deeply: split it into several statements") from None
+            raise Refusal(TOO_DEEP) from None
         finally:
             self.builder.line = before
 
@@ -118,23 +124,27 @@ class Expressions:
 
     def call(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
         if isinstance(function, Method):
-            return self._built_in(calls.METHODS[function.name], function.owner, *arguments)
-        if not callable(function):
+            return self._built_in(
+                calls.METHODS[function.name], function.owner, *arguments, **keywords
+            )
+        if not callable(function) or not isinstance(function, Hashable):
             raise Refusal("this is not a function")
         if function is print:
             raise Refusal('a tile cannot print: write aieplug.printf("x=%d\\n", x)')
         if function in calls.ON_THE_TILE:
             return self._built_in(calls.ON_THE_TILE[function], *arguments, **keywords)
         if _is_helper(function):
-            return self.inline(getattr(function, "__wrapped__", function), arguments, keywords)
+            if not isinstance(function, FunctionType):  # a kernel, or a cache
+                function = getattr(function, "__wrapped__", function)
+            return self.inline(function, arguments, keywords)
         if is_known((*arguments, *keywords.values())):
-            return evaluated(function, *arguments, **keywords)
+            return called(function, *arguments, **keywords)
         if function in calls.FUNCTIONS:
             return self._built_in(calls.FUNCTIONS[function], *arguments, **keywords)
         if function in calls.IN_THE_PRELUDE:
             return self.inline(calls.IN_THE_PRELUDE[function], arguments, keywords)
         if isinstance(function, type) and issubclass(function, np.generic):
-            return self._built_in(lambda context, x: calls.cast(function, context, x), *arguments)
+            return self._built_in(partial(calls.cast, function), *arguments, **keywords)
         raise Refusal(
             f"a tile has no {getattr(function, '__name__', 'such function')}: write it with "
             "arithmetic and loops, or look it up in a NumPy array made outside the kernel"
@@ -153,19 +163,28 @@ class Expressions:
         return node.value
 
     def _Name(self, node: ast.Name) -> Any:
-        code = self.function.__code__
-        if node.id not in (*self.context.variables, *code.co_varnames, *code.co_cellvars):
+        if node.id not in self.context.variables and node.id not in self._local_names:
             return captured(self.function, node.id)
         value = self.context.variables.get(node.id, UNASSIGNED)
-        for part in value if isinstance(value, tuple) else [value]:
+        for part in leaves(value):
             if isinstance(part, Unusable):
                 raise Refusal(f"{node.id} {part.why}")
         return value
 
     def _Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
-        return tuple(map(self.value, node.elts))
+        return self._paid_for(tuple(map(self.value, node.elts)))
 
     _List = _Tuple
+
+    def _paid_for(self, items: tuple[Any, ...], depth: int = 1) -> tuple[Any, ...]:
+        """Every use of a tuple walks all that is in it, and `x = x, x` doubles that."""
+        if depth > _DEEPEST_TUPLES:
+            raise Refusal(f"tuples nest {_DEEPEST_TUPLES} deep at most: use an array")
+        for item in items:
+            if isinstance(item, tuple):
+                self.context.spend()
+                self._paid_for(item, depth + 1)
+        return items
 
     def _NamedExpr(self, node: ast.NamedExpr) -> Any:
         value = self.value(node.value)
@@ -179,16 +198,22 @@ class Expressions:
         offered = ["dtype"] + (["shape", "size", "ndim"] if isinstance(owner, Array) else [])
         if not is_known(owner) and node.attr not in offered:
             offered += calls.METHODS if isinstance(owner, Number) else []
-            raise Refusal(
-                f"in a kernel this has only {', '.join(offered)}: write the rest as loops"
-            )
-        return evaluated(getattr, owner, node.attr)
+            names = ", ".join(offered)
+            raise Refusal(f"in a kernel this has only {names}: write the rest as loops")
+        return called(getattr, owner, node.attr)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
         return self.call(OPERATORS[type(node.op)], self.value(node.operand))
 
     def _BinOp(self, node: ast.BinOp) -> Any:
-        return self.call(OPERATORS[type(node.op)], self.value(node.left), self.value(node.right))
+        chain = [node]  # walked in a loop, since a long sum nests as deeply as it has terms
+        while isinstance(left := chain[-1].left, ast.BinOp):
+            chain.append(left)
+        result = self.value(left)
+        for link in reversed(chain):
+            with self.at(link):
+                result = self.call(OPERATORS[type(link.op)], result, self.value(link.right))
+        return result
 
     def _BoolOp(self, node: ast.BoolOp, start: int = 0) -> Any:
         first = self.value(node.values[start])
@@ -210,7 +235,7 @@ class Expressions:
         samples = [getattr(each, "samples", None) for each in (first, *others)]
         if len(samples) == 2 and samples[0] is not None and samples[1] is not None:
             chosen = np.where((samples[0] != 0) == is_and, samples[1], samples[0])
-            return Number(result.value, result.dtype, result.weak, None, result.bounds, chosen)
+            return replace(result, literal=None, samples=chosen)
         return result
 
     def _Compare(self, node: ast.Compare) -> Any:
@@ -229,11 +254,17 @@ class Expressions:
                 raise Refusal("compare numbers with == or !=")
             return (left is right) == isinstance(op, ast.Is)
         if isinstance(op, ast.In | ast.NotIn):
-            found = False
-            for item in self.items(right):
-                found = self.call(operator.or_, found, self.call(operator.eq, left, item))
+            found = self._contains(right, left)
             return found if isinstance(op, ast.In) else self.call(operator.not_, found)
         return self.call(OPERATORS[type(op)], left, right)
+
+    def _contains(self, items: Any, wanted: Any) -> Any:
+        if is_known((items, wanted)):
+            return called(operator.contains, items, wanted)
+        found = False
+        for item in self.items(items):
+            found = self.call(operator.or_, found, self.call(operator.eq, wanted, item))
+        return found
 
     def _IfExp(self, node: ast.IfExp) -> Any:
         test = self.value(node.test)
@@ -249,14 +280,14 @@ class Expressions:
         try:
             return self.call(function, *arguments, **keywords)
         except CompileError as error:
-            if isinstance(error, Refusal) or self.ours:
+            if isinstance(error, Refusal) or self.is_prelude:
                 raise
             raise CompileError(f"{error}\ncalled at {self.source.quote(node)}") from None
 
     def _Slice(self, node: ast.Slice) -> slice:
         parts = [part and self.value(part) for part in (node.lower, node.upper, node.step)]
         if not is_known(tuple(parts)):
-            raise Refusal("a kernel has no slices: loop over the indices with range")
+            raise Refusal(_NO_SLICES)
         return slice(*parts)
 
     def _Subscript(self, node: ast.Subscript) -> Any:
@@ -271,12 +302,12 @@ class Expressions:
     def element(self, owner: Any, index: Any, name: str) -> Array:
         indices = index if isinstance(index, tuple) else (index,)
         if any(isinstance(each, slice) for each in indices):
-            raise Refusal("a kernel has no slices: loop over the indices with range")
+            raise Refusal(_NO_SLICES)
         if numbers.is_number(owner):
             raise Refusal(f"{name} is one number, and has no elements: check the array's shape")
-        array = (
-            owner if isinstance(owner, Array) else constant_array(self.context.module, name, owner)
-        )
+        if not isinstance(owner, Array):
+            owner = constant_array(self.context.module, name, owner)
+        array: Array = owner
         return array.at(self.builder, indices, self.context.reached)
 
     def items(self, iterable: Any) -> Iterator[Any]:
@@ -285,7 +316,8 @@ class Expressions:
             iterable = [self.item(iterable, k, "") for k in self.items(range(iterable.shape[0]))]
         elif not is_known(iterable) and not isinstance(iterable, tuple):
             raise Refusal("this needs a constant number of items: write a `for` statement")
-        for item in evaluated(iter, iterable):
+        iterator, end = evaluated(iter, iterable), object()
+        while (item := evaluated(next, iterator, end)) is not end:
             self.context.spend()
             yield item
 
@@ -300,11 +332,11 @@ class Expressions:
                 tests = tuple(map(self.value, clause.ifs))
                 if not is_known(tests):
                     raise Refusal("this `if` needs a constant: write a `for` statement")
-                if all(tests):
+                if evaluated(all, tests):
                     yield from results(depth + 1)
 
         outer = dict(self.context.variables)
-        values = tuple(results(0))
+        values = self._paid_for(tuple(results(0)))
         for name in assigned_names(*(clause.target for clause in node.generators)):
             self.context.variables.pop(name, None)
             self.context.variables.update({name: outer[name]} if name in outer else {})

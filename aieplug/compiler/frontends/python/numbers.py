@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python.source import Refusal
+from aieplug.compiler.ir.types import integer_limits
 
 DType = np.dtype[Any]
 Bounds = tuple[int, int]
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
+UINT64 = np.dtype(np.uint64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # By name, since ml_dtypes is slow to import, and whoever has a bfloat16 has imported it.
 _IR_TYPES = {
@@ -44,7 +46,7 @@ class Number:
 def checked_dtype(given: Any) -> DType:
     try:
         dtype: DType | None = np.dtype(given)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, SyntaxError):
         dtype = None
     if given is None or dtype is None or dtype.name not in _IR_TYPES:
         raise Refusal(
@@ -64,7 +66,7 @@ def is_float(dtype: DType) -> bool:
 
 
 def limits(dtype: DType) -> Bounds:
-    return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    return integer_limits(ir_type(dtype).bits, signed=dtype.kind == "i")
 
 
 def fits(bounds: Bounds | None, dtype: DType) -> bool:
@@ -74,7 +76,14 @@ def fits(bounds: Bounds | None, dtype: DType) -> bool:
 
 def holder(bounds: Bounds | None) -> DType:
     """The type that keeps a Python int."""
-    return INT32 if bounds is None or fits(bounds, INT32) else INT64
+    if bounds is None or fits(bounds, INT32):
+        return INT32
+    return UINT64 if fits(bounds, UINT64) and not fits(bounds, INT64) else INT64
+
+
+def union(*bounds: Bounds | None) -> Bounds | None:
+    ends = [end for each in bounds for end in each or ()]
+    return None if None in bounds else (min(ends), max(ends))
 
 
 def is_number(value: Any) -> bool:
@@ -110,6 +119,8 @@ def constant(value: Any, dtype: DType) -> ir.Constant:
 
 def promote(a: Number, b: Number) -> tuple[DType, bool]:
     """The type of `a + b`, and whether it is Python's own."""
+    if a.weak and b.weak and UINT64 in (a.dtype, b.dtype) and not (a.is_float or b.is_float):
+        return UINT64 if fits(union(a.bounds, b.bounds), UINT64) else INT64, True
     if a.weak == b.weak:
         return _promote_types(a.dtype, b.dtype), a.weak
     weak, strong = (a, b) if a.weak else (b, a)
@@ -158,6 +169,8 @@ def convert(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:
 def implicitly(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:
     """Convert an operand, refusing the Python constants that NumPy refuses."""
     is_constant = x.weak and isinstance(x.literal, int)
+    if isinstance(x.literal, float) and dtype.kind in "iu" and not np.isfinite(x.literal):
+        raise Refusal(f"{dtype} has no {x.literal}: write np.iinfo(np.{dtype}).max, or .min")
     if is_constant and dtype.kind in "iu" and not fits(x.bounds, dtype):
         wider = "int32" if fits(x.bounds, INT32) else "int64"
         raise Refusal(
@@ -173,15 +186,15 @@ def cast(builder: ir.Builder, x: Number, dtype: DType) -> Number:
 
 def wrapped(samples: Any, dtype: DType) -> Any:
     """Samples as that type would hold them, if they are integers."""
-    if samples is None or dtype.kind not in "iu" or dtype == np.uint64:
+    if samples is None or dtype.kind not in "iu" or dtype == UINT64:
         return None
     return samples.astype(dtype).astype(INT64)
 
 
 def python_int(builder: ir.Builder, x: Number) -> Number:
-    if x.weak and x.is_signed:
+    if x.weak and x.dtype.kind in "iu":
         return x
-    bounds = None if x.is_float else limits(INT64 if x.dtype.itemsize == 8 else x.dtype)
+    bounds = None if x.is_float else limits(x.dtype)
     value = convert(builder, x, holder(bounds))
     samples = None if x.samples is None else x.samples.astype(INT64)
     return Number(value, holder(bounds), True, bounds=bounds, samples=samples)

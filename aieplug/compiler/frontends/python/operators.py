@@ -9,18 +9,26 @@ import numpy as np
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import numbers
-from aieplug.compiler.frontends.python.numbers import BOOL, FLOAT64, Bounds, Number
+from aieplug.compiler.frontends.python.numbers import (
+    BOOL,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT64,
+    Bounds,
+    Number,
+)
 from aieplug.compiler.frontends.python.source import Refusal
 
 # Operations go by their names in the `operator` module.
 _INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and_": "and", "or_": "or", "xor": "xor"}
 _BOOLEAN = {"add": "or", "mul": "and", "and_": "and", "or_": "or", "xor": "xor"}
 _FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv", "fmod": "frem"}
-COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 def binary(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
-    if name in COMPARISONS:
+    if name in _COMPARISONS:
         return _compare(builder, name, a, b)
     dtype, weak = numbers.promote(a, b)
     if name == "truediv" and not numbers.is_float(dtype):
@@ -57,16 +65,21 @@ def _sampled(function: Callable[..., Any], *operands: Number) -> Any:
 def _python_ints(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
     """In 32 bits, or in 64 where the operands' bounds show that 32 may be too few."""
     bounds = _bounds(name, a.bounds, b.bounds)
-    dtype = np.promote_types(numbers.holder(bounds), np.promote_types(a.dtype, b.dtype))
+    dtypes = [numbers.holder(bounds), a.dtype, b.dtype]
+    dtype = INT32 if all(each == INT32 for each in dtypes) else INT64
+    is_unsigned = UINT64 in dtypes and numbers.fits(numbers.union(a.bounds, b.bounds), UINT64)
     x, y = numbers.convert(builder, a, dtype), numbers.convert(builder, b, dtype)
-    value = _integer(builder, name, x, y, signed=True)
-    if not numbers.fits(bounds, dtype):
-        bounds = None
-    elif name in ("add", "sub", "mul") and isinstance(value, ir.Instruction):
+    value = _integer(builder, name, x, y, signed=not is_unsigned)
+    if name in ("add", "sub", "mul") and UINT64 not in dtypes and numbers.fits(bounds, dtype):
+        assert isinstance(value, ir.Instruction)
         value.flags |= {"nsw"}
-    dtype = numbers.holder(bounds) if bounds else dtype
+    if numbers.fits(bounds, numbers.holder(bounds)):
+        dtype = numbers.holder(bounds)
+    else:
+        bounds = None
     value = builder.resize(value, numbers.ir_type(dtype), signed=True)
-    return Number(value, dtype, True, None, bounds, _sampled(getattr(operator, name), a, b))
+    samples = None if UINT64 in dtypes else _sampled(getattr(operator, name), a, b)
+    return Number(value, dtype, True, None, bounds, samples)
 
 
 def _bounds(name: str, a: Bounds | None, b: Bounds | None) -> Bounds | None:
@@ -141,12 +154,12 @@ def _compare(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
     else:
         predicate = name if name in ("eq", "ne") else "us"[dtype.kind == "i"] + name
     value: ir.Value = builder.compare(predicate, x, y)
-    if not (a.is_float or b.is_float) and dtype in (FLOAT64, np.uint64):
+    if not (a.is_float or b.is_float) and UINT64 in (a.dtype, b.dtype):
         # No type holds both a uint64 and a negative number, yet NumPy compares them exactly.
-        x, y = (numbers.convert(builder, each, numbers.INT64) for each in (a, b))
+        x, y = (numbers.convert(builder, each, INT64) for each in (a, b))
         value = builder.compare(name if name in ("eq", "ne") else f"u{name}", x, y)
         for each, bits, order in ((a, x, (0, 1)), (b, y, (1, 0))):
-            if each.is_signed and not numbers.fits(each.bounds, np.dtype(np.uint64)):
+            if each.is_signed and not numbers.fits(each.bounds, UINT64):
                 answer = ir.Constant(ir.I1, getattr(operator, name)(*order))
                 value = builder.select(builder.compare("slt", bits, 0), answer, value)
     samples = _sampled(getattr(operator, name), a, b)
@@ -160,6 +173,8 @@ def unary(builder: ir.Builder, name: str, x: Number) -> Number:
         return x
     if name == "neg" and x.is_float:
         return Number(builder.emit("fneg", x.value.type, x.value), x.dtype, x.weak)
+    if name == "neg" and x.dtype == BOOL and not x.weak:
+        raise Refusal("NumPy does not negate truth values: write ~x, or -np.int8(x)")
     if name == "neg":
         return binary(builder, "sub", numbers.number(0), x)
     if x.weak or x.is_float:

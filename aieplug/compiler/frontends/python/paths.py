@@ -1,6 +1,7 @@
 """Control flow in SSA form: where a path stands, and how paths and their values meet."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -19,6 +20,7 @@ class Unusable:
 
 
 UNASSIGNED = Unusable("may have no value here: give it one before the `if` or the loop")
+_IR_FIELDS = {Number: "value", Array: "pointer"}
 MIXED = Unusable("is not the same kind of thing on every path: use two names")
 
 
@@ -28,6 +30,15 @@ class Path:
     variables: dict[str, Any]
     reached: Any  # which samples are sure to get here; see `Number.samples`
     value: Any = None  # of the expression or the `return` that ends here
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """All that is in a tuple, and in those within it. Anything else is its own only leaf."""
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
 
 
 def common(a: Any, b: Any) -> Any:
@@ -45,17 +56,15 @@ def common(a: Any, b: Any) -> Any:
         return MIXED
     a, b = numbers.number(a), numbers.number(b)
     dtype, weak = numbers.covering(a, b)
-    bounds = None
-    if weak and a.bounds and b.bounds:
-        bounds = min(a.bounds[0], b.bounds[0]), max(a.bounds[1], b.bounds[1])
+    bounds = numbers.union(a.bounds, b.bounds) if weak else None
     return Number(ir.Undefined(numbers.ir_type(dtype)), dtype, weak, bounds=bounds)
 
 
 def with_phis(builder: ir.Builder, pattern: Any, name: str) -> Any:
     """Fill a pattern's blanks with new phis, which have no operands yet."""
-    if isinstance(pattern, tuple) and type(pattern) is tuple:
+    if type(pattern) is tuple:
         return tuple(with_phis(builder, each, name) for each in pattern)
-    field = {Number: "value", Array: "pointer"}.get(type(pattern))
+    field = _IR_FIELDS.get(type(pattern))
     if not field or not isinstance(getattr(pattern, field), ir.Undefined):
         return pattern
     phi = builder.phi(getattr(pattern, field).type)
@@ -63,13 +72,13 @@ def with_phis(builder: ir.Builder, pattern: Any, name: str) -> Any:
     return replace(pattern, **{field: phi})
 
 
-def feed(builder: ir.Builder, target: ir.Block, merged: Any, value: Any) -> None:
-    """Give the phis that `merged` has in `target` their operands from the builder's block."""
+def feed(builder: ir.Builder, phis: set[ir.Instruction], merged: Any, value: Any) -> None:
+    """Give those of `phis` that `merged` has their operands from the builder's block."""
     if isinstance(merged, tuple):
         for pair in zip(merged, value, strict=True):
-            feed(builder, target, *pair)
-    phi = getattr(merged, {Number: "value", Array: "pointer"}.get(type(merged), ""), None)
-    if isinstance(phi, ir.Instruction) and phi in target.phis:
+            feed(builder, phis, *pair)
+    phi = getattr(merged, _IR_FIELDS.get(type(merged), ""), None)
+    if isinstance(phi, ir.Instruction) and phi in phis:
         if isinstance(merged, Array):
             phi.add_incoming(value.pointer, builder.block)
         else:
@@ -78,10 +87,10 @@ def feed(builder: ir.Builder, target: ir.Block, merged: Any, value: Any) -> None
 
 
 def arrive(path: Path, meeting: Path, line: ir.SourceLine | None) -> None:
-    builder = ir.Builder(path.block, line)
+    builder, phis = ir.Builder(path.block, line), set(meeting.block.phis)
     for name, merged in meeting.variables.items():
-        feed(builder, meeting.block, merged, path.variables.get(name))
-    feed(builder, meeting.block, meeting.value, path.value)
+        feed(builder, phis, merged, path.variables.get(name))
+    feed(builder, phis, meeting.value, path.value)
     builder.jump(meeting.block)
 
 
@@ -89,16 +98,23 @@ def join(function: ir.Function, paths: Sequence[Path], line: ir.SourceLine | Non
     if len(paths) == 1:
         return paths[0]
     builder = ir.Builder(function.add_block("join"), line)
+    first = paths[0].variables
+    changed = {
+        name
+        for path in paths[1:]
+        for name in first.keys() | path.variables.keys()
+        if path.variables.get(name, UNASSIGNED) is not first.get(name, UNASSIGNED)
+    }
     variables = {}
-    for name in sorted({name for path in paths for name in path.variables}):
+    for name in sorted(changed):
         pattern = reduce(common, (path.variables.get(name, UNASSIGNED) for path in paths))
         variables[name] = with_phis(builder, pattern, name)
     value = with_phis(builder, reduce(common, (path.value for path in paths)), "")
-    reached = reduce(lambda a, b: a | b, (path.reached for path in paths))
+    reached = reduce(operator.or_, (path.reached for path in paths))
     meeting = Path(builder.block, variables, reached, value)
     for path in paths:
         arrive(path, meeting, line)
-    return meeting
+    return replace(meeting, variables=first | variables)
 
 
 def blank(value: Any) -> Any:

@@ -14,7 +14,8 @@ def maximum(a: Any, b: Any) -> Any:
 
 
 def clip(x: Any, a_min: Any, a_max: Any) -> Any:
-    return np.minimum(np.maximum(x, a_min), a_max)
+    x = x if a_min is None else np.maximum(x, a_min)
+    return x if a_max is None else np.minimum(x, a_max)
 
 
 def sign(x: Any) -> Any:
@@ -50,7 +51,7 @@ def logical_not(x: Any) -> Any:
     return ~np.bool_(x)
 
 
-def both(a: Any, b: Any) -> Any:
+def quotient_and_remainder(a: Any, b: Any) -> Any:
     return a // b, a % b
 
 
@@ -101,6 +102,7 @@ def fill(array: Any, value: Any) -> Any:
 
 
 def copy(array: Any, values: Any) -> Any:
+    assert len(values) == len(array), "the rows of an array have one length"
     for index, value in enumerate(values):
         if array.ndim == 1:
             array[index] = value

@@ -8,6 +8,7 @@ from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import numbers
 from aieplug.compiler.frontends.python.arrays import constant_data
 from aieplug.compiler.frontends.python.context import Context
+from aieplug.compiler.frontends.python.known_values import evaluated
 from aieplug.compiler.frontends.python.source import Refusal
 from aieplug.log import layout
 from aieplug.log.template import CONVERSION
@@ -17,15 +18,13 @@ def printf(context: Context, format: Any, *arguments: Any) -> None:
     if not isinstance(format, str):
         raise Refusal('printf needs a constant format first, as in printf("x=%d\\n", x)')
     conversions = []
-    for match in CONVERSION.finditer(format.encode()):
+    for match in CONVERSION.finditer(_encoded(format)):
         if match["stray"]:
             raise Refusal("printf does not know this conversion: write %d, %u, %x, %f, %s or %%")
         conversions += ["d"] * [match["width"], match["precision"]].count(b"*")
         conversions += [match["type"].decode()] if match["type"] else []
     if len(conversions) != len(arguments):
-        raise Refusal(
-            f"this format takes {len(conversions)} values, but {len(arguments)} follow it"
-        )
+        raise Refusal(f"this format takes {len(conversions)} values, not {len(arguments)}")
     doubles = any(isinstance(x, numbers.Number) and x.dtype == numbers.FLOAT64 for x in arguments)
     values = [
         _argument(context, conversion, argument, doubles)
@@ -41,11 +40,17 @@ def printf(context: Context, format: Any, *arguments: Any) -> None:
     builder.call(layout.APPEND_FUNCTION, ir.VOID, record, ir.Constant(ir.I32, size // 4 - 1))
 
 
+def _encoded(text: str) -> bytes:
+    if "\0" in text:
+        raise Refusal("printf's text would end at the \\0: leave that out")
+    return bytes(evaluated(text.encode))
+
+
 def _argument(context: Context, conversion: str, argument: Any, doubles: bool) -> ir.Value:
     if conversion == "s":
         if not isinstance(argument, str):
             raise Refusal("%s needs a constant string: for a number, write %d or %f")
-        return constant_data(context.module, argument.encode() + b"\0", align=1)
+        return constant_data(context.module, _encoded(argument) + b"\0", align=1)
     x = numbers.number(argument)
     if conversion[-1] in "fFeEgGaA":
         return numbers.convert(context.builder, x, numbers.FLOAT64 if doubles else numbers.FLOAT32)

@@ -3,7 +3,9 @@
 import ast
 import builtins
 import linecache
+import re
 import sys
+from collections import ChainMap
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -12,7 +14,9 @@ from typing import Any
 from aieplug.errors import CompileError
 from aieplug.log.conversions import harmless
 
+TOO_DEEP = "this nests too deeply: split it into several statements"
 Definition = ast.FunctionDef | ast.Lambda
+_LONGEST_QUOTE, _LONGEST_MESSAGE = 160, 1000  # characters
 
 
 class Refusal(CompileError):
@@ -26,22 +30,39 @@ class Source:
     definition: Definition
 
     def quote(self, node: ast.expr | ast.stmt | ast.arg) -> str:
-        line = self.lines[node.lineno - 1].rstrip().encode()
-        end = node.end_col_offset if node.end_lineno == node.lineno else None
-        before, marked = line[: node.col_offset].decode(), line[node.col_offset : end].decode()
-        caret = " " * len(before.lstrip()) + "^" * len(marked)
-        return harmless(f"{self.file}:{node.lineno}:\n    {line.decode().strip()}\n    {caret}")
+        line = self.lines[node.lineno - 1].rstrip().encode()  # columns count bytes
+        end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
+        parts = line[: node.col_offset], line[node.col_offset : end], line[end:]
+        return _quote(self.file, node.lineno, *(part.decode() for part in parts))
 
     def error(self, node: ast.expr | ast.stmt | ast.arg, message: object) -> CompileError:
-        return CompileError(f"{self.quote(node)}\n{message}")
+        return _error(self.quote(node), message)
+
+
+def error_at_line(file: str, lines: list[str], number: int, message: object) -> CompileError:
+    line = "".join(lines[number - 1 : number]).strip()
+    return _error(_quote(file, number, "", line, ""), message)
+
+
+def _error(quote: str, message: object) -> CompileError:
+    return CompileError(f"{quote}\n{harmless(_shortened(str(message), _LONGEST_MESSAGE))}")
+
+
+def _quote(file: str, number: int, *parts: str) -> str:
+    """A line, with carets under the second of its three parts."""
+    before, marked, after = (_shortened(harmless(part.replace("\t", " "))) for part in parts)
+    before = before.lstrip()
+    carets = " " * len(before) + "^" * len(marked)
+    return f"{harmless(file)}:{number}:\n    {before}{marked}{after}\n    {carets}"
+
+
+def _shortened(text: str, most: int = _LONGEST_QUOTE) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
 
 
 def source_of(function: FunctionType) -> Source:
     code = function.__code__
-    linecache.checkcache(code.co_filename)
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if not text and code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        text = sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    text = re.sub(r"\r\n?", "\n", _text_around(function))
     found = [each for each in _definitions(text) if _defines(each, code)]
     if len(found) > 1:
         raise Refusal("this lambda shares its line with another: write it with `def`")
@@ -53,12 +74,24 @@ def source_of(function: FunctionType) -> Source:
     return Source(code.co_filename, text.split("\n"), found[0])
 
 
+def _text_around(function: FunctionType) -> str:
+    """All of the file, the cell or the command that defined a function."""
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    if lines := linecache.getlines(file, function.__globals__):
+        return "".join(lines)
+    is_command = file == "<string>" and sys.argv[:1] == ["-c"]
+    return "".join(sys.orig_argv[-len(sys.argv) :][:1]) if is_command else ""
+
+
 @lru_cache(maxsize=32)
 def _definitions(text: str) -> list[Definition]:
     try:
         return [node for node in ast.walk(ast.parse(text)) if isinstance(node, Definition)]
-    except SyntaxError:  # the file has changed since it was imported
+    except (SyntaxError, ValueError):  # the file has changed since it was imported
         return []
+    except RecursionError:
+        raise Refusal(TOO_DEEP) from None
 
 
 def _defines(node: Definition, code: CodeType) -> bool:
@@ -74,9 +107,7 @@ def captured(function: FunctionType, name: str) -> Any:
     try:
         if name in cells:
             return cells[name].cell_contents
-        return (
-            function.__globals__.get(name) if name in function.__globals__ else vars(builtins)[name]
-        )
+        return ChainMap(function.__globals__, vars(builtins))[name]
     except (KeyError, ValueError):
         raise Refusal(f"the name {name!r} is not defined") from None
 

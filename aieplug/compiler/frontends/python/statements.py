@@ -14,13 +14,13 @@ import numpy as np
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import calls, numbers, paths, prelude
 from aieplug.compiler.frontends.python.arrays import Array
-from aieplug.compiler.frontends.python.context import Context, Range
+from aieplug.compiler.frontends.python.context import Context, RunTimeRange
 from aieplug.compiler.frontends.python.expressions import (
     OPERATORS,
     Expressions,
-    evaluated,
     is_known,
 )
+from aieplug.compiler.frontends.python.known_values import evaluated
 from aieplug.compiler.frontends.python.numbers import INT32, Number, number
 from aieplug.compiler.frontends.python.paths import Path, Unusable
 from aieplug.compiler.frontends.python.source import (
@@ -32,6 +32,8 @@ from aieplug.compiler.frontends.python.source import (
 )
 
 _DEEPEST_CALLS = 16
+_MOST_UNROLLED = 64  # items of a captured array
+_MOST_TURNS = (1 << 31) - 1
 _COUNTER = "turn"  # with a dot after it, so that it is no Python name
 _INSTEAD: dict[type[ast.AST], str] = {
     ast.FunctionDef: "define the helper outside the kernel, and call it here",
@@ -61,6 +63,8 @@ class Translator(Expressions):
     def translate(self, arguments: dict[str, Any]) -> Any:
         """Emit the function's body, and give what it returns."""
         context, definition = self.context, self.source.definition
+        if inspect.isgeneratorfunction(self.function):
+            raise self.source.error(definition, "a kernel cannot yield: return a tuple")
         outer, reached, context.variables = context.variables, context.reached, arguments
         if isinstance(definition, ast.Lambda):
             self.returns.append(context.leave(self.value(definition.body)))
@@ -80,7 +84,8 @@ class Translator(Expressions):
             raise Refusal("a kernel can call only plain functions: write this one with `def`")
         if len(self.context.calls) == _DEEPEST_CALLS:
             raise Refusal("a tile has no room for recursion: write a loop")
-        bound = evaluated(inspect.signature(function).bind, *arguments, **keywords)
+        signature = inspect.signature(function, follow_wrapped=False)
+        bound = evaluated(signature.bind, *arguments, **keywords)
         bound.apply_defaults()
         self.context.calls.append(function)
         translator = Translator(self.context, function, _helper_source(function))
@@ -110,7 +115,9 @@ class Translator(Expressions):
             elif isinstance(target, ast.Subscript):
                 self._place(target).store(self.builder, number(value))
             elif isinstance(target, ast.Tuple | ast.List):
-                items = [value] if numbers.is_number(value) else list(self.items(value))
+                if numbers.is_number(value):
+                    raise Refusal("one number cannot be unpacked")
+                items = list(self.items(value))
                 if len(items) != len(target.elts):
                     raise Refusal(f"{len(target.elts)} names need as many values, not {len(items)}")
                 for each, item in zip(target.elts, items, strict=True):
@@ -141,8 +148,9 @@ class Translator(Expressions):
         place = self._place(node.target)
         old = place if place.shape else place.load(self.builder)
         new = number(self.call(operation, old, self.value(node.value)))
-        if isinstance(new.value, ir.Instruction) and place.is_shared(self.context.size):
-            new.value.flags |= {"reassoc"} if new.value.op in ("fadd", "fsub") else set()
+        match new.value:
+            case ir.Instruction("fadd" | "fsub") as total if place.is_shared(self.context.size):
+                total.flags |= {"reassoc"}
         place.store(self.builder, new)
 
     def _Expr(self, node: ast.Expr) -> None:
@@ -156,7 +164,8 @@ class Translator(Expressions):
         if not is_known(holds):
             raise Refusal("`assert` checks only constants and shapes: use `if` and aieplug.printf")
         if not evaluated(bool, holds):
-            raise Refusal(f"this assertion fails{f': {self.value(node.msg)}' if node.msg else ''}")
+            message = f": {evaluated(str, self.value(node.msg))}" if node.msg else ""
+            raise Refusal(f"this assertion fails{message}")
 
     def _Return(self, node: ast.Return) -> None:
         value = node.value and self.value(node.value)
@@ -194,8 +203,8 @@ class Translator(Expressions):
 
     def _For(self, node: ast.For) -> None:
         iterable = self.value(node.iter)
-        is_table = isinstance(iterable, np.ndarray) and iterable.size > 64
-        if not is_table and not isinstance(iterable, range | Range | Array | calls.Zipped):
+        is_table = isinstance(iterable, np.ndarray) and iterable.size > _MOST_UNROLLED
+        if not is_table and not isinstance(iterable, range | RunTimeRange | Array | calls.Zipped):
             return self._unrolled(node, iterable)
         context, counter = self.context, f"{_COUNTER}.{self.context.depth}"
         count, item = self._sequence(iterable)
@@ -204,9 +213,7 @@ class Translator(Expressions):
 
         def enter() -> _Fork:
             bounds = (0, count - 1) if is_known(count) else None
-            turn = Number(
-                number(context.variables[counter]).value, INT32, True, None, bounds, samples
-            )
+            turn = replace(context.variables[counter], bounds=bounds, samples=samples)
             self.assign(node.target, item(turn))
             return [context.leave()], []
 
@@ -219,40 +226,51 @@ class Translator(Expressions):
         context.variables[counter] = Number(ir.Constant(ir.I32, 0), INT32, True)
         starts, skipped = context.fork(self.call(operator.gt, count, 0))
         context.depth += 1
-        finished, breaks = (
-            self._loop(node, starts[0], enter, again, counter) if starts else ([], [])
-        )
+        ends = self._loop(node, starts[0], enter, again, counter) if starts else ([], [])
+        finished, breaks = ends
         context.depth -= 1
         self._after_loop(node, skipped + finished, breaks, before)
+        context.variables.pop(counter, None)
 
     def _sequence(self, iterable: Any) -> tuple[Any, Callable[[Number], Any]]:
         """The number of items, and a way to emit the item of a turn."""
         if isinstance(iterable, calls.Zipped):
             counts, items = zip(*map(self._sequence, iterable.parts), strict=True)
             return self.call(min, counts), lambda turn: tuple(item(turn) for item in items)
-        if not isinstance(iterable, range | Range):
+        if not isinstance(iterable, range | RunTimeRange):
             return self.call(len, iterable), lambda turn: self.item(iterable, turn, "this sequence")
-        start, stop, step = (
-            self.call(int, x) for x in (iterable.start, iterable.stop, iterable.step)
-        )
+        ends = [self.call(int, x) for x in (iterable.start, iterable.stop, iterable.step)]
         if isinstance(iterable, range):
-            count = evaluated(len, iterable)
-            if not numbers.fits((0, count), INT32):
+            if iterable[_MOST_TURNS:]:
                 raise Refusal("a loop has at most 2**31 - 1 turns: nest two loops")
+            count = len(iterable)
+        elif all(number(each).dtype == INT32 for each in ends):
+            ends = [self._in_32_bits(each) for each in ends]
+            count = self._in_32_bits(self._turns(*ends))
         else:
-            start, stop, step = (self._in_32_bits(each) for each in (start, stop, step))
-            if is_known(step) and step == 0:
-                raise Refusal("the step of a range must not be 0")
-            span = self.call(operator.sub, stop, start)
-            if not (is_known(step) and step == 1):
-                back = self.call(operator.floordiv, self.call(operator.neg, span), step)
-                span = self.call(operator.neg, back)
-            count = self._in_32_bits(span)
-        return count, lambda turn: self.call(
-            operator.add, start, self.call(operator.mul, turn, step)
-        )
+            turns = self.call(max, self.call(min, self._turns(*ends), _MOST_TURNS), 0)
+            count = self._in_32_bits(turns)
+        start, _, step = ends
+
+        def item(turn: Number) -> Any:
+            if number(start).dtype != INT32 or number(step).dtype != INT32:
+                turn = replace(turn, bounds=turn.bounds or (0, _MOST_TURNS))
+            return self.call(operator.add, start, self.call(operator.mul, turn, step))
+
+        return count, item
+
+    def _turns(self, start: Any, stop: Any, step: Any) -> Any:
+        """The length of a range, or less than 1 if it is empty."""
+        if is_known(step) and step == 0:
+            raise Refusal("the step of a range must not be 0")
+        span = self.call(operator.sub, stop, start)
+        if is_known(step) and step == 1:
+            return span
+        rounded_down = self.call(operator.floordiv, self.call(operator.neg, span), step)
+        return self.call(operator.neg, rounded_down)
 
     def _in_32_bits(self, x: Any) -> Any:
+        """Without its bounds, which would make sums with it take 64."""
         if is_known(x):
             return x
         return Number(numbers.convert(self.builder, x, INT32), INT32, True, samples=x.samples)

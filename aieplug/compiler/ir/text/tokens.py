@@ -3,14 +3,16 @@
 import re
 import struct
 from collections.abc import Iterator
+from functools import cache
 
 from aieplug.compiler.ir import types
 from aieplug.compiler.ir.types import Aggregate, Type
-from aieplug.errors import CompileError
+from aieplug.compiler.ir.values import Unsupported
 
 _TOKEN = re.compile(r'[%@c!]?"[^"]*"|[%@!#]?[-\w$.+]+|;.*|\S')
 _INTEGER_TYPE = re.compile(r"i\d+")
 _NAMED = {str(t): t for t in (types.VOID, types.PTR, types.BF16, types.F16, types.F32, types.F64)}
+_WIDEST_INTEGER, _MOST_LANES = 1024, 4096
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 
@@ -43,13 +45,21 @@ def scalar_bits(token: str, type: Type) -> int:
     return int.from_bytes(struct.pack(">f", *struct.unpack(">d", double)), "big")
 
 
+class NamedTypes:
+    """Each is read once, when it is first used."""
+
+    def __init__(self, text: str) -> None:
+        self.texts = dict(re.findall(r"^(%.*) = type (.*)$", text, re.MULTILINE))
+        self.read = cache(lambda name: Tokens(self.texts[name], self).type())
+
+
 class Tokens:
-    def __init__(self, line: str, structs: dict[str, str]) -> None:
+    def __init__(self, line: str, structs: NamedTypes) -> None:
         self.line = line.strip()
-        self.structs = structs  # the text of each named type
-        self._left: list[str] = [
-            token for token in reversed(_TOKEN.findall(line)) if token[0] != ";"
-        ]
+        self.structs = structs
+        self._left = [str(token) for token in reversed(_TOKEN.findall(line)) if token[0] != ";"]
+        if "fp128" in self._left:
+            raise Unsupported("a tile has no `long double`: write double")
 
     def peek(self, ahead: int = 0) -> str:
         return self._left[-1 - ahead] if len(self._left) > ahead else ""
@@ -66,8 +76,8 @@ class Tokens:
         if not self.accept(token):
             raise self.unsupported()
 
-    def unsupported(self) -> CompileError:
-        return CompileError(f"the compiler has no code for this LLVM IR: {self.line[:200]}")
+    def unsupported(self) -> Unsupported:
+        return Unsupported(f"the compiler has no code for this LLVM IR: {self.line[:200]}")
 
     def items(self) -> Iterator[int]:
         """Step through a bracketed list, while the caller reads each item."""
@@ -93,7 +103,7 @@ class Tokens:
 
     def _at_type(self) -> bool:
         token = self.peek()
-        simple = token in _NAMED or token in self.structs or token in ("<", "[", "{")
+        simple = token in _NAMED or token in self.structs.texts or token in ("<", "[", "{")
         return simple or bool(_INTEGER_TYPE.fullmatch(token))
 
     def type(self) -> Type:
@@ -102,19 +112,23 @@ class Tokens:
         if not self._at_type():
             raise self.unsupported()
         token = self.next()
-        if token in self.structs:
-            return Tokens(self.structs[token], self.structs).type()
+        if token in self.structs.texts:
+            return self.structs.read(token)
         if token in _NAMED:
             if self.peek() == "addrspace":
                 self.skip()
             return _NAMED[token]
         if token[0] == "i":
+            if not 0 < int(token[1:]) <= _WIDEST_INTEGER:
+                raise Unsupported(f"a tile has no integers of {token[1:]} bits")
             return types.integer(int(token[1:]))
         result: Type
         if self.peek() == "{":
             result = types.struct_of(tuple(self.type() for _ in self.items()), packed=True)
         else:
             count, _, element = int(self.next()), self.next(), self.type()
+            if token == "<" and not 0 < count <= _MOST_LANES:
+                raise Unsupported(f"a vector has 1 to {_MOST_LANES} lanes, not {count}")
             result = element.vector(count) if token == "<" else types.array_of(element, count)
         self.expect(_CLOSERS[token])
         return result

@@ -157,12 +157,13 @@ class _LineTable:
         fields = f"language: DW_LANG_C, file: {self._file('')}, emissionKind: LineTablesOnly"
         self.unit = self._node(f"distinct !DICompileUnit({fields})")
         self.scope = ""
+        self._locations: dict[SourceLine | None, str] = {}  # in that scope
 
     def _node(self, text: str) -> str:
         return self.nodes.setdefault(text, f"!{len(self.nodes)}")
 
     def _file(self, name: str) -> str:
-        quoted = _quoted(name.encode() or b"-")
+        quoted = _quoted(name.encode(errors="replace") or b"-")
         return self._node(f'!DIFile(filename: {quoted}, directory: "")')
 
     def enter(self, function: Function) -> str:
@@ -171,13 +172,16 @@ class _LineTable:
             f"distinct !DISubprogram(name: {_quoted(function.name.encode())}, type: {type}, "
             f"file: {self._file('')}, spFlags: DISPFlagDefinition, unit: {self.unit})"
         )
+        self._locations.clear()
         return self.scope
 
     def location(self, line: SourceLine | None) -> str:
-        file, number = line or ("", 0)
-        fields = f"scope: {self.scope}, file: {self._file(file)}, discriminator: 0"
-        scope = self._node(f"!DILexicalBlockFile({fields})")
-        return self._node(f"!DILocation(line: {number}, scope: {scope})")
+        if line not in self._locations:
+            file, number = line or ("", 0)
+            fields = f"scope: {self.scope}, file: {self._file(file)}, discriminator: 0"
+            scope = self._node(f"!DILexicalBlockFile({fields})")
+            self._locations[line] = self._node(f"!DILocation(line: {number}, scope: {scope})")
+        return self._locations[line]
 
     def unroll_request(self) -> str:
         full = self._node('!{!"llvm.loop.unroll.full"}')

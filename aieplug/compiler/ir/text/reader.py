@@ -1,12 +1,14 @@
 """Reads LLVM's text, as LLVM prints it."""
 
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
 
 from aieplug.compiler.ir.builder import Builder
-from aieplug.compiler.ir.metadata import Metadata
-from aieplug.compiler.ir.tokens import Tokens, name_of, scalar_bits
+from aieplug.compiler.ir.text.metadata import Metadata
+from aieplug.compiler.ir.text.tokens import NamedTypes, Tokens, name_of, scalar_bits
 from aieplug.compiler.ir.types import I1, I32, PTR, VOID, Aggregate, Type, array_of
 from aieplug.compiler.ir.values import (
     BINARY,
@@ -19,11 +21,16 @@ from aieplug.compiler.ir.values import (
     Global,
     Instruction,
     Module,
+    SourceLine,
     Symbol,
     Undefined,
+    Unsupported,
     Value,
 )
 
+_MOST_DATA = 1 << 20  # bytes, which is a core's address space
+_LARGEST_AGGREGATE = 256  # bytes, of one that is a value
+_NO_VARIADICS = "a function cannot take `...`: write a template, or an overload"
 _FLAGS = {"nsw", "nuw", "exact", "disjoint", "nneg", "inbounds", "volatile", "reassoc", "contract"}
 _PREDICATE = re.compile(r"eq|ne|[suo][gl][te]|[ou](eq|ne)|ord|uno|true|false")
 _ARGUMENT_ATTRIBUTES = {"noalias", "readonly", "signext", "zeroext"}
@@ -45,21 +52,36 @@ def read_module(text: str) -> Module:
     return _ModuleReader(text).module
 
 
+@contextmanager
+def _reading(row: str, line: SourceLine | None) -> Iterator[None]:
+    """LLVM's language is far larger than ours, and what we lack can fail in any of these ways."""
+    try:
+        yield
+    except Unsupported as error:
+        error.line = error.line or line
+        raise
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, StopIteration, ValueError):
+        reason = f"the compiler has no code for this LLVM IR: {row.strip()[:200]}"
+        raise Unsupported(reason, line) from None
+
+
 class _ModuleReader:
     def __init__(self, text: str) -> None:
-        self.structs = dict(re.findall(r"^(%.*) = type (.*)$", text, re.MULTILINE))
+        self.structs = NamedTypes(text)
         self.metadata = Metadata(text)
         self.groups = dict(re.findall(r"^attributes (#\d+) = (.*)$", text, re.MULTILINE))
         heads = re.findall(r'^define [^@]*(@"[^"]*"|@[^(]*)', text, re.MULTILINE)
         self.defined = {Symbol(name_of(name)) for name in heads}
-        self.module = Module()
+        self.module, self._data_bytes = Module(), 0
         lines = iter(text.splitlines())
         for line in lines:
             if line.startswith("@") and not line.startswith(("@llvm.used", "@llvm.compiler.used")):
-                self._global(Tokens(line, self.structs))
+                with _reading(line, self.metadata.line_of(line)):
+                    self._global(Tokens(line, self.structs))
             elif line.startswith("define "):
                 body = list(takewhile(lambda row: row != "}", lines))
-                self.module.add(_FunctionReader(self, line, body).function)
+                with _reading(line, self.metadata.line_of(line)):
+                    self.module.add(_FunctionReader(self, line, body).function)
 
     def _global(self, tokens: Tokens) -> None:
         name = name_of(tokens.next())
@@ -69,6 +91,9 @@ class _ModuleReader:
         if "alias" in words:
             raise tokens.unsupported()
         type = tokens.type()
+        self._data_bytes += type.size
+        if self._data_bytes > _MOST_DATA:
+            raise Unsupported(f"{type.size:,} bytes are too many for a tile: pass them as an array")
         data = bytearray(type.size)
         addresses: dict[int, tuple[str, int]] = {}
         tokens.data(type, 0, data, addresses)
@@ -90,12 +115,16 @@ class _FunctionReader:
         if rows[0].startswith(" "):
             self._label(str(sum(each.name.isdigit() for each in self.function.arguments)))
         for row in rows:
-            tokens = Tokens(row, outer.structs)
-            if tokens.peek(1) == ":":
-                self._label(name_of(tokens.next()))
-            elif tokens.peek() and tokens.peek()[0] != "#" and not _HINTS.search(row):
-                self.builder.line = outer.metadata.source_line(tokens.trailer("!dbg"))
-                self._statement(tokens)
+            if row.lstrip().startswith("#") or _HINTS.search(row):  # nothing that runs
+                continue
+            line = outer.metadata.line_of(row)
+            with _reading(row, line):
+                tokens = Tokens(row, outer.structs)
+                if tokens.peek(1) == ":":
+                    self._label(name_of(tokens.next()))
+                elif tokens.peek():
+                    self.builder.line = line
+                    self._statement(tokens)
         self._finish()
 
     def _head(self, tokens: Tokens, groups: dict[str, str]) -> Function:
@@ -103,6 +132,8 @@ class _FunctionReader:
         returns = tokens.type()
         function = Function(name_of(tokens.next()), returns)
         for _ in tokens.items():
+            if tokens.peek() == "...":
+                raise Unsupported(_NO_VARIADICS)
             argument = Argument(tokens.type())
             while tokens.peek()[:1] != "%":
                 if tokens.accept("align"):
@@ -145,7 +176,11 @@ class _FunctionReader:
             instruction.operands = [self._resolve(each) for each in instruction.operands]
 
     def _resolve(self, value: Value) -> Value:
+        seen = set()
         while isinstance(value, _Local):
+            if value in seen:  # as only unreachable code may
+                return Undefined(value.type)
+            seen.add(value)
             value = self.values[value.name]
         return value
 
@@ -179,11 +214,7 @@ class _FunctionReader:
                 raise tokens.unsupported()
             return ConstantVector(type, tuple(getattr(lane, "bits", 0) for lane in lanes))
         if isinstance(type, Aggregate) and tokens.peek() in ("{", "["):
-            whole: Value = Undefined(type)
-            for index in tokens.items():
-                member = self._typed(tokens)
-                whole = self.builder.emit("insertvalue", type, whole, member, indices=(index,))
-            return whole
+            return self._aggregate(type, (self._typed(tokens) for _ in tokens.items()))
         token = tokens.next()
         if token[0] in "%@":
             return _Local(type, name_of(token)) if token[0] == "%" else Symbol(name_of(token))
@@ -198,9 +229,24 @@ class _FunctionReader:
             value = self._instruction(token, tokens)
             tokens.expect(")")
             return value
+        if token == "zeroinitializer":
+            return self._zero(type)
         if isinstance(type, Aggregate):
             raise tokens.unsupported()
         return Constant(type, scalar_bits(token, type))
+
+    def _zero(self, type: Type) -> Value:
+        if not isinstance(type, Aggregate):
+            return Constant(type, 0)
+        if type.size > _LARGEST_AGGREGATE:
+            raise Unsupported("this value is too large for registers")
+        return self._aggregate(type, map(self._zero, type.members * (type.count or 1)))
+
+    def _aggregate(self, type: Aggregate, members: Iterable[Value]) -> Value:
+        whole: Value = Undefined(type)
+        for index, member in enumerate(members):
+            whole = self.builder.emit("insertvalue", type, whole, member, indices=(index,))
+        return whole
 
     def _instruction(self, op: str, tokens: Tokens) -> Value:
         builder = self.builder
@@ -229,7 +275,9 @@ class _FunctionReader:
                 size = tokens.type().size
                 count = self._typed(tokens) if tokens.peek(1) == "i32" else Constant(I32, 1)
                 if not isinstance(count, Constant):
-                    raise tokens.unsupported()
+                    raise Unsupported("a local array needs a constant length")
+                if size * count.bits > _MOST_DATA:
+                    raise Unsupported("a local array is too large for a tile: pass it as an array")
                 return builder.alloca(size * count.bits, align)
         first = self._typed(tokens)
         type = first.type
@@ -288,8 +336,10 @@ class _FunctionReader:
 
     def _call(self, tokens: Tokens) -> Value:
         returns = tokens.type()
-        if tokens.peek() in ("(", "asm"):  # variable arguments, or inline assembly
-            raise tokens.unsupported()
+        if tokens.peek() == "(":
+            raise Unsupported(_NO_VARIADICS)
+        if tokens.peek() == "asm":
+            raise Unsupported("a kernel cannot have inline assembly")
         target = self._value(tokens, PTR)
         is_foreign = target not in self.defined
         arguments = [self._typed(tokens, widen=is_foreign) for _ in tokens.items()]
