@@ -17,6 +17,7 @@ from aieplug.errors import CompileError
 from aieplug.log.conversions import harmless
 
 if TYPE_CHECKING:
+    from aieplug.compiler.backend import Compiled
     from aieplug.compiler.packetizer import Packetized, Split
 
 Made = TypeVar("Made")
@@ -189,6 +190,13 @@ def _fits(code: ObjectFile, entry: str) -> bool:
         return len(link([code], entry, library=runtime_object, stack_size=0).code) <= _ROOM
     except LinkError:
         return False
+
+
+def compiled(module: ir.Module, isa: str) -> "Compiled":
+    """For IR that needs only the back end."""
+    from aieplug.compiler.backend import compile_module
+
+    return _kept("module", (ir.print_module(module), isa), lambda: compile_module(module, isa))
 
 
 @lru_cache(maxsize=256)

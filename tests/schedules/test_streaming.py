@@ -100,6 +100,15 @@ def test_guards_dependences_and_sums_keep_the_answer(kernel, shape, schedule):
     checked(kernel, shape, (6, 8), schedule)
 
 
+def test_nested_tests_and_accented_names():
+    tests = "".join(" " * (2 + n) + f"if é != {3 * n}:\n" for n in range(14))
+    kernel = aieplug.kernel(
+        "def skips(out: aieplug.InOut[np.int32], a: aieplug.In[np.int32]):\n for é in range(50):\n"
+        f"{tests}{' ' * 16}out[é] = a[é] if é > 9 and é < 4 else -a[é]"
+    )
+    checked(kernel, 50, 50, S.split("é", 16))
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_random_stencils_and_schedules(seed):
     random_stencils.check(seed, f"npu{seed % 2 + 1}")

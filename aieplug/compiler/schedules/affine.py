@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+Terms = tuple[tuple[str, int], ...]  # a loop's name and its factor, in order of the names
+
 
 @dataclass(frozen=True)
 class Affine:
     """Arithmetic that would not be affine raises `TypeError`."""
 
-    terms: tuple[tuple[str, int], ...] = ()  # a loop's name and its factor
+    terms: Terms = ()
     constant: int = 0
 
     @staticmethod
@@ -88,4 +90,21 @@ ALWAYS: Condition = ((),)
 
 
 def all_of(*conditions: Condition) -> Condition:
-    return tuple(tuple(dict.fromkeys(sum(clauses, ()))) for clauses in product(*conditions))
+    """Clauses that plainly cannot hold are left out, or each `!=` would double their number."""
+    found = ALWAYS
+    for condition in conditions:
+        clauses = (_tightened(first + second) for first, second in product(found, condition))
+        found = tuple(dict.fromkeys(each for each in clauses if each is not None))
+    return found
+
+
+def _tightened(clause: tuple[Affine, ...]) -> tuple[Affine, ...] | None:
+    """Of the sums that differ only by a constant, the least. None if two contradict each other."""
+    least: dict[Terms, Affine] = {}
+    for each in clause:
+        least[each.terms] = min(each, least.get(each.terms, each), key=lambda x: x.constant)
+    for each in least.values():
+        opposite = least.get((-each).terms)
+        if opposite is not None and each.constant + opposite.constant < 0:
+            return None
+    return tuple(least.values())

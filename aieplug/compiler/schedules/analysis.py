@@ -44,7 +44,7 @@ class Dependence:
 
     @property
     def is_reduction(self) -> bool:
-        return self.source.reduction is not None and self.source.reduction == self.sink.reduction
+        return _are_one_sum(self.source, self.sink)
 
     @property
     def distance(self) -> dict[str, int]:
@@ -117,7 +117,7 @@ class Analysis:
 
     @cached_property
     def dependences(self) -> list[Dependence]:
-        return [each for array in self.nest.written for each in self._dependences(array)]
+        return [each for pair in self._conflicts() for each in self._dependences(*pair)]
 
     def reads_old_values(self, array: str) -> bool:
         """Whether some element is read before the kernel has written it."""
@@ -132,9 +132,8 @@ class Analysis:
 
     def broken_by(self, band: Sequence[str]) -> Dependence | None:
         """A dependence that this order of the loops would reverse, and where it would."""
-        for each in self.dependences:
-            if each.is_reduction:
-                continue
+        ordered = (pair for pair in self._conflicts() if not _are_one_sum(*pair[:2]))
+        for each in (each for pair in ordered for each in self._dependences(*pair)):
             for level in range(len(band)):
                 backwards = f"{_same(band[:level])} and b_{band[level]} < a_{band[level]}"
                 broken = each.relation & _pairs(each.source, each.sink, backwards)
@@ -177,42 +176,50 @@ class Analysis:
     def _inside(self, domain: Domain, prefix: str) -> str:
         clauses = [_all([f"{x.text(prefix)} >= 0" for x in each]) for each in domain.condition]
         box = [f"0 <= {prefix}{name} < {self.nest.extents[name]}" for name in domain.loops]
-        return _all([*box, f"({' or '.join(clauses)})"])
+        return _all([*box, f"({' or '.join(clauses) or 'false'})"])
 
     def _set(self, domain: Domain) -> Any:
-        return isl.Set(f"{{ {_tuple(domain, 'a_')} : {self._inside(domain, 'a_')} }}")
+        return isl.Set(_spelled(f"{_tuple(domain, 'a_')} : {self._inside(domain, 'a_')}"))
 
     def _touched(self, array: str, writes: bool, fixed: Mapping[str, int]) -> Any:
         accesses = self._accesses(array)
         element = ", ".join(f"i{place}" for place in range(len(accesses[0].index)))
-        sets = [isl.Set(f"{{ [{element}] : false }}")]
+        sets = [isl.Set(_spelled(f"[{element}] : false"))]
         for each in (access for access in accesses if access.writes == writes):
             facts = [f"a_{name} = {turn}" for name, turn in fixed.items()]
             facts += [f"i{place} = {at.text('a_')}" for place, at in enumerate(each.index)]
             where = _all([self._inside(each.domain, "a_"), *facts])
             sets.append(
-                isl.Map(f"{{ {_tuple(each.domain, 'a_')} -> [{element}] : {where} }}").range()
+                isl.Map(_spelled(f"{_tuple(each.domain, 'a_')} -> [{element}] : {where}")).range()
             )
         return reduce(isl.Set.union, sets).remove_redundancies().coalesce().set_tuple_name(array)
 
-    def _dependences(self, array: str) -> Iterator[Dependence]:
-        for (first, source), (second, sink) in product(enumerate(self._accesses(array)), repeat=2):
-            if not (source.writes or sink.writes):
-                continue
-            facts = [self._inside(source.domain, "a_"), self._inside(sink.domain, "b_")]
-            meet = _pairs(source, sink, _all(facts + _equal(source.index, sink.index)))
-            if meet.is_empty():
-                continue
-            common = _common_loops(source, sink)
-            orders: dict[str | None, str] = {
-                name: f"{_same(common[:level])} and a_{name} < b_{name}"
-                for level, name in enumerate(common)
-            }
-            if first < second:
-                orders[None] = _same(common)
-            for loop, order in orders.items():
-                if not (relation := meet & _pairs(source, sink, order)).is_empty():
-                    yield Dependence(source, sink, loop, relation)
+    def _conflicts(self) -> Iterator[tuple[Access, Access, bool]]:
+        """Two accesses to an array, not both reads, and whether a turn makes them in that order."""
+        for array in self.nest.written:
+            for (i, source), (j, sink) in product(enumerate(self._accesses(array)), repeat=2):
+                if source.writes or sink.writes:
+                    yield source, sink, i < j
+
+    def _dependences(self, source: Access, sink: Access, in_order: bool) -> Iterator[Dependence]:
+        facts = [self._inside(source.domain, "a_"), self._inside(sink.domain, "b_")]
+        meet = _pairs(source, sink, _all(facts + _equal(source.index, sink.index)))
+        if meet.is_empty():
+            return
+        common = _common_loops(source, sink)
+        orders: dict[str | None, str] = {
+            name: f"{_same(common[:level])} and a_{name} < b_{name}"
+            for level, name in enumerate(common)
+        }
+        if in_order:
+            orders[None] = _same(common)
+        for loop, order in orders.items():
+            if not (relation := meet & _pairs(source, sink, order)).is_empty():
+                yield Dependence(source, sink, loop, relation)
+
+
+def _are_one_sum(a: Access, b: Access) -> bool:
+    return a.reduction is not None and a.reduction == b.reduction
 
 
 def _common_loops(*accesses: Access) -> list[str]:
@@ -220,12 +227,18 @@ def _common_loops(*accesses: Access) -> list[str]:
     return [names[0] for names in levels if len(set(names)) == 1]
 
 
+def _spelled(text: str) -> str:
+    """In braces, and in ASCII, which is all that isl reads: a loop's name may have accents."""
+    return "{ " + text.encode("ascii", "backslashreplace").decode().replace("\\", "_") + " }"
+
+
 def _tuple(domain: Domain, prefix: str) -> str:
     return f"[{', '.join(prefix + name for name in domain.loops)}]"
 
 
 def _pairs(source: Access, sink: Access, where: str) -> Any:
-    return isl.Map(f"{{ {_tuple(source.domain, 'a_')} -> {_tuple(sink.domain, 'b_')} : {where} }}")
+    turns = f"{_tuple(source.domain, 'a_')} -> {_tuple(sink.domain, 'b_')}"
+    return isl.Map(_spelled(f"{turns} : {where}"))
 
 
 def _all(facts: Sequence[str]) -> str:

@@ -5,6 +5,7 @@
 `aieplug.arch.shapes` says which lanes meet, and `multiplies.dense_shapes` lists what an ISA has.
 """
 
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from aieplug.arch.multiplies import Mode, configuration, dense_shapes
@@ -31,6 +32,7 @@ def byte_configuration(isa: str, layout: Layout, a_signed: bool, b_signed: bool)
     return configuration(mode, a_signed, b_signed)
 
 
+@lru_cache(64)
 def _mode(isa: str, layout: Layout, widths: tuple[int, int, int], floating: bool) -> Mode | None:
     for mode, shape in dense_shapes(isa, floating).items():
         fits = widths == (shape.a_bits, shape.b_bits, 64 if mode[0] == 1 else 32)

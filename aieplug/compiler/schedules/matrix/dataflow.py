@@ -8,9 +8,7 @@ from aieplug.compiler.schedules.matrix.product import COLUMNS, ROWS, SUM, Extent
 from aieplug.design import End, Fifo, Graph, Kernel, Pattern, event, loop, tiling
 from aieplug.design.body import Scalar
 
-_WAITING = (
-    4  # tiles of a factor in the memory tile: they bridge the pauses between the host's tasks
-)
+_WAITING = 4  # tiles of a factor in the memory tile, to bridge the pauses between the host's tasks
 
 
 def write_graph(mapped: Mapped, code: ObjectFile) -> Graph:

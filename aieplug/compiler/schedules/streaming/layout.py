@@ -1,6 +1,6 @@
 """Cuts a scheduled nest into steps, and works out what each step needs on the tile."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import gcd, prod
@@ -39,6 +39,10 @@ class Block:
         """How many steps' blocks are in use at once."""
         return -(-self.span // self.shape[0]) if self.span else 1
 
+    def __str__(self) -> str:
+        sides = f"[{', '.join(map(str, self.shape))}]" if self.shape else ""
+        return self.array + sides + f" of a window of {self.span}" * bool(self.span)
+
 
 def side(number: int) -> str:
     return f"side {number}"
@@ -65,6 +69,10 @@ class Record:
     def nbytes(self) -> int:
         return self.end + -self.end % WORD_BYTES
 
+    def __str__(self) -> str:
+        counts = Counter(map(str, self.offsets))
+        return ", ".join(f"{count} of " * (count > 1) + text for text, count in counts.items())
+
 
 class Layout:
     """The `outer` loops make the steps, which are independent. One call runs the `inner` ones."""
@@ -76,6 +84,7 @@ class Layout:
         self.outer, self.inner = nest.band[:depth], nest.band[depth:]
         self.places: dict[Access, Place] = {}
         self.streamed, self.held, self.results = Record(), Record(), Record()
+        self.records = {"streamed": self.streamed, "held": self.held, "results": self.results}
         for array in nest.arrays:
             axis = scheduled.reuse.get(array, (None,))[0]
             if array in nest.written:

@@ -3,12 +3,11 @@
 import ast
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from math import prod
 from typing import Any
 
-from aieplug.compiler.schedules.affine import Affine, Condition, all_of
+from aieplug.compiler.schedules.affine import ALWAYS, Affine, Condition, all_of
 
-_MOST_CLAUSES = 256
+MOST_CLAUSES = 256
 
 
 def where(node: ast.expr, holds: bool, value: Callable[[ast.expr], Any]) -> Condition | None:
@@ -26,10 +25,12 @@ def where(node: ast.expr, holds: bool, value: Callable[[ast.expr], Any]) -> Cond
 
 
 def _joined(parts: Sequence[Condition | None], needs_all: bool) -> Condition | None:
-    known = [each for each in parts if each is not None]
-    if len(known) < len(parts) or prod(map(len, known)) > _MOST_CLAUSES:
-        return None
-    return all_of(*known) if needs_all else sum(known, ())
+    found = ALWAYS if needs_all else ()
+    for each in parts:
+        if each is None or len(found) * len(each) > MOST_CLAUSES:
+            return None
+        found = all_of(found, each) if needs_all else found + each
+    return found
 
 
 def _compared(op: ast.cmpop, left: Any, right: Any, holds: bool) -> Condition | None:

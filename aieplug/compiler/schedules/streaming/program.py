@@ -6,22 +6,17 @@ from typing import Any
 import numpy as np
 
 from aieplug.compiler.building import Build
-from aieplug.compiler.schedules.step import FUNCTION, Step
+from aieplug.compiler.schedules.streaming.buffers import SPARE
+from aieplug.compiler.schedules.streaming.step import FUNCTION, Step
 from aieplug.design import Buffer, End, Kernel, Scalar, loop
-from aieplug.design.memory import ALIGNMENT
-
-SPARE = ALIGNMENT  # on each side of a buffer, where vector code may stray
 
 
 class Program:
     """`ends` has the channels of each kind of record, which take the records of a sweep in turn."""
 
     def __init__(self, step: Step, build: Build, ends: Mapping[str, Sequence[End]]) -> None:
-        self.layout, self.views, self.kernel = (
-            step.layout,
-            step.views,
-            Kernel(FUNCTION, build.object),
-        )
+        self.layout, self.views = step.layout, step.views
+        self.kernel = Kernel(FUNCTION, build.object)
         self.streamed, self.held, self.results = ends["streamed"], ends["held"], ends["results"]
         self.kept = _buffer(self.layout.held.nbytes, "held")
         self.joined = {

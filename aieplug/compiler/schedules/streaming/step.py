@@ -15,8 +15,8 @@ from aieplug.compiler.building import Build, Compilation
 from aieplug.compiler.frontends.language import In, Out
 from aieplug.compiler.frontends.python import PythonFrontEnd
 from aieplug.compiler.schedules.affine import Affine
-from aieplug.compiler.schedules.layout import Block, Layout
 from aieplug.compiler.schedules.nest import ACCESS, COUNTER, counted_loop, expression
+from aieplug.compiler.schedules.streaming.layout import Block, Layout
 
 FUNCTION = "_step"
 _MOST_COPIES = 32  # of the body, where loops are unrolled
@@ -106,7 +106,7 @@ class Step:
 
     def _arrived(self, block: Block, at: Affine, slot: int = 0) -> str:
         source = "held" if block in self.layout.held.offsets else "streamed"
-        record, view = getattr(self.layout, source), View(source, slot, block.dtype)
+        record, view = self.layout.records[source], View(source, slot, block.dtype)
         self.views[view] = record.nbytes // block.dtype.itemsize
         return f"{view}[{(at + record.offsets[block] // block.dtype.itemsize).text(COUNTER)}]"
 
