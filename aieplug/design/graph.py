@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from aieplug.arch.devices import DEVICES, Device, Tile
+from aieplug.arch.devices import Device, Tile
+from aieplug.backend import chosen_device
 from aieplug.design.body import Scalar, Variable, record
 from aieplug.design.fifos import End, Fifo, Link, Port, Worker
 from aieplug.design.linking import Library
@@ -32,19 +33,18 @@ class Transfer(NamedTuple):
 class Graph:
     """Workers on cores, the FIFOs between them, and the host's transfers in one run.
 
+    `device` is by default the attached board's, and NPU1 on the simulator.
     `columns` limits the width. `library` supplies symbols that no kernel's code defines.
     """
 
     def __init__(
         self,
-        device: str | Device = "npu1",
+        device: str | Device | None = None,
         *,
         columns: int | None = None,
         library: Library | None = None,
     ) -> None:
-        if not isinstance(device, Device) and str(device).lower() not in DEVICES:
-            raise DesignError(f"there is no device {device!r}; choose {' or '.join(DEVICES)}")
-        self.device = device if isinstance(device, Device) else DEVICES[device.lower()]
+        self.device = chosen_device(device)
         widest = self.device.columns - self.device.first_dma_column
         what = f"the number of columns on {self.device.name}"
         self.columns = widest if columns is None else whole(columns, what, 1, widest)
@@ -68,6 +68,8 @@ class Graph:
 
     def parameter(self, name: str, default: Any = 0, dtype: DTypeLike = np.int32) -> Scalar:
         """A number for kernels and loops, which `Runner.run(..., name=value)` sets."""
+        if not isinstance(name, str):
+            raise DesignError(f"a parameter's name is text, not {name!r}")
         if name in RESERVED_NAMES or any(name == each.name for each in self.parameters):
             raise DesignError(f"the name {name!r} is taken, by Runner.run or another parameter")
         kind = Shaped(name, 1, dtype).dtype.name
@@ -103,7 +105,10 @@ class Graph:
         `log` is the size of its printf buffer in bytes: by default 2,048 if a kernel prints, and 0
         for none. `stack` overrides the size that the linker finds.
         """
+        if not callable(body):
+            raise DesignError(f"a worker's body is a function, not a {type(body).__name__}")
         log = None if log is None else whole(log, "the size of a log", 0)
+        stack = None if stack is None else whole(stack, "the size of a stack", 0)
         worker = Worker(name or f"worker {len(self.workers)}", tile, log, stack)
         worker.steps = record(worker, body, arguments)
         self.workers.append(worker)
@@ -113,6 +118,7 @@ class Graph:
         self, fifo: Fifo, array: Argument, read: Pattern | None = None, *, column: int | None = None
     ) -> None:
         """Send an array, or the part that a pattern visits, after the FIFO's earlier fills."""
+        self._check_own(fifo, array)
         known = fifo.source if fifo.source and isinstance(fifo.source.owner, Port) else None
         self._transfer(known or fifo.producer(), array, read, column)
 
@@ -125,6 +131,7 @@ class Graph:
         column: int | None = None,
     ) -> None:
         """Receive into an array, or into the part that a pattern visits, after earlier drains."""
+        self._check_own(fifo, array)
         known = next((end for end in fifo.sinks if isinstance(end.owner, Port)), None)
         self._transfer(known or fifo.consumer(), array, write, column)
 
@@ -148,15 +155,19 @@ class Graph:
 
         return build(self)
 
+    def _check_own(self, fifo: Fifo, array: Argument) -> None:
+        if not any(array is x for x in self.arguments) or not any(fifo is x for x in self.fifos):
+            raise DesignError("a transfer needs a FIFO and then an argument that this graph made")
+
     def _transfer(
         self, end: End, array: Argument, pattern: Pattern | None, column: int | None
     ) -> None:
-        if not any(array is each for each in self.arguments) or end.fifo not in self.fifos:
-            raise DesignError("a transfer needs a FIFO and an argument that this graph made")
         if end.owner is None:
             name = f"the {'fill' if end.produces else 'drain'} of {end.fifo.name!r}"
             self.ports.append(Port(name, None if column is None else (column, 0)))
             end.attach(self.ports[-1])
+        elif column is not None and end.owner.tile != (column, 0):
+            raise DesignError(f"{end.owner.name} has one column: name it in the first transfer")
         pattern = checked_order(pattern) or Pattern(array.size)
         pattern.check_inside(array.size, repr(array.name))
         pieces = host_pieces(pattern, array.dtype.itemsize)

@@ -40,7 +40,7 @@ class Shaped:
         self.shape = integers(shape, f"a length of {name!r}")
         try:
             self.dtype = np.dtype(dtype)
-        except TypeError as error:
+        except (TypeError, ValueError, SyntaxError) as error:
             raise DesignError(f"{name!r} needs a NumPy type: {error}") from None
         if self.dtype.hasobject or not self.dtype.itemsize:
             raise DesignError(f"{name!r} cannot hold elements of type {self.dtype}")

@@ -1,13 +1,14 @@
 """A kernel that our compiler builds, anew for each device and set of shapes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from aieplug import single_kernel
+from aieplug.backend import chosen_device
 from aieplug.compiler import ir
 from aieplug.compiler.building import Build, Compilation
 from aieplug.compiler.frontends.arguments import checked_size, integers_in, shaped
@@ -15,10 +16,15 @@ from aieplug.errors import UsageError
 from aieplug.result import Result
 from aieplug.single_kernel import Array, Footprint, Ids, Scalar
 from aieplug.single_kernel.arguments import bind
-from aieplug.single_kernel.kernel import chosen_device
+from aieplug.single_kernel.division import names_in
+from aieplug.single_kernel.signature import Parameter
+
+if TYPE_CHECKING:
+    from aieplug.compiler.packetizer import Split
 
 _ONE_PIECE_BYTES = 40_000  # surely fit a tile, beside the stack and the log
-_RUN_OPTIONS = ("length", "whole", "profile", "backend", "checks", "timeout", "log_size")
+_OPTIONS = (*(single_kernel.Kernel.run.__kwdefaults__ or ()), "vectorise", "stack_size")
+_EXAMPLE_SIZES = (), (1024,), (16, 64), (4, 4, 64)  # by the number of ids
 
 
 class _Launch(NamedTuple):
@@ -49,11 +55,16 @@ class CompiledKernel(ABC):
         """The number of ids and each array's dimensions, as far as the source shows them."""
 
     def _viewed(self, parameter: ir.Parameter, argument: Any) -> Any:
+        """An argument as the language sees it."""
         return argument
 
     def _check_bounds(self, compilation: Compilation, integers: dict[int, int]) -> None:
         """For a language whose front end does not check indices."""
         return
+
+    def _has_lengths_built_in(self, kernel: ir.ScalarKernel, cut: Collection[str]) -> bool:
+        """Whether the code depends on how long these arrays are."""
+        return False
 
     def run(self, *arguments: Any, **options: Any) -> Result:
         """Compile if need be, run, and update the output arrays in place.
@@ -70,12 +81,7 @@ class CompiledKernel(ABC):
         if self._latest and not arguments and not options:
             return self._latest
         if not arguments and not any(each.name in options for each in self.parameters):
-            dimensions, ranks = self._example_ranks()
-            options = {"size": ((1024,), (16, 64), (4, 4, 64))[min(dimensions, 3) - 1], **options}
-            arguments = tuple(_example(each, ranks.get(each.name, 1)) for each in self.parameters)
-            kernel = self._translated(arguments, options["size"] if dimensions else (), None)
-            isa = chosen_device(options.get("device"), options.get("backend")).isa
-            return kernel.build(isa, options.get("vectorise", True))
+            return self._example_build(options)
         return self._launch(arguments, options).build
 
     def explain(self, *arguments: Any, **options: Any) -> str:
@@ -92,6 +98,13 @@ class CompiledKernel(ABC):
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(each.name for each in self.parameters)})>"
 
+    def _example_build(self, options: Mapping[str, Any]) -> Build:
+        dimensions, ranks = self._example_ranks()
+        size = options.get("size", _EXAMPLE_SIZES[min(dimensions, 3)]) if dimensions else ()
+        arguments = [_example(each, ranks.get(each.name, 1)) for each in self.parameters]
+        isa = chosen_device(options.get("device"), options.get("backend")).isa
+        return self._translated(arguments, size, None).build(isa, options.get("vectorise", True))
+
     def _translated(
         self, arguments: Sequence[Any], size: Any, integers: Mapping[int, int] | None
     ) -> Compilation:
@@ -107,89 +120,98 @@ class CompiledKernel(ABC):
         return arguments
 
     def _check(self, arguments: Sequence[Any]) -> None:
-        bind([_whole(each) for each in self.parameters], arguments)
+        bind(self._signature(None), arguments)
 
     def _launch(self, positional: Sequence[Any], options: dict[str, Any]) -> _Launch:
-        return self._planned(self._arguments(positional, options), **options)
-
-    def _planned(
-        self,
-        arguments: list[Any],
-        *,
-        size: Any = None,
-        device: Any = None,
-        cores: Any = 1,
-        piece: Any = None,
-        vectorise: bool = True,
-        stack_size: int | None = None,
-        **options: Any,
-    ) -> _Launch:
-        if unknown := options.keys() - _RUN_OPTIONS:
-            known = ", ".join(
-                ["size", "device", "cores", "piece", "vectorise", "stack_size", *_RUN_OPTIONS]
-            )
+        arguments = self._arguments(positional, options)
+        if unknown := options.keys() - _OPTIONS:
+            known = ", ".join(_OPTIONS)
             raise UsageError(f"there is no option {min(unknown)!r}; the options are {known}")
-        integers = integers_in(arguments)
-        counts = checked_size(() if size is None else size)
-        device = chosen_device(device, options.get("backend"))
-        parameters: list[Any] = [_whole(each) for each in self.parameters]
-        options |= {"device": device, "cores": cores, "piece": piece}
+        size, piece = options.pop("size", None), options.get("piece")
+        vectorise, stack_size = options.pop("vectorise", True), options.pop("stack_size", None)
+        counts, integers = checked_size(() if size is None else size), integers_in(arguments)
+        device = options["device"] = chosen_device(options.get("device"), options.get("backend"))
         if 0 in counts:
-            return self._idle(arguments, parameters, options)
+            return self._idle(arguments, options)
+
         compilation = self._translated(arguments, counts, integers)
         arguments = list(map(self._viewed, self.parameters, arguments))
-        kernel = compilation.kernel
-        if piece is None:
+        is_declared = piece is not None and self._can_be_declared(compilation.kernel, options)
+        if not is_declared:
             self._check_bounds(compilation, integers)
-        is_declared = piece is not None and not kernel.size
-        held = sum(each.nbytes for each in arguments if isinstance(each, np.ndarray))
         split = None
+        held = sum(each.nbytes for each in arguments if isinstance(each, np.ndarray))
         if is_declared:
             options["size"] = size
-        elif cores != 1 or piece is not None or held > _ONE_PIECE_BYTES:
-            split = compilation.split(integers)
-            if not split and len(kernel.size) == 2:
-                other = compilation.transposed()
-                if split := other.split(integers):
-                    compilation = other
+        elif piece is not None or options.get("cores", 1) != 1 or held > _ONE_PIECE_BYTES:
+            compilation, split = _proven_split(compilation, integers)
         if split and not split.size:
-            return self._idle(arguments, parameters, options)
+            return self._idle(arguments, options)
         if split:
             options["size"] = split.size
-            for index, reach in split.arrays.items():
-                footprint = reach.footprint and Footprint(*reach.footprint)
-                parameters[index] = replace(
-                    parameters[index],
-                    footprint=footprint,
-                    fills=reach.fills,
-                    reduction=reach.reduction,
-                )
-            parameters += [Ids.FIRST, Ids.END]
-        elif kernel.size and piece is not None:
+        elif piece is not None and not is_declared:
             raise UsageError(
-                f"piece= could change the answer: {self.name}'s ids share what they write"
+                f"piece= could change the answer: {self.name}'s ids or turns share what they write"
             )
-        build = self._latest = compilation.build(
-            device.isa, vectorise, split.granule if split else None
-        )
-        granule = split.granule if split else 1
+
+        granule = split.granule if split else None
+        build = self._latest = compilation.build(device.isa, vectorise, granule)
         flow = single_kernel.Kernel(
-            build.object, kernel.name, parameters, granule=granule, stack_size=stack_size
+            build.object,
+            compilation.kernel.name,
+            self._signature(split),
+            granule=granule or 1,
+            stack_size=stack_size,
         )
         return _Launch(build, flow, arguments, options)
 
-    def _idle(
-        self, arguments: list[Any], parameters: list[Any], options: dict[str, Any]
-    ) -> _Launch:
+    def _can_be_declared(self, kernel: ir.ScalarKernel, options: Mapping[str, Any]) -> bool:
+        """Whether the code can be handed shorter arrays. If not, its pieces must be proven."""
+        if kernel.size:
+            return False
+        whole = names_in(options.get("whole", ()))
+        cut = {
+            each.name
+            for position, each in enumerate(self.parameters)
+            if each.role != "scalar" and position not in whole and each.name not in whole
+        }
+        return not self._has_lengths_built_in(kernel, cut)
+
+    def _signature(self, split: "Split | None") -> list[Parameter]:
+        parameters: list[Any] = [_whole(each) for each in self.parameters]
+        if split is None:
+            return parameters
+        for position, reach in split.arrays.items():
+            parameters[position] = replace(
+                parameters[position],
+                footprint=reach.footprint and Footprint(*reach.footprint),
+                fills=reach.fills,
+                reduction=reach.reduction,
+            )
+        return [*parameters, Ids.FIRST, Ids.END]
+
+    def _idle(self, arguments: list[Any], options: dict[str, Any]) -> _Launch:
         """With no work items, the arguments are checked and an empty function is run."""
         shaped(self.parameters, arguments)
-        bind(parameters, list(map(self._viewed, self.parameters, arguments)))
+        self._check(list(map(self._viewed, self.parameters, arguments)))
         function = ir.Function("idle")
         ir.Builder(function.add_block("entry")).ret()
         nothing = ir.ScalarKernel(ir.Module({function.name: function}), function.name, (), ())
         build = Compilation(nothing, {}).build(options["device"].isa, vectorise=False)
         flow = single_kernel.Kernel(build.object, function.name, [])
         return _Launch(build, flow, [], options | {"cores": 1, "piece": None})
+
+
+def _proven_split(
+    compilation: Compilation, integers: dict[int, int]
+) -> tuple[Compilation, "Split | None"]:
+    """A kernel of two ids that cannot be cut along the first may be along the second."""
+    split = compilation.split(integers)
+    if not split and len(compilation.kernel.size) == 2:
+        transposed = compilation.transposed()
+        if split := transposed.split(integers):
+            return transposed, split
+    return compilation, split
 
 
 def _whole(parameter: ir.Parameter) -> Array | Scalar:

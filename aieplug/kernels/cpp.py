@@ -12,6 +12,7 @@ import numpy as np
 from aieplug import single_kernel
 from aieplug.compiler import ir
 from aieplug.compiler.building import Compilation
+from aieplug.compiler.frontends import checked_text
 from aieplug.compiler.frontends.clang import ClangFrontEnd, code_of
 from aieplug.compiler.frontends.clang.signatures import bfloat16
 from aieplug.errors import UsageError
@@ -19,7 +20,9 @@ from aieplug.formats.binary import reading
 from aieplug.kernels.compiled import CompiledKernel
 from aieplug.single_kernel.peano import compile_cpp
 
-_AIE_API = re.compile(r'^\s*#\s*include\s*[<"](aie_api/|adf\.h|aie2p?intrin\.h)', re.MULTILINE)
+_AIE_API = re.compile(
+    r'^[ \t]*#[ \t]*include\s*[<"](aie_api/|adf\.h|aie2p?intrin\.h)', re.MULTILINE
+)
 _FUNCTION = re.compile(r"^[ \t]*(?:extern\s+)?void\s+(\w+)\s*\(([^()]*)\)\s*\{", re.MULTILINE)
 _NOT_INT = {"float": np.float32, "double": np.float64, "int64_t": np.int64, "uint64_t": np.uint64}
 
@@ -80,14 +83,18 @@ def cpp_kernel(
     """
     if not isinstance(source, str | os.PathLike):
         raise UsageError(f"cpp_kernel takes text or a path, not {type(source).__name__}")
+    if isinstance(include_dirs, str | os.PathLike):
+        include_dirs = [include_dirs]
+    if not isinstance(defines, Mapping):
+        raise UsageError(f"defines are such as {{'N': 64}}, not {defines!r}")
     file, folders = "kernel.cpp", [*include_dirs]
     if isinstance(source, os.PathLike) or re.fullmatch(r"[^\n{]+\.(c|cc|cpp|cxx|cl)", source, re.I):
         path = Path(source).absolute()
         with reading(path) as data:
             source = data.decode("utf-8-sig", "replace")
         file, folders = str(path), [path.parent, *folders]
-    text = source.removeprefix("\ufeff")
-    flags = [f"-I{os.fspath(folder)}" for folder in folders]
+    text = checked_text(source)
+    flags = [f"-I{folder}" for folder in folders]
     flags += [f"-D{key}={value}" for key, value in defines.items()]
     if _AIE_API.search(text):
         return _peano_kernel(text, name, flags)

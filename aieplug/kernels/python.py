@@ -2,31 +2,29 @@
 
 import ast
 import inspect
-import linecache
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, update_wrapper
-from textwrap import dedent
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 import aieplug
-from aieplug.cache import digest
+from aieplug.backend import chosen_device
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import PythonFrontEnd
-from aieplug.compiler.schedules import Schedule
+from aieplug.compiler.frontends.python.text import last_function
 from aieplug.errors import CompileError, UsageError
 from aieplug.kernels.compiled import CompiledKernel
 from aieplug.result import Result
-from aieplug.single_kernel.kernel import chosen_device
 
 if TYPE_CHECKING:
     from aieplug.compiler.schedules.analysis import Analysis
     from aieplug.compiler.schedules.nest import Nest
     from aieplug.compiler.schedules.plan import Plan
 
-_PLAN_OPTIONS = ("profile", "backend", "checks", "timeout")
+_RUN_OPTIONS = ("profile", "checks", "timeout")
 
 
 class PythonKernel(CompiledKernel):
@@ -54,20 +52,23 @@ class PythonKernel(CompiledKernel):
         return Analysis(self._nest(self._arguments(arguments, options), options))
 
     def plan(self, *arguments: Any, **options: Any) -> "Plan":
-        """What a run with `schedule=` on `device=` would hold and move. It compiles nothing."""
+        """What a run with `schedule=` would hold and move. It compiles nothing.
+
+        It is for `device=`, or else for the device of `backend=`.
+        """
+        from aieplug.compiler.schedules import Schedule
         from aieplug.compiler.schedules.planning import plan
 
         given = self._arguments(arguments, options)
         schedule = options.pop("schedule", Schedule())
-        device = chosen_device(options.pop("device", None), None)
+        device = chosen_device(options.pop("device", None), options.pop("backend", None))
         return plan(self._nest(given, options), schedule, given, device)
 
     def run(self, *arguments: Any, **options: Any) -> Result:
         if "schedule" not in options or any(each.name == "schedule" for each in self.parameters):
             return super().run(*arguments, **options)
-        running = {name: options.pop(name) for name in _PLAN_OPTIONS if name in options}
-        options["device"] = chosen_device(options.get("device"), running.get("backend"))
-        return self.plan(*arguments, **options).run(**running)
+        running = {name: options.pop(name) for name in _RUN_OPTIONS if name in options}
+        return self.plan(*arguments, **options).run(backend=options.get("backend"), **running)
 
     def _nest(self, arguments: Sequence[Any], options: dict[str, Any]) -> "Nest":
         from aieplug.compiler.schedules.reading import read_nest
@@ -76,11 +77,23 @@ class PythonKernel(CompiledKernel):
         if options:
             raise UsageError(
                 f"there is no option {min(options)!r} here: a schedule's analysis takes size, its "
-                f"plan also schedule and device, and its run also {', '.join(_PLAN_OPTIONS)}"
+                "plan also schedule, device and backend, and its run also "
+                + ", ".join(_RUN_OPTIONS)
             )
         nest = read_nest(self._front_end, arguments, () if size is None else size, self._fast_math)
         self._check(arguments)
         return nest
+
+    def _has_lengths_built_in(self, kernel: ir.ScalarKernel, cut: Collection[str]) -> bool:
+        longer = [
+            replace(each, shape=(each.shape[0] + 1, *each.shape[1:])) if each.name in cut else each
+            for each in kernel.parameters
+        ]
+        try:
+            one, other = (self.translate(each, (), None) for each in (kernel.parameters, longer))
+        except CompileError:
+            return True
+        return ir.print_module(one.module) != ir.print_module(other.module)
 
     def _example_ranks(self) -> tuple[int, Mapping[str, int]]:
         dimensions, ranks = 1, dict[str, int]()
@@ -107,24 +120,9 @@ def kernel(function: Any = None, *, fast_math: bool = False) -> Any:
     if function is None:
         return partial(kernel, fast_math=fast_math)
     if isinstance(function, str):
-        function = _last_function(dedent(function))
+        function = last_function(function, {"aieplug": aieplug, "np": np})
     if not isinstance(function, FunctionType):
         raise UsageError(f"aieplug.kernel takes a function, not {type(function).__name__}")
     frame = inspect.currentframe()
     scope = frame.f_back.f_locals if frame and frame.f_back else {}
     return PythonKernel(function, scope, fast_math)
-
-
-def _last_function(text: str) -> Any:
-    file = f"<kernel {digest(text.encode()).hex()[:8]}>"
-    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-    try:
-        tree = ast.parse(text, file)
-    except SyntaxError as error:
-        raise CompileError(f"line {error.lineno}: {error.msg}") from None
-    names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
-    if not names:
-        raise CompileError("this text defines no function: start one with `def`")
-    scope: dict[str, Any] = {"__name__": file, "aieplug": aieplug, "np": np}
-    exec(compile(tree, file, "exec"), scope)
-    return inspect.unwrap(scope[names[-1]])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from aieplug.design.linking.convention import Kind
 from aieplug.errors import UsageError
 from aieplug.formats.binary import to_words
-from aieplug.single_kernel.signature import REDUCTIONS, Argument, Array, Ids, Parameter, Scalar
+from aieplug.single_kernel.signature import Argument, Array, Ids, Parameter, Scalar
 
 
 @dataclass(eq=False)
@@ -98,10 +98,8 @@ def _array(label: str, parameter: Array, given: Argument) -> ArrayArgument:
         raise UsageError(f"{label} must be an array of {np.dtype(parameter.dtype)}, not {native}")
     if parameter.writes and not given.flags.writeable:
         raise UsageError(f"{label} is read-only, but the kernel writes to it")
-    if parameter.reduction not in (None, *REDUCTIONS):
-        raise UsageError(
-            f"{label} has no reduction {parameter.reduction!r}: {', '.join(REDUCTIONS)}"
-        )
+    if parameter.reduction in ("and", "or", "xor") and native.kind not in "iub":
+        raise UsageError(f"{label} is reduced by {parameter.reduction!r}, so it needs integers")
     return ArrayArgument(label, parameter, given, np.ascontiguousarray(given, native).ravel())
 
 
@@ -115,8 +113,8 @@ def _number(label: str, parameter: Scalar, given: Argument) -> NDArray[Any]:
         dtype = given.dtype
     else:
         dtype = np.dtype((np.uint32 if given >= 1 << 31 else np.int32) if whole else np.float32)
-    if dtype.itemsize > 8:
-        raise UsageError(f"{label} is a {dtype}, and a scalar has at most 64 bits")
+    if dtype.itemsize > 8 or dtype.hasobject:
+        raise UsageError(f"{label} is a {dtype}, and a scalar is a number of at most 64 bits")
     if dtype.kind in "iu":
         if not whole:
             raise UsageError(f"{label} must be an integer, not {given!r}")

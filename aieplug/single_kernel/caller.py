@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from aieplug.cache import kept
+from aieplug.compiler.building import runtime_object
 from aieplug.design.bundles import SCRATCH, Bundles
-from aieplug.design.linking import Library, ObjectFile, Program, link
+from aieplug.design.linking import ObjectFile, Program, link
 from aieplug.design.linking.convention import Call, Kind
 from aieplug.design.linking.sources import assembled
 from aieplug.design.rings import OWN_TILE
@@ -51,21 +53,22 @@ def has_variables(program: Program) -> bool:
 
 @lru_cache(64)
 def linked(
-    objects: tuple[ObjectFile, ...],
-    function: str,
-    kinds: tuple[Kind, ...],
-    library: Library | None,
-    stack_size: int | None,
+    objects: tuple[ObjectFile, ...], function: str, kinds: tuple[Kind, ...], stack_size: int | None
 ) -> Program:
+    """With the compiler's runtime. It is kept on disk, which spares a new process the assembler."""
     isa = objects[0].isa
 
     def program(with_log: bool) -> Program:
         text = _assembly(isa, function, kinds, with_log)
         caller = assembled(text, isa, "the single-kernel flow")
-        return link([caller, *objects], _ENTRY, library=library, stack_size=stack_size)
+        return link([caller, *objects], _ENTRY, library=runtime_object, stack_size=stack_size)
 
-    silent = program(with_log=False)
-    return program(with_log=True) if logs(silent) else silent
+    def make() -> Program:
+        silent = program(with_log=False)
+        return program(with_log=True) if logs(silent) else silent
+
+    contents = [section.data for each in objects for section in each.sections]
+    return kept("program", (objects, contents, function, kinds, stack_size), make)
 
 
 def _assembly(isa: str, function: str, kinds: Sequence[Kind], with_log: bool) -> str:

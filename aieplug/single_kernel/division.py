@@ -1,18 +1,14 @@
 """What a run's work is counted in, and whether it may be cut into pieces."""
 
-import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from aieplug.errors import UsageError
 from aieplug.single_kernel.arguments import ArrayArgument, Bound, ScalarArgument
-from aieplug.single_kernel.signature import Footprint, Ids
+from aieplug.single_kernel.signature import Footprint, Ids, whole_number
 
 Name = int | str  # of an argument: its position in the call, or its parameter's name
-_MOST_IDS = (1 << 31) - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +29,11 @@ class Division:
         return Ids.FIRST not in self.bound
 
 
-def whole_number(name: str, value: Any, least: int, most: int = _MOST_IDS) -> int:
-    if not isinstance(value, int | np.integer) or not least <= value <= most:
-        raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
-    return operator.index(value)
+def names_in(whole: Any) -> list[Name]:
+    """One argument's name or position, or several."""
+    if isinstance(whole, Iterable) and not isinstance(whole, str):
+        return list(whole)
+    return [] if whole is None else [whole]
 
 
 def divide(
@@ -55,7 +52,9 @@ def divide(
         if size is None:
             raise UsageError("give size=, the number of ids to run the kernel for")
         if length is not None or whole:
-            raise UsageError("this kernel is told its ids, so it takes no length= or whole=")
+            raise UsageError(
+                "this kernel knows its ids or its arrays' lengths, so it takes no length= or whole="
+            )
         return Division(bound, size, piece, _obstacle(_arrays(bound)))
     if piece is None:
         if size is not None:

@@ -8,9 +8,9 @@ from typing import Any
 
 from aieplug.arch.devices import DEVICES, Device
 from aieplug.arch.statement import SYMBOL
-from aieplug.backend import Backend, Options, chosen_backend, default_checks
-from aieplug.compiler.building import runtime_object
-from aieplug.design.linking import Library, ObjectFile, Program
+from aieplug.backend import Backend, chosen_backend, default_checks
+from aieplug.backend import chosen_device as chosen_device
+from aieplug.design.linking import ObjectFile, Program
 from aieplug.design.linking.sources import Source, object_of
 from aieplug.errors import UsageError
 from aieplug.result import Result
@@ -19,11 +19,11 @@ from aieplug.single_kernel import loaded
 from aieplug.single_kernel.arguments import bind, guess_parameters, kind_of
 from aieplug.single_kernel.caller import linked
 from aieplug.single_kernel.dataflow import core_count
-from aieplug.single_kernel.division import Name, divide, whole_number
+from aieplug.single_kernel.division import Name, divide, names_in
 from aieplug.single_kernel.loaded import Conditions
 from aieplug.single_kernel.plan import Plan, Planner
 from aieplug.single_kernel.records import Records
-from aieplug.single_kernel.signature import Argument, Parameter
+from aieplug.single_kernel.signature import Argument, Parameter, whole_number
 
 # Several lines of text are assembly. A path leads to an object, to assembly, or to C++ for Peano.
 Code = Source | Sequence[Source]
@@ -32,20 +32,11 @@ _SMALLEST_LOG = 64
 _LOG_SIZES = 2048, 8192, 16384, 32768, 49152  # each is tried if the one before fills
 
 
-def chosen_device(device: str | Device | None, backend: str | Backend | None) -> Device:
-    """The one named, or else the backend's own: a board runs code for its device alone."""
-    if device is not None:
-        return find_device(device)
-    settings = load_settings()
-    devices = chosen_backend(backend, settings).devices(Options(settings.device_index))
-    return find_device(devices[0])
-
-
 class Kernel:
     """The function of that name in `code`, which may be a callable that is told the ISA.
 
     With no `parameters`, every array that can be written is taken to be read and written.
-    `library` supplies what the code leaves undefined. Pieces start at multiples of `granule` ids.
+    Pieces start at multiples of `granule` ids.
     """
 
     def __init__(
@@ -54,16 +45,16 @@ class Kernel:
         function: str,
         parameters: Sequence[Parameter] | None = None,
         *,
-        library: Library | None = runtime_object,
         granule: int = 64,
         stack_size: int | None = None,
     ) -> None:
-        if not all(isinstance(each, Parameter) for each in parameters or ()):
-            raise UsageError("each of a kernel's parameters is an Array, a Scalar or one of Ids")
+        listed = () if parameters is None else parameters
+        if not isinstance(listed, Sequence) or not all(isinstance(x, Parameter) for x in listed):
+            raise UsageError("a kernel's parameters are a list of Array, Scalar and Ids")
         if not isinstance(function, str) or not re.fullmatch(SYMBOL, function):
             raise UsageError(f"{function!r} is not a function's name")
         self._code, self.function, self.parameters = code, function, parameters
-        self._library, self._stack_size = library, stack_size
+        self._stack_size = None if stack_size is None else whole_number("stack_size", stack_size, 0)
         self._granule = whole_number("granule", granule, 1)
         self._objects: dict[str, tuple[ObjectFile, ...]] = {}
 
@@ -97,18 +88,17 @@ class Kernel:
             _LOG_SIZES if log_size is None else [whole_number("log_size", log_size, _SMALLEST_LOG)]
         )
         parameters = guess_parameters(arguments) if self.parameters is None else self.parameters
-        whole = [whole] if isinstance(whole, Name) else whole
-        division = divide(bind(parameters, arguments), size, piece, length, whole)
+        division = divide(bind(parameters, arguments), size, piece, length, names_in(whole))
         kinds = tuple(map(kind_of, division.bound))
         objects = self._objects_for(device)
-        program = linked(objects, self.function, kinds, self._library, self._stack_size)
+        program = linked(objects, self.function, kinds, self._stack_size)
 
         def plan_for(log_size: int) -> Plan:
             return Planner(division, program, log_size).plan(cores, self._granule)
 
         checks = default_checks() if checks is None else bool(checks)
         timeout = settings.timeout if timeout is ... else timeout
-        conditions = Conditions(device, backend, checks, profile, timeout)
+        conditions = Conditions(device, backend, checks, bool(profile), timeout)
         result, records = _run_with_room_to_log(plan_for, log_sizes, program, conditions)
         records.unpack()
         return result
@@ -126,13 +116,6 @@ class Kernel:
                     raise UsageError(f"{each.name} is {each.isa} code: give device={right!r}")
             self._objects[device.isa] = objects
         return self._objects[device.isa]
-
-
-def find_device(device: str | Device) -> Device:
-    found = device if isinstance(device, Device) else DEVICES.get(str(device).lower())
-    if found is None:
-        raise UsageError(f"the device is {' or '.join(map(repr, DEVICES))}, not {device!r}")
-    return found
 
 
 def _object(source: Any, isa: str, name: str) -> ObjectFile:

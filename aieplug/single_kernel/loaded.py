@@ -3,7 +3,6 @@
 A board keeps none: it has few hardware contexts, and other programs need them.
 """
 
-import pickle
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -13,7 +12,7 @@ import numpy as np
 
 from aieplug.arch.devices import Device
 from aieplug.backend import SIMULATOR, Backend
-from aieplug.cache import cached
+from aieplug.cache import kept
 from aieplug.design.linking import Program
 from aieplug.log import LogDecoder
 from aieplug.result import Result
@@ -96,11 +95,8 @@ def _keep(key: object, loaded: _Loaded) -> None:
 
 @lru_cache(32)
 def _built(outline: Outline, program: Program) -> tuple[bytes, bytes]:
-    def make() -> bytes:
+    def make() -> tuple[bytes, bytes]:
         image = build(outline, program)
-        return pickle.dumps((image.xclbin(), image.instructions()))
+        return image.xclbin(), image.instructions()
 
-    xclbin, instructions = pickle.loads(
-        cached("design", repr(outline).encode() + program.elf, make)
-    )
-    return xclbin, instructions
+    return kept("design", (outline, program.elf), make)

@@ -1,5 +1,6 @@
 """What a compiler or a user says about a kernel's parameters, in the order of the call."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -8,6 +9,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from aieplug.errors import UsageError
+
+_LARGEST = (1 << 31) - 1
 Reduction = Literal["add", "multiply", "min", "max", "and", "or", "xor"]
 REDUCTIONS: Mapping[str, np.ufunc] = {
     "add": np.add,
@@ -18,6 +22,12 @@ REDUCTIONS: Mapping[str, np.ufunc] = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
+
+
+def whole_number(name: str, value: Any, least: int, most: int = _LARGEST) -> int:
+    if not isinstance(value, int | np.integer) or not least <= value <= most:
+        raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return operator.index(value)
 
 
 class Footprint(NamedTuple):
@@ -53,6 +63,16 @@ class Array:
     dtype: DTypeLike | None = None  # None takes any
     name: str = ""
 
+    def __post_init__(self) -> None:
+        _check_type(self.dtype)
+        if self.reduction not in (None, *REDUCTIONS):
+            raise UsageError(f"there is no reduction {self.reduction!r}: {', '.join(REDUCTIONS)}")
+        if self.footprint is not None:
+            if not isinstance(self.footprint, Footprint):
+                raise UsageError(f"write Footprint(stride, low, high), not {self.footprint!r}")
+            for number in self.footprint:
+                whole_number("a footprint's bytes", number, -_LARGEST)
+
     @property
     def cut_by(self) -> Footprint | None:
         """None if every piece has all of it."""
@@ -65,6 +85,16 @@ class Scalar:
 
     dtype: DTypeLike | None = None
     name: str = ""
+
+    def __post_init__(self) -> None:
+        _check_type(self.dtype)
+
+
+def _check_type(dtype: DTypeLike | None) -> None:
+    try:
+        np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):
+        raise UsageError(f"{dtype!r} is not a NumPy type") from None
 
 
 class Ids(Enum):

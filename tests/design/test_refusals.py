@@ -101,6 +101,10 @@ REFUSALS = {
     "break": lambda: with_body(with_a_break),
     "Python cannot test": lambda: with_body(lambda *_: [turn == 0 for turn in loop(2)]),
     "belongs in the body": lambda: put(1),
+    "a FIFO and then an argument": lambda: (x := Graph()).fill(
+        x.argument(1, "i4"), x.fifo(1, "i4")
+    ),
+    "body is a function": lambda: Graph().worker(3),
     "is taken": lambda: Graph().parameter("timeout"),
     "cannot finish: worker 0 waits": starved,
 }

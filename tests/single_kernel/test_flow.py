@@ -154,6 +154,7 @@ BIG, SMALL = np.zeros(20_000, np.int32), np.zeros(8, np.int32)
         ((BIG, BIG, 1, 20_000), {"piece": 8, "length": 3, "whole": 0}, "write anywhere in arg"),
         ((BIG, BIG, 1, 5), {"piece": 8, "length": 0}, "does not name an integer"),
         ((BIG, BIG, 1, 5), {"piece": 8, "length": "m"}, "no argument 'm'"),
+        ((BIG, BIG, 1, 5), {"piece": 8, "length": 3, "whole": 2.5}, "no argument 2.5"),
         ((SMALL, SMALL, 1), {}, "takes 4 arguments, and 3"),
         (([1], SMALL, 1, 1), {}, "argument 0 must be a NumPy array, not list"),
         ((SMALL, SMALL, 1.5, 1), {}, "must be an integer"),
@@ -166,6 +167,20 @@ BIG, SMALL = np.zeros(20_000, np.int32), np.zeros(8, np.int32)
 def test_refusals_name_the_cause_and_the_way_out(arguments, options, message):
     with pytest.raises(UsageError, match=message):
         SCALE_KERNEL.run(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"dtype": "zz"}, "not a NumPy type"),
+        ({"reduction": "mean"}, "no reduction 'mean'"),
+        ({"footprint": (4, 0, 4)}, "write Footprint"),
+        ({"footprint": Footprint(0.5, 0, 4)}, "whole number"),
+    ],
+)
+def test_a_parameter_is_checked_when_it_is_made(fields, message):
+    with pytest.raises(UsageError, match=message):
+        Array(**fields)
 
 
 def test_ids_that_write_the_same_elements_are_never_cut():

@@ -68,7 +68,7 @@ class _Placer:
         }
 
     def pin(self, node: Node) -> None:
-        tile = integers(node.tile or (), f"the tile of {node.name}", 0)
+        tile = integers(() if node.tile is None else node.tile, f"the tile of {node.name}", 0)
         kinds = {_kind(node), TileKind.CORE} if isinstance(node, Link) else {_kind(node)}
         allowed = [each for each in self._used if self._device.tile_kind(each[1]) in kinds]
         if tile not in allowed:
