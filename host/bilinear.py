@@ -19,65 +19,80 @@ import aieplug
 from aieplug import In, Out
 
 Array = NDArray[Any]
-BATCH = 512  # pixels that a step is timed on; they fit a tile with their work buffers
+BATCH = 2048  # pixels that a step is timed on; they fit a tile with their work buffers
+LANES = 32
 MOST_VALUES = 1 << 25  # of an enlarged picture
-
-
-# A record is a pixel's four neighbours, its two fractions, and two unused bytes.
-def weight(record: Any, corner: int) -> Any:
-    x, y = int32(record[4]), int32(record[5])
-    return (x if corner & 1 else 256 - x) * (y if corner & 2 else 256 - y)
 
 
 def rounded(total: Any) -> Any:
     return (total + 0x8000) >> 16
 
 
-@aieplug.kernel
-def naive(out: Out[uint8], records: In[uint8]) -> None:
-    for i in range(len(out)):
-        out[i] = rounded(sum(weight(records[i], k) * records[i, k] for k in range(4)))
-
-
-def weigh(records: Any, weights: Any, products: Any) -> None:
-    for i in range(len(records)):
-        for k in range(4):
-            weights[i, k] = weight(records[i], k)
-    for i in range(len(records)):
-        for k in range(4):
-            products[i, k] = weights[i, k] * records[i, k]
-
-
-def add_in_turn(out: Any, products: Any) -> None:
-    for i in range(len(out)):
-        out[i] = rounded(sum(products[i, k] for k in range(4)))
-
-
-@aieplug.kernel
-def split_loops(out: Out[uint8], records: In[uint8], work: Out[int32]) -> None:
-    weigh(records, work[0], work[1])
-    add_in_turn(out, work[1])
-
-
-# Separate arguments never overlap, which is what `restrict` promises in C++.
-@aieplug.kernel
-def no_alias(out: Out[uint8], records: In[uint8], weights: Out[int32], terms: Out[int32]) -> None:
-    weigh(records, weights, terms)
-    add_in_turn(out, terms)
-
-
-@aieplug.kernel
-def pairwise(out: Out[uint8], records: In[uint8], weights: Out[int32], terms: Out[int32]) -> None:
-    weigh(records, weights, terms)
-    for i in range(len(out)):
-        out[i] = rounded((terms[i, 0] + terms[i, 1]) + (terms[i, 2] + terms[i, 3]))
+def dot_product(fields: Any) -> Any:
+    """A pixel's six fields are its four neighbours and its two fractions."""
+    x, y = int32(fields[4]), int32(fields[5])
+    weights = (256 - x) * (256 - y), x * (256 - y), (256 - x) * y, x * y
+    return rounded(sum(weights[k] * fields[k] for k in range(4)))
 
 
 def mix(first: Any, second: Any, fraction: Any) -> Any:
     return first * (256 - int32(fraction)) + second * int32(fraction)
 
 
-# Each field has an array of its own, so one load gives it for a vector of pixels.
+def pairwise(fields: Any) -> Any:
+    """The same sum in three pairs, with six products in place of eight."""
+    top, bottom = mix(fields[0], fields[1], fields[4]), mix(fields[2], fields[3], fields[4])
+    return rounded(mix(top, bottom, fields[5]))
+
+
+# A record is a pixel's fields and two unused bytes.
+@aieplug.kernel
+def naive(out: Out[uint8], records: In[uint8]) -> None:
+    for i in range(len(out)):
+        out[i] = dot_product(records[i])
+
+
+# One loop takes the records apart, into a vector of each field, and another does the arithmetic.
+@aieplug.kernel
+def split_loops(out: Out[uint8], records: In[uint8], work: Out[uint8]) -> None:
+    for group in range(len(work)):
+        for lane in range(LANES):
+            for k in range(6):
+                work[group, k, lane] = records[LANES * group + lane, k]
+    for group in range(len(work)):
+        for lane in range(LANES):
+            out[LANES * group + lane] = dot_product([work[group, k, lane] for k in range(6)])
+
+
+def take_apart(records: Any, corners: Any, x: Any, y: Any) -> None:
+    for i in range(len(records)):
+        for k in range(4):
+            corners[k, i] = records[i, k]
+        x[i], y[i] = records[i, 4], records[i, 5]
+
+
+# Separate arguments never overlap, which is what `restrict` promises in C++.
+@aieplug.kernel
+def no_alias(
+    out: Out[uint8], records: In[uint8], corners: Out[uint8], x: Out[uint8], y: Out[uint8]
+) -> None:
+    take_apart(records, corners, x, y)
+    for i in range(len(out)):
+        out[i] = dot_product(
+            [corners[0, i], corners[1, i], corners[2, i], corners[3, i], x[i], y[i]]
+        )
+
+
+@aieplug.kernel
+def pairwise_sums(
+    out: Out[uint8], records: In[uint8], corners: Out[uint8], x: Out[uint8], y: Out[uint8]
+) -> None:
+    take_apart(records, corners, x, y)
+    for i in range(len(out)):
+        out[i] = pairwise([corners[0, i], corners[1, i], corners[2, i], corners[3, i], x[i], y[i]])
+
+
+# Each field arrives in an array of its own, so one load gives it for a vector of pixels.
 @aieplug.kernel
 def pixel_a_lane(
     out: Out[uint8],
@@ -89,9 +104,7 @@ def pixel_a_lane(
     y: In[uint8],
 ) -> None:
     for i in range(len(out)):
-        top = mix(top_left[i], top_right[i], x[i])
-        bottom = mix(bottom_left[i], bottom_right[i], x[i])
-        out[i] = rounded(mix(top, bottom, y[i]))
+        out[i] = pairwise([top_left[i], top_right[i], bottom_left[i], bottom_right[i], x[i], y[i]])
 
 
 def interpolated(fields: Sequence[Array], unit: int) -> Array:
@@ -112,12 +125,13 @@ def checked_run(name: str, fields: Sequence[Array], kernel: Any, *rest: Array, *
 
 def climb(device: str, backend: str | None) -> None:
     records = np.random.default_rng(0).integers(256, size=(BATCH, 8), dtype=uint8)
-    fields, work = list(records.T[:6]), np.zeros((2, BATCH, 4), int32)
+    fields, work = list(records.T[:6]), np.zeros((BATCH // LANES, 6, LANES), uint8)
+    buffers = np.zeros((4, BATCH), uint8), *np.zeros((2, BATCH), uint8)
     steps = {
         "naive": (naive, records),
         "split loops": (split_loops, records, work),
-        "no-alias buffers": (no_alias, records, *work),
-        "pairwise sums": (pairwise, records, *work),
+        "no-alias buffers": (no_alias, records, *buffers),
+        "pairwise sums": (pairwise_sums, records, *buffers),
         "one pixel a lane": (pixel_a_lane, *fields),
     }
     print(f"{'step on ' + device:<18}{'lanes':>5}  {'IIs':<14}{'cycles a pixel':>14}")
@@ -203,7 +217,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("picture", nargs="?", type=Path, help="a file to enlarge; by default one is generated")
     add("-s", "--scale", type=float, default=10, help="how many times wider, by default 10")
     add("-o", "--output", type=Path, help="write the enlarged picture there")
-    add("-d", "--device", choices=["npu1", "npu2"], default="npu1")
+    add("-d", "--device", choices=["npu1", "npu2"], help="by default the board's")
     add("--backend", help="such as sim or xrt; by default a board, or else the simulator")
     given = parser.parse_args(arguments)
     picture = read_picture(given.picture) if given.picture else generated_picture()
@@ -211,10 +225,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise ValueError("--output would overwrite the picture")
     exact, fields = gathered(picture, given.scale)
 
-    climb(given.device, given.backend)
+    device = aieplug.chosen_device(given.device, given.backend).name
+    climb(device, given.backend)
     flat = [each.ravel() for each in fields]
-    where = {"device": given.device, "backend": given.backend}
-    out, result = checked_run("the picture", flat, pixel_a_lane, *flat, **where)
+    out, result = checked_run(
+        "the picture", flat, pixel_a_lane, *flat, device=device, backend=given.backend
+    )
     out = out.reshape(fields[0].shape)
     error = abs(out - interpolated(exact, 1))
     show(out)

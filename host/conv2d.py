@@ -5,21 +5,18 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 import aieplug
 from aieplug import In, Out, Schedule
-from aieplug.arch.devices import DEVICES
 from aieplug.profile.roofline import DesignPoint, bar_chart, plot
-from aieplug.profile.roofline.pictures import NEEDS_EXTRA, can_plot
 
 SHIFT = 4  # so that any sum of nine products fits the result
 WIDEST_ROW = 4096  # nine copies of it fit a tile
 MOST_PIXELS = 1 << 26
+ROW = "{name:26}{cycles:12,}{bytes_predicted:17,}{bytes_measured:12,}{efficiency:13.0%}"
 
 
 @aieplug.kernel
@@ -45,67 +42,64 @@ def schedules(width: int) -> dict[str, Schedule]:
 
 
 def measure(
-    name: str, schedule: Schedule, image: NDArray[Any], weights: NDArray[Any], given: Any
-) -> tuple[DesignPoint, int]:
-    """Check a run against NumPy. Gives its design point, and the host bytes predicted for it."""
+    name: str, schedule: Schedule, given: argparse.Namespace
+) -> tuple[DesignPoint, DesignPoint]:
+    """The predicted point and the measured one, of a run that is checked against NumPy."""
+    random = np.random.default_rng(0)
+    image = random.integers(0, 256, (given.height + 2, given.width + 2), np.uint8)
+    weights = random.integers(-128, 128, (3, 3), np.int8)
     sums = np.einsum("yxrc,rc->yx", sliding_window_view(image, (3, 3)), weights.astype(np.int32))
-    expected = (sums + (1 << SHIFT - 1)) >> SHIFT
-    out = np.empty(expected.shape, np.int16)
-    plan = conv2d.plan(out, image, weights, schedule=schedule, device=given.device)
-
-    def checked(backend: str | None) -> aieplug.Result:
-        out[...] = ~expected
-        result = plan.run(profile=True, backend=backend)
-        if wrong := np.count_nonzero(out != expected):
-            sys.exit(f"FAIL: {name}: {wrong} elements differ from NumPy's")
-        return result
-
-    result = checked(given.backend)
+    expected = ((sums + (1 << SHIFT - 1)) >> SHIFT).astype(np.int16)
+    out = ~expected
+    device = aieplug.chosen_device(given.device, given.backend)
+    plan = conv2d.plan(out, image, weights, schedule=schedule, device=device)
+    result = plan.run(profile=True, backend=given.backend)
+    if wrong := np.count_nonzero(out != expected):
+        sys.exit(f"FAIL: {name}: {wrong} elements differ from NumPy's")
     if result.backend != "sim":  # a board counts neither bytes nor cycles
-        result = checked("sim")
-    return DesignPoint.of_run(result, name, plan.macs), plan.predict().bytes("host")
+        result = plan.run(profile=True, backend="sim")
+    return plan.predict(name), DesignPoint.of_run(result, name, plan.macs)
+
+
+def draw(points: Sequence[DesignPoint], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        bar_chart(points, folder / "conv2d_bars.svg")
+        plot(points, folder / "conv2d_roofline.svg")
+        print(
+            f"drew conv2d_bars.svg and conv2d_roofline.svg in {folder.resolve()}", file=sys.stderr
+        )
+    except aieplug.UsageError as error:  # matplotlib is an extra
+        print(error, file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("-d", "--device", choices=DEVICES, default="npu1")
     add("--height", type=int, default=256, help="of the result")
     add("--width", type=int, default=2048, help="of the result")
+    add("-d", "--device", choices=["npu1", "npu2"], help="by default the board's")
     add("--backend", help="such as sim or xrt; by default a board, or else the simulator")
-    add("--plots", type=Path, default=Path(), metavar="FOLDER", help="by default the current one")
-    add("--json", action="store_true", help="print the design points, plainest first")
+    add("--json", action="store_true", help="print the design points, and draw only if asked")
+    add("-o", "--plots", type=Path, metavar="FOLDER", help="by default the current one")
     given = parser.parse_args(arguments)
     if min(given.height, given.width) < 1 or given.height * given.width > MOST_PIXELS:
-        parser.error(
-            f"--height and --width must be positive, and make at most {MOST_PIXELS:,} pixels"
-        )
+        parser.error(f"--height and --width must make from 1 to {MOST_PIXELS:,} pixels")
 
-    rng = np.random.default_rng(0)
-    image = rng.integers(0, 256, (given.height + 2, given.width + 2), np.uint8)
-    weights = rng.integers(-128, 128, (3, 3), np.int8)
-    runs = [measure(*each, image, weights, given) for each in schedules(given.width).items()]
-    points = [point for point, _ in runs]
-    drawn = NEEDS_EXTRA
-    if can_plot():
-        given.plots.mkdir(parents=True, exist_ok=True)
-        bar_chart(points, bars := given.plots / "conv2d_bars.svg")
-        plot(points, roofline := given.plots / "conv2d_roofline.svg")
-        drawn = f"drew {bars} and {roofline}"
-    print(drawn, file=sys.stderr)
+    pairs = [measure(name, schedule, given) for name, schedule in schedules(given.width).items()]
+    points = [measured for _, measured in pairs]
+    rows = [
+        point.report() | {"bytes_predicted": predicted.bytes(), "bytes_measured": point.bytes()}
+        for predicted, point in pairs
+    ]
     if given.json:
-        reports = [
-            point.report() | {"bytes_predicted": predicted, "bytes_measured": point.bytes("host")}
-            for point, predicted in runs
-        ]
-        print(json.dumps(reports, indent=2))
-        return
-    print(f"{'':14}{'sim. cycles':>12}{'bytes predicted':>17}{'measured':>12}  of its roof")
-    for point, predicted in runs:
-        figures = f"{point.cycles:12,}{predicted:17,}{point.bytes('host'):12,}"
-        print(f"{point.name:14}{figures}{point.efficiency:13.0%}")
-    print(f"With {points[0].name}: {points[0].advice}")
-    print("PASS!")
+        print(json.dumps(rows, indent=2))
+    else:
+        print(f"{'':26}{'sim. cycles':>12}{'bytes predicted':>17}{'measured':>12}  of its roof")
+        print("\n".join(map(ROW.format_map, rows)))
+        print(f"With {points[0].name}: {points[0].advice}\nPASS!")
+    if given.plots or not given.json:
+        draw(points, given.plots or Path())
 
 
 if __name__ == "__main__":

@@ -8,16 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
-from rich.table import Table
 
 import aieplug
 from aieplug import In, Out, Schedule
-from aieplug.arch.devices import DEVICES
 from aieplug.profile.roofline import DesignPoint, bar_chart, plot
-from aieplug.profile.roofline.pictures import can_plot
 
 LONGEST_SIDE = 1024  # beyond it, the plain form takes too many of the host's transfers
+ROW = "{name:26}{cycles:12,}{bytes_predicted:17,}{bytes_measured:12,}{efficiency:13.0%}"
 
 
 @aieplug.kernel
@@ -48,14 +45,16 @@ def schedules() -> dict[str, Schedule]:
 
 
 def measure(
-    name: str, schedule: Schedule, shape: Sequence[int], device: str, backend: str | None
+    name: str, schedule: Schedule, given: argparse.Namespace
 ) -> tuple[DesignPoint, DesignPoint]:
     """The predicted point and the measured one. Only the simulator counts bytes."""
-    (m, k, n), random = shape, np.random.default_rng(0)
-    a, b = (random.integers(-128, 128, each, np.int8) for each in ((m, k), (k, n)))
-    c = np.ones((m, n), np.int16)
+    random = np.random.default_rng(0)
+    a = random.integers(-128, 128, (given.M, given.K), np.int8)
+    b = random.integers(-128, 128, (given.K, given.N), np.int8)
+    c = np.ones((given.M, given.N), np.int16)
+    device = aieplug.chosen_device(given.device, given.backend)
     plan = gemm.plan(c, a, b, schedule=schedule, device=device)
-    result = plan.run(profile=True, backend=backend)
+    result = plan.run(profile=True, backend=given.backend)
     if not np.array_equal(c, (a.astype(float) @ b).astype(np.int64).astype(np.int16)):
         sys.exit(f"FAIL: {name} differs from NumPy")
     on_board = result.backend != "sim"
@@ -67,57 +66,44 @@ def measure(
     return plan.predict(name), measured
 
 
+def draw(points: Sequence[DesignPoint], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        bar_chart(points, folder / "gemm_bars.svg")
+        plot(points, folder / "gemm_roofline.svg")
+        print(f"drew gemm_bars.svg and gemm_roofline.svg in {folder.resolve()}", file=sys.stderr)
+    except aieplug.UsageError as error:  # matplotlib is an extra
+        print(error, file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("-d", "--device", choices=DEVICES, default="npu1")
     add("-M", type=int, default=512, help="rows of a and c")
     add("-K", type=int, default=480, help="columns of a, and rows of b")
     add("-N", type=int, default=480, help="columns of b and c")
+    add("-d", "--device", choices=["npu1", "npu2"], help="by default the board's")
     add("--backend", help="such as sim or xrt; by default a board, or else the simulator")
     add("--json", action="store_true", help="print the design points, and draw only if asked")
-    add(
-        "-o", "--output", type=Path, metavar="FOLDER", help="for the pictures; by default, this one"
-    )
+    add("-o", "--plots", type=Path, metavar="FOLDER", help="by default the current one")
     given = parser.parse_args(arguments)
-    shape = given.M, given.K, given.N
-    if not all(1 <= each <= LONGEST_SIDE for each in shape):
+    if not all(1 <= each <= LONGEST_SIDE for each in (given.M, given.K, given.N)):
         parser.error(f"-M, -K and -N must be from 1 to {LONGEST_SIDE}")
 
-    pairs = [measure(*each, shape, given.device, given.backend) for each in schedules().items()]
+    pairs = [measure(name, schedule, given) for name, schedule in schedules().items()]
     points = [measured for _, measured in pairs]
     rows = [
-        {
-            "name": measured.name,
-            "cycles": measured.cycles,
-            "bytes_predicted": predicted.bytes("host"),
-            "bytes_measured": measured.bytes("host"),
-            "share_of_roof": measured.efficiency,
-        }
-        for predicted, measured in pairs
+        point.report() | {"bytes_predicted": predicted.bytes(), "bytes_measured": point.bytes()}
+        for predicted, point in pairs
     ]
     if given.json:
         print(json.dumps(rows, indent=2))
     else:
-        table = Table("Schedule", box=None)
-        for heading in ("Cycles", "Bytes predicted", "Measured", "Of the roof"):
-            table.add_column(heading, justify="right")
-        for name, *counts, share in (row.values() for row in rows):
-            table.add_row(str(name), *(f"{each:,}" for each in counts), f"{share:.0%}")
-        Console().print(table)
+        print(f"{'':26}{'cycles':>12}{'bytes predicted':>17}{'measured':>12}  of its roof")
+        print("\n".join(map(ROW.format_map, rows)))
         print(f"{points[-1].advice}\nPASS!")
-    if given.output or not given.json:
-        draw(points, given.output or Path())
-
-
-def draw(points: Sequence[DesignPoint], folder: Path) -> None:
-    if not can_plot():
-        print('for pictures: pip install "aieplug[plot]"', file=sys.stderr)
-        return
-    folder.mkdir(parents=True, exist_ok=True)
-    bar_chart(points, bars := folder / "gemm_bars.svg")
-    plot(points, roofline := folder / "gemm_roofline.svg")
-    print(f"drew {bars} and {roofline}", file=sys.stderr)
+    if given.plots or not given.json:
+        draw(points, given.plots or Path())
 
 
 if __name__ == "__main__":

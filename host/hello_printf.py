@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("-c", "--cores", type=int, choices=range(1, 33), default=1, metavar="N")
-    add("-d", "--device", choices=["npu1", "npu2"], default="npu1")
+    add("-d", "--device", choices=["npu1", "npu2"], help="by default the board's")
     add("--backend", help="such as sim or xrt; by default a board, or else the simulator")
     given = parser.parse_args(arguments)
 

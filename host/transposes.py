@@ -3,14 +3,15 @@
 import argparse
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 import aieplug
-from aieplug.arch.devices import DEVICES
 from aieplug.design import Buffer, BuiltDesign, End, Graph, Kernel, Pattern, loop, tiling
 
 # The bytes of an element, M and K.
@@ -22,6 +23,7 @@ DEFAULTS = {
     "auto": (4, 128, 128),
 }
 VECTOR = 64  # bytes
+LOAD_LATENCY, SHUFFLE_LATENCY, DELAY_SLOTS = 7, 2, 5
 CORE_ITEM = 8192  # bytes; four such items leave each other's banks alone
 
 # VSHUFFLE's modes, from llvm-aie's aiev2_enums.h. By an element's bytes, the one that interleaves
@@ -77,76 +79,88 @@ class Request:
             raise ValueError("with s = 8, combined needs m and n of 32 at least; use --ss 4")
 
 
-def shuffler(device: str, shuffles: Sequence[tuple[int, int, int, int]], stride: int) -> Kernel:
+class Shuffle(NamedTuple):
+    """A VSHUFFLE of vector registers. Results alternate between x0-x3 and x4-x7."""
+
+    result: int
+    first: int
+    second: int
+    mode: int
+
+
+def zips(size: int, block: int, vectors: int, rounds: int) -> Iterator[Shuffle]:
+    """A round interleaves the halves of each block of vectors, which rotates every element's index
+    by a bit. So log2(s) rounds transpose an s x s block."""
+    for turn in range(rounds):
+        old, new = (4, 0) if turn % 2 else (0, 4)
+        for x in range(vectors):
+            low = old + x // block * block + x % block // 2
+            yield Shuffle(new + x, low, low + block // 2, ZIP[size] + x % 2)
+
+
+def within_vectors(modes: Sequence[int], vectors: int) -> Iterator[Shuffle]:
+    for turn, mode in enumerate(modes):
+        old, new = (4, 0) if turn % 2 else (0, 4)
+        yield from (Shuffle(new + x, old + x, old + x, mode) for x in range(vectors))
+
+
+def shuffler(device: str, shuffles: Sequence[Shuffle], stride: int) -> Kernel:
     """`shuffle(source, target, turns)`. A turn loads vectors, shuffles them and stores them.
 
-    A shuffle is its result, its two sources and its mode. Registers alternate between x0-x3 and
-    x4-x7. A turn's vectors lie `stride` bytes apart in the source, and together in the target.
+    A turn's vectors lie `stride` bytes apart in the source, and together in the target.
     """
-    vectors = 1 + max(result % 4 for result, *_ in shuffles)
+    vectors = 1 + max(each.result % 4 for each in shuffles)
     halves = ["wl", "wh"] if device == "npu1" else ["x"]  # AIE2 loads 32 bytes at a time
     width = VECTOR // len(halves)
-    bundles: list[list[str]] = [["add r0, r0, #-1"]]
-    free, ready = {"load": 0, "shuffle": 0, "store": 0}, dict[int, int]()
+    modes = list(dict.fromkeys(each.mode for each in shuffles))  # in r1 and up
+    bundles = defaultdict(list, {0: ["add r0, r0, #-1"]})
+    free, ready = {"load": 0, "shuffle": 0, "store": 0}, dict[int, int]()  # from these cycles
 
     def issue(slot: str, text: str, *sources: int) -> int:
         cycle = max([free[slot], *(ready[each] for each in sources)])
-        bundles.extend([] for _ in range(cycle + 1 - len(bundles)))
         bundles[cycle].append(text)
         free[slot] = cycle + 1
         return cycle
 
     for x in range(vectors):
+        onward = "m0" if x + 1 < vectors else "m1"  # to the next vector, or the next turn's first
         for half in halves:
-            step = f"#{width}" if half != halves[-1] else "m0" if x + 1 < vectors else "m1"
-            ready[x] = issue("load", f"vlda {half}{x}, [p0], {step}") + 7
-    modes = list(dict.fromkeys(mode for *_, mode in shuffles))
+            step = onward if half == halves[-1] else f"#{width}"
+            ready[x] = issue("load", f"vlda {half}{x}, [p0], {step}") + LOAD_LATENCY
     for x, a, b, mode in shuffles:
         text = f"vshuffle x{x}, x{a}, x{b}, r{1 + modes.index(mode)}"
-        ready[x] = issue("shuffle", text, a, b) + 2
+        ready[x] = issue("shuffle", text, a, b) + SHUFFLE_LATENCY
     for x, *_ in shuffles[-vectors:]:
         for half in halves:
             issue("store", f"vst {half}{x}, [p1], #{width}", x)
-    free["shuffle"] = max(free["shuffle"], len(bundles) - 6)  # a jump takes the shuffles' slot
-    end = issue("shuffle", "jnz r0, #.Lturn") + 6
-    bundles.extend([] for _ in range(end - len(bundles)))
-    onward = VECTOR * vectors if stride == VECTOR else VECTOR
+    free["shuffle"] = max(free["shuffle"], max(bundles) - DELAY_SLOTS)  # a jump takes that slot
+    last = issue("shuffle", "jnz r0, #.Lturn") + DELAY_SLOTS
+
+    to_next_turn = VECTOR * vectors if stride == VECTOR else VECTOR
     lines = [
-        *(".globl shuffle", "shuffle:", f"movxm m0, #{stride - VECTOR + width}"),
-        f"movxm m1, #{onward - (vectors - 1) * stride - VECTOR + width}",
+        ".globl shuffle",
+        f"shuffle: movxm m0, #{stride - VECTOR + width}",
+        f"movxm m1, #{to_next_turn - (vectors - 1) * stride - VECTOR + width}",
         *(f"mova r{1 + number}, #{mode}" for number, mode in enumerate(modes)),
-        *(".p2align 4", ".Lturn:", *("; ".join(each) or "nop" for each in bundles)),
-        *("ret lr", *["nop"] * 5),
+        ".p2align 4",
+        ".Lturn:",
+        *("; ".join(bundles[cycle]) or "nop" for cycle in range(last + 1)),
+        "ret lr",
+        *["nop"] * DELAY_SLOTS,
     ]
     return Kernel("shuffle", "\n".join(lines))
-
-
-def zips(size: int, block: int, vectors: int, rounds: int) -> list[tuple[int, int, int, int]]:
-    """A round interleaves the halves of each block of vectors, which rotates every element's index
-    by a bit. So log2(s) rounds transpose an s x s block."""
-    shuffles = []
-    for turn in range(rounds):
-        old, new = 4 * (turn % 2), 4 * (1 - turn % 2)
-        for x in range(vectors):
-            low = old + x // block * block + x % block // 2
-            shuffles.append((new + x, low, low + block // 2, ZIP[size] + x % 2))
-    return shuffles
 
 
 def block_transposer(request: Request, side: int, nbytes: int) -> tuple[Kernel, int]:
     """A kernel that transposes each of a run of blocks, and its turns for so many bytes."""
     size = request.dtype_bytes
-    block = max(1, side * side * size // VECTOR)
+    block = max(1, side * side * size // VECTOR)  # in vectors
     vectors = block if nbytes % (4 * VECTOR) else 4
     if block > 1:
-        shuffles = zips(size, block, vectors, side.bit_length() - 1)
+        shuffles = zips(size, block, vectors, rounds=side.bit_length() - 1)
     else:
-        shuffles = [
-            (x + 4 * (1 - turn % 2), x + 4 * (turn % 2), x + 4 * (turn % 2), mode)
-            for turn, mode in enumerate(WITHIN[side, size])
-            for x in range(vectors)
-        ]
-    return shuffler(request.device, shuffles, VECTOR), -(-nbytes // (vectors * VECTOR))
+        shuffles = within_vectors(WITHIN[side, size], vectors)
+    return shuffler(request.device, list(shuffles), VECTOR), -(-nbytes // (vectors * VECTOR))
 
 
 def largest_part(count: int, unit: int, limit: int) -> int:
@@ -173,7 +187,7 @@ def by_shuffle(graph: Graph, request: Request) -> None:
             kernel, turns = block_transposer(request, 16, inward.nbytes)
             kernel(matrix, result, turns)
         else:  # too large for the registers: two rounds into memory, and two more
-            kernel = shuffler(request.device, zips(size, 4, 4, 2), inward.nbytes // 4)
+            kernel = shuffler(request.device, list(zips(size, 4, 4, 2)), inward.nbytes // 4)
             halfway = Buffer((16, 16), request.dtype)
             kernel(matrix, halfway, size)
             kernel(halfway, result, size)
@@ -251,7 +265,7 @@ def measure(request: Request, design: BuiltDesign, backend: str | None) -> tuple
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("-d", "--dev", "--device", choices=["npu", *DEVICES], default="npu1", help="npu is npu1")
+    add("-d", "--dev", "--device", choices=["npu", "npu1", "npu2"], help="by default the board's")
     add("-s", "--strategy", choices=DEFAULTS, default="dma")
     add("--dtype-bytes", type=int, help="of an element: 1, 2 or 4")
     add("-M", type=int, help="rows of the input")
@@ -264,8 +278,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     given = parser.parse_args(arguments)
     sizes = zip((given.dtype_bytes, given.M, given.K), DEFAULTS[given.strategy], strict=True)
     size, M, K = (default if value is None else value for value, default in sizes)
-    device = "npu1" if given.dev == "npu" else given.dev
-    asked = Request(device, given.strategy, size, M, K, given.m, given.n, given.ss)
+    device = aieplug.chosen_device("npu1" if given.dev == "npu" else given.dev, given.backend)
+    asked = Request(device.name, given.strategy, size, M, K, given.m, given.n, given.ss)
 
     runs = [(*measure(*each, given.backend), *each) for each in candidates(asked)]
     if not runs:
@@ -276,7 +290,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"{1e6 * seconds:.0f} microseconds on the host's clock")
         cycles, _ = measure(request, design, "sim")
     assert cycles
-    rate, peak = M * K * size / cycles, 4 * DEVICES[device].stream_words
+    rate, peak = M * K * size / cycles, 4 * device.stream_words
     print(
         f"{cycles} cycles{' on the simulator' * simulated}, {rate:.2f} bytes a cycle each way: "
         f"{rate / peak:.0%} of a stream's {peak}"
@@ -289,5 +303,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (ValueError, aieplug.Error) as error:
+    except (ValueError, OSError, aieplug.Error) as error:
         sys.exit(f"{type(error).__name__}: {error}")

@@ -10,7 +10,7 @@ import pytest
 import aieplug
 from aieplug import In, Out
 from aieplug.drivers import stand_in
-from host import bilinear, hello_printf
+from host import bilinear, conv2d, gemm, hello_printf, transposes
 
 both_devices = pytest.mark.parametrize("device", ["npu1", "npu2"])
 HELLO = r"\((\d), (\d)\) Hello from column \d, row \2: copied 4096 bytes in (\d+) cycles"
@@ -28,7 +28,7 @@ def test_the_ladder_ends_below_its_target(device, capsys):
     assert len(steps) == 5
     assert last == min(steps) <= 0.8
     assert first < 1.5  # its interleaved records are vectorised too
-    assert max(steps) < 5.5  # and each of several loops gets a width that suits it
+    assert max(steps) < 1.25 * first and last < first / 1.5
     assert 0 < float(re.search(r"at most (\S+) of 255", output)[1]) <= 1.5
 
 
@@ -86,6 +86,25 @@ def test_every_core_says_hello(device, capsys):
     lines = re.findall(HELLO, capsys.readouterr().out)
     assert len({(column, row) for column, row, _ in lines}) == 3
     assert all(4096 // 64 <= int(cycles) < 256 for *_, cycles in lines)
+
+
+@pytest.mark.parametrize(
+    ("program", "flags"),
+    [
+        (bilinear, "-s 1"),
+        (conv2d, "--height 2 --width 32"),
+        (gemm, "-M 9 -K 7 -N 5"),
+        (hello_printf, ""),
+        (transposes, "-s shuffle"),
+    ],
+)
+def test_a_program_follows_the_board(program, flags, monkeypatch, capsys):
+    if program is hello_printf:
+        pytest.importorskip("ziglang")
+    monkeypatch.setattr(program, "draw", lambda *_: None, raising=False)
+    with stand_in.installed("npu2"):
+        program.main(["--backend", "xrt", *flags.split()])
+    assert "PASS!" in capsys.readouterr().out
 
 
 def test_the_notebook_runs(monkeypatch, tmp_path, capsys):
