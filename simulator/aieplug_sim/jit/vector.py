@@ -11,7 +11,7 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 
 from .function import Function
-from .types import Type, boolean, i64, integer, pointer
+from .types import Type, boolean, f32, i64, integer, pointer
 
 _FOLDS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -153,6 +153,10 @@ class Value:
 
     def leading_zeros(self) -> "Value":
         return intrinsic("ctlz", self, constant(self.function, boolean, 0))
+
+    def opaque(self) -> "Value":
+        """The same vector, but LLVM no longer knows how it was made."""
+        return intrinsic("arithmetic.fence", self.view(f32)).view(self.type.lane)
 
     def any(self) -> "Value":
         return self.view(integer(self.type.bits, False)) != 0

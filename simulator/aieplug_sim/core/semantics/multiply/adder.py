@@ -68,6 +68,11 @@ def _power_of_two(exponent: int) -> int:
     return exponent + BIAS << FRACTION_BITS
 
 
+def _power(number: Value) -> Value:
+    """The power of two that has a float's exponent."""
+    return (number.view(i32) & INFINITY).view(f32)
+
+
 def _is_tiny(magnitudes: Value, limit: int) -> Value:
     """Whether any lane is below the limit without being zero. The lanes must be unsigned."""
     return (magnitudes - 1 < limit - 1).any()
@@ -132,17 +137,18 @@ def float_sum_of_products(
     *accumulators: Value,
 ) -> Value:
     """The products of bfloat16 elements and the accumulators, all added in one go."""
+    # Factors above this make no product that the host would treat as denormal.
+    least = _power_of_two(-(BIAS // 2)) >> DROPPED_BITS
+    doubts = [_is_tiny(each.view(u16) & ~SIGN >> DROPPED_BITS, least) for each in (a, b)]
+    a, b = shape.padded(widened(a), widened(b))
 
     def products(x: Value, y: Value) -> list[Value]:
         terms = [left * right for left, right in shape.factors(x, y, sparsity)]
         return shape.with_signs(terms, negation_mask)
 
-    # Factors above this make no product that the host would treat as denormal.
-    least = _power_of_two(-(BIAS // 2)) >> DROPPED_BITS
-    doubts = [_is_tiny(each.view(u16) & 0x7FFF, least) for each in (a, b)]
-    a, b = shape.padded(widened(a), widened(b))
-    powers = shape.factors((a & INFINITY).view(f32), (b & INFINITY).view(f32), sparsity)
-    sized = zip(products(a.view(f32), b.view(f32)), [x * y for x, y in powers], strict=True)
+    factors = shape.factors(a.view(f32), b.view(f32), sparsity)
+    sizes = [_power(x) * _power(y) for x, y in factors]
+    sized = zip(products(a.view(f32), b.view(f32)), sizes, strict=True)
     _return_if_moderate(list(sized), accumulators, *doubts)
 
     x, y = _factor(a, FRACTION_BITS), _factor(b, 0)

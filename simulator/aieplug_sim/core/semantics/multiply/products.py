@@ -21,8 +21,12 @@ def sum_of_products(
 ) -> Value:
     a_type, b_type = integer(shape.a_bits, a_signed), integer(shape.b_bits, b_signed)
     a, b = shape.padded(_elements(a, a_type), _elements(b, b_type))
-    if sparsity is None and not negation_mask and _pairs_up(shape, a_type, b_type):
-        return _sum_in_pairs(shape, a.astype(i16), b.astype(i16), a_type, b_type, result)
+    if not negation_mask and _pairs_up(shape, a_type, b_type):
+        if sparsity is not None:
+            shape, b = shape.densified(b, sparsity)
+        # If LLVM sees that the elements are narrow, it picks slower instructions.
+        a, b = a.astype(i16).opaque(), b.astype(i16).opaque()
+        return _sum_in_pairs(shape, a, b, a_type, b_type, result)
     product_type = i64 if shape.a_bits > 16 else integer(32, a_signed or b_signed)
     products = [
         (x.astype(product_type) * y.astype(product_type)).astype(result)
@@ -76,7 +80,7 @@ def _multiply_pairs(x: Value, y: Value) -> Value:
 
 
 def _gather_pairs(elements: Value, picks: list[int]) -> Value:
-    """Neighbours move as one word, which also stops LLVM from narrowing the multiply."""
+    """Neighbours move as one word."""
     firsts = picks[0::2]
     if any(first % 2 for first in firsts) or picks[1::2] != [first + 1 for first in firsts]:
         return elements[picks]

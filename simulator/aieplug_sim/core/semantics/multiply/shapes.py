@@ -1,10 +1,19 @@
 """Picks the elements that a multiply's shape brings together."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Sequence
 
 from aieplug.arch import shapes
 from aieplug.errors import NotModelled
 from aieplug_sim.jit import Value, boolean, concatenate, constant, integer, u8, u16, u32, where
+
+_GROUP_ROWS = 4
+# For the two stored elements of a group of four rows: the row that each stands for, under which
+# masks. A mask with more than two bits set selects nothing.
+_KEPT_ROWS = (
+    {0: (0b0001, 0b0011, 0b0101, 0b1001), 1: (0b0010, 0b0110, 0b1010), 2: (0b1100,)},
+    {1: (0b0011,), 2: (0b0100, 0b0101, 0b0110), 3: (0b1000, 0b1001, 0b1010, 0b1100)},
+)
 
 
 class Shape(shapes.Shape):
@@ -25,14 +34,13 @@ class Shape(shapes.Shape):
             signed.append(where(negated, -product, product) if any(lanes) else product)
         return signed
 
-    def factors(self, a: Value, b: Value, sparsity: Value | None) -> Iterator[tuple[Value, Value]]:
+    def factors(self, a: Value, b: Value, sparsity: Value | None) -> list[tuple[Value, Value]]:
         """Term by term, the element of `a` and the element of `b` for each lane."""
-        for term in range(self.layout.terms):
-            from_a, from_b = self.picks([term])
-            if sparsity is None:
-                yield a[from_a], b[from_b]
-            else:
-                yield self._kept(a, from_a, sparsity, term), b[from_b]
+        picks = [self.picks([term]) for term in range(self.layout.terms)]
+        return [
+            (a[from_a] if sparsity is None else self._facing(a, from_a, sparsity, term), b[from_b])
+            for term, (from_a, from_b) in enumerate(picks)
+        ]
 
     def picks(self, terms: Sequence[int]) -> tuple[list[int], list[int]]:
         """The elements of A and of B that these terms use, lane after lane."""
@@ -41,16 +49,43 @@ class Shape(shapes.Shape):
         ]
         return [a for a, _ in pairs], [b for _, b in pairs]
 
-    def _kept(self, a: Value, groups: list[int], sparsity: Value, term: int) -> Value:
+    def _facing(self, a: Value, firsts: list[int], sparsity: Value, term: int) -> Value:
         """The elements of A that face the non-zero elements of B; zero where there is none."""
-        lanes, terms, _, columns = self.layout
-        down_columns = [(lane % columns * terms + term) // 2 for lane in range(lanes)]
-        pattern = _group_masks(sparsity, self.b_bits)[down_columns]
-        kept = constant(a.function, a.type * lanes, 0)
-        for row, patterns in _KEPT_ROWS[term % 2].items():
-            chosen = (pattern.like(sum(1 << each for each in patterns)) >> pattern & 1) != 0
-            kept = where(chosen, a[[group + row for group in groups]], kept)
-        return kept
+        masks = _group_masks(sparsity, self.b_bits).astype(u32)
+        groups = [self._group(lane, term // 2) for lane in range(self.layout.lanes)]
+        mask_bits = (1 << masks)[groups]
+        facing = constant(a.function, a.type * len(groups), 0)
+        for row in _KEPT_ROWS[term % 2]:
+            element = a[[first + row for first in firsts]]
+            facing = where(_stands_for(mask_bits, term % 2, row), element, facing)
+        return facing
+
+    def _group(self, lane: int, depth: int) -> int:
+        """Groups of four rows are numbered down each column of B in turn."""
+        return lane % self.layout.sparse_columns * self.layout.terms // 2 + depth
+
+    def densified(self, b: Value, sparsity: Value) -> tuple["Shape", Value]:
+        """A sparse B with its zeros put back, and the shape that multiplies by that."""
+        lanes, terms, pick, columns = self.layout
+        places = list(itertools.product(range(columns), range(terms // 2)))
+        mask_bits = 1 << _group_masks(sparsity, self.b_bits)[: len(places)].astype(u16)
+        rows = [constant(b.function, b.type * len(places), 0)] * _GROUP_ROWS
+        for slot, candidates in enumerate(_KEPT_ROWS):
+            stored = b[[pick(column, 2 * depth + slot)[1] for column, depth in places]]
+            for row in candidates:
+                rows[row] = where(_stands_for(mask_bits, slot, row), stored, rows[row])
+
+        def dense_pick(lane: int, term: int) -> tuple[int, int]:
+            depth, row = divmod(term, _GROUP_ROWS)
+            return pick(lane, 2 * depth)[0] + row, row * len(places) + self._group(lane, depth)
+
+        layout = shapes.Layout(lanes, 2 * terms, dense_pick)
+        return Shape(self.a_bits, self.b_bits, layout), concatenate(rows)
+
+
+def _stands_for(mask_bits: Value, slot: int, row: int) -> Value:
+    """Whether a group's first or second stored element is that row's, given `1 << mask`."""
+    return mask_bits & sum(1 << mask for mask in _KEPT_ROWS[slot][row]) != 0
 
 
 def padded(elements: Value, last: int) -> Value:
@@ -71,11 +106,3 @@ def nibbles(register: Value, *, signed: bool) -> Value:
     """Four-bit elements in 16-bit lanes, since no host has narrower ones to offer."""
     pairs = register.view(u8).astype(u32)
     return (pairs << 12 | pairs << 24).view(integer(16, signed)) >> 12
-
-
-# For the two stored elements of a group of four rows: the row that each stands for, under which
-# masks. A mask with more than two bits set selects nothing.
-_KEPT_ROWS = (
-    {0: (0b0001, 0b0011, 0b0101, 0b1001), 1: (0b0010, 0b0110, 0b1010), 2: (0b1100,)},
-    {1: (0b0011,), 2: (0b0100, 0b0101, 0b0110), 3: (0b1000, 0b1001, 0b1010, 0b1100)},
-)
