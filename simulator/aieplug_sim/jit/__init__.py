@@ -9,7 +9,7 @@ from .function import Function
 from .routines import return_if, routine
 from .shifts import funnel
 from .types import Type, boolean, f32, f64, i8, i16, i32, i64, integer, pointer, u8, u16, u32, u64
-from .vector import Value, concatenate, constant, intrinsic, shuffle, where
+from .vector import Value, concatenate, constant, intrinsic, shuffle, where, zero_unless
 
 __all__ = [
     "Function",
@@ -36,4 +36,5 @@ __all__ = [
     "u32",
     "u64",
     "where",
+    "zero_unless",
 ]

@@ -1,5 +1,8 @@
 """An LLVM function, written straight as text: several times quicker than llvmlite.ir."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Function:
     """Its text is a whole module: the function, and declarations of what it calls."""
@@ -12,6 +15,7 @@ class Function:
         self._allocations: list[str] = []
         self._computed: dict[str, str] = {}
         self._names = 0
+        self.current_label = ""
 
     def name(self) -> str:
         self._names += 1
@@ -33,7 +37,21 @@ class Function:
 
     def label(self, name: str) -> None:
         self._computed.clear()
+        self.current_label = name
         self.lines.append(f"{name}:")
+
+    @contextmanager
+    def rarely(self, condition: object) -> Iterator[None]:
+        """What is generated inside runs only if the condition holds, and lies out of the way."""
+        inside, after, computed = self.new_label(), self.new_label(), self._computed
+        self.declarations.add('!0 = !{!"branch_weights", i32 1, i32 10000}')
+        self.statement(f"br {condition}, label %{inside}, label %{after}, !prof !0")
+        self._computed = {}
+        self.label(inside)
+        yield
+        self.statement(f"br label %{after}")
+        self.label(after)
+        self._computed = computed
 
     def branch(self, condition: object, if_true: str, if_false: str) -> None:
         self.statement(f"br {condition}, label %{if_true}, label %{if_false}")

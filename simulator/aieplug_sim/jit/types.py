@@ -40,10 +40,15 @@ class Type(NamedTuple):
         return self * (bits // self.lane_bits)
 
     @property
+    def host_lanes(self) -> int:
+        """Padded to a power of two. LLVM would take any other vector apart, lane by lane."""
+        return 1 << (self.lanes - 1).bit_length()
+
+    @property
     def suffix(self) -> str:
         """As the names of LLVM's intrinsics spell it."""
         lane = f"{'f' if self.kind == 'f' else 'i'}{self.lane_bits}"
-        return lane if self.lanes == 1 else f"v{self.lanes}{lane}"
+        return lane if self.lanes == 1 else f"v{self.host_lanes}{lane}"
 
     @property
     def llvm(self) -> str:
@@ -55,7 +60,7 @@ def _spelled(type: Type) -> str:
     if type.kind == "p":
         return "ptr"
     lane = _FLOATS[type.lane_bits] if type.kind == "f" else f"i{type.lane_bits}"
-    return lane if type.lanes == 1 else f"<{type.lanes} x {lane}>"
+    return lane if type.lanes == 1 else f"<{type.host_lanes} x {lane}>"
 
 
 def integer(bits: int, signed: bool) -> Type:

@@ -11,7 +11,7 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 
 from .function import Function
-from .types import Type, boolean, f32, i64, integer, pointer
+from .types import Type, boolean, f32, i32, i64, integer, pointer
 
 _FOLDS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -159,7 +159,8 @@ class Value:
         return intrinsic("arithmetic.fence", self.view(f32)).view(self.type.lane)
 
     def any(self) -> "Value":
-        return self.view(integer(self.type.bits, False)) != 0
+        unpadded = _widened(self, self.type.host_lanes)
+        return unpadded.view(integer(unpadded.type.bits, False)) != 0
 
     def astype(self, lane: Type) -> "Value":
         """Convert each lane's number. A float out of an integer's range is undefined."""
@@ -211,7 +212,7 @@ class Value:
         """`self[start : start + lanes]` for a generated start, which must keep it in range."""
         if start.known is not None:
             return self[start.known : start.known + lanes]
-        scratch = Value(self.function, pointer, self.function.allocate(self.type.bits // 8))
+        scratch = Value(self.function, pointer, self.function.allocate(2 * self.type.bits // 8))
         scratch.store(self)
         skipped_bytes = start.astype(i64) * (self.type.lane_bits // 8)
         return scratch.offset(skipped_bytes).load(self.type * lanes)
@@ -221,12 +222,22 @@ class Value:
         step = distance if isinstance(distance, Value) else f"i64 {distance}"
         return self.derive(pointer, f"getelementptr i8, {self}, {step}")
 
+    def element(self, index: "Value", type: Type) -> "Value":
+        """The address of an item in the array at this pointer."""
+        return self.derive(pointer, f"getelementptr {type.llvm}, {self}, {index}")
+
     def load(self, type: Type) -> "Value":
+        """A vector's padding is read too, so there must be memory behind it."""
         name = self.function.assign(f"load {type.llvm}, {self}, align 1")
         return Value(self.function, type, name)
 
     def store(self, value: "Value") -> None:
-        self.function.statement(f"store {value}, {self}, align 1")
+        if len(value) == value.type.host_lanes:
+            self.function.statement(f"store {value}, {self}, align 1")
+        else:
+            half = value.type.host_lanes // 2
+            self.store(value[:half])
+            self.offset(half * value.type.lane_bits // 8).store(value[half:])
 
 
 Operand = Value | int | float
@@ -238,6 +249,11 @@ def _literal(lane: Type, number: float) -> str:
             [number] = struct.unpack("f", struct.pack("f", number))
         return f"0x{struct.pack('>d', number).hex()}"
     return str(integer(lane.lane_bits, lane.lane_bits > 1).wrap(int(number)))
+
+
+def _vector(type: Type, literals: list[str]) -> str:
+    lane, padding = type.lane.llvm, ["poison"] * (type.host_lanes - type.lanes)
+    return f"<{lane} {f', {lane} '.join(literals + padding)}>"
 
 
 def _uniform(type: Type, number: float) -> tuple[str, int | None]:
@@ -257,8 +273,7 @@ def constant(function: Function, type: Type, numbers: float | Sequence[float]) -
         return Value(function, type, *_whole_constant(type, numbers))
     lane = type.lane
     if not isinstance(numbers, float):
-        literals = ", ".join(f"{lane.llvm} {_literal(lane, number)}" for number in numbers)
-        return Value(function, type, f"<{literals}>")
+        return Value(function, type, _vector(type, [_literal(lane, each) for each in numbers]))
     return Value(function, type, *_uniform(type, numbers))
 
 
@@ -269,7 +284,9 @@ def shuffle(first: Value, second: Value | None, lanes: Iterable[int]) -> Value:
         return first
     if len(picks) == 1:
         return first[picks[0]] if second is None else concatenate([first, second])[picks[0]]
-    mask = f"<{len(picks)} x i32> <i32 {', i32 '.join(map(str, picks))}>"
+    count, padding = len(first), first.type.host_lanes - len(first)
+    places = [str(pick if pick < count else pick + padding) for pick in picks]
+    mask = f"{(i32 * len(picks)).llvm} {_vector(i32 * len(picks), places)}"
     other = f"{first.type.llvm} poison" if second is None else second
     return first.derive(first.type * len(picks), f"shufflevector {first}, {other}, {mask}")
 
@@ -307,6 +324,16 @@ def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
         return model.like(chosen if condition.known else otherwise)
     choices = f"{model.like(chosen)}, {model.like(otherwise)}"
     return model.derive(model.type, f"select {condition}, {choices}")
+
+
+def zero_unless(condition: Value, build: Callable[[], Value]) -> Value:
+    """For a rare condition. The work that `build` generates is done only if it holds."""
+    function = condition.function
+    before = function.current_label
+    with function.rarely(condition):
+        value, inside = build(), function.current_label
+    incoming = f"[zeroinitializer, %{before}], [{value.name}, %{inside}]"
+    return Value(function, value.type, function.assign(f"phi {value.type.llvm} {incoming}"))
 
 
 def intrinsic(name: str, *arguments: Value) -> Value:

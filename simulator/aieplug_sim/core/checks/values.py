@@ -18,7 +18,7 @@ from aieplug_sim.core.probe import Probe
 from aieplug_sim.core.state import PAGE_BITS, CheckState, check_offset
 from aieplug_sim.core.translation.flight import Effect, Jump, Pending, Running, Store, Write
 from aieplug_sim.core.translation.operation import Operation
-from aieplug_sim.jit import Type, Value, pointer, u32, u64, where
+from aieplug_sim.jit import Type, Value, pointer, u32, u64, where, zero_unless
 
 from .findings import (
     DETAIL_BITS,
@@ -180,20 +180,28 @@ class ValueCheck(Probe):
 
     def _shadow(self, pages: str, address: Value, bits: int) -> Value:
         wide = _widened(address)
-        page = self.frame.field(check_offset(pages)).offset(wide >> PAGE_BITS << 3).load(pointer)
+        page = (
+            self.frame.field(check_offset(pages)).element(wide >> PAGE_BITS, pointer).load(pointer)
+        )
         return page.offset((wide & (1 << PAGE_BITS) - max(bits // 8, 4)) << 1)
 
     def loaded(self, op: Operation, address: Value, type: Type) -> None:
         if _STREAMING.search(op.instruction.mnemonic):
             return
-        shadow, wide = self._shadow("load_pages", address, type.bits), _widened(address)
-        found = finding(self.frame, op, Kind.UNDEFINED_LOAD | _FRESH, wide)
-        doubt = found.minimum(shadow.load(u64))
-        if _is_plain_vector(op, type.bits):
+        shadow = self._shadow("load_pages", address, type.bits)
+        first, whole = shadow.load(u64), _is_plain_vector(op, type.bits)
+        skew = address.view(u32).astype(u64) & type.bits // 8 - 1 if whole else self._sound
+
+        def doubt() -> Value:
+            wide = _widened(address)
+            found = finding(self.frame, op, Kind.UNDEFINED_LOAD | _FRESH, wide).minimum(first)
+            if not whole:
+                return found
             last = shadow.offset(8 * (type.bits // 32 - 1)).load(u64)  # it may be partly written
             misaligned = finding(self.frame, op, Kind.MISALIGNED_LOAD, wide)
-            doubt = where(wide & type.bits // 8 - 1 != 0, misaligned, doubt.minimum(last))
-        self._operands.append([doubt])
+            return where(skew != 0, misaligned, found.minimum(last))
+
+        self._operands.append([zero_unless(first | skew != 0, doubt)])
 
     def _check_store(self, op: Operation, store: Store) -> None:
         wide = _widened(store.values["address"])

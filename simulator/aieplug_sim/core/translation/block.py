@@ -1,7 +1,7 @@
 """Translates one block: a run of bundles that is entered only at its start."""
 
-from collections.abc import Callable, Container
-from typing import NamedTuple
+from collections.abc import Container
+from typing import NamedTuple, Protocol
 
 from aieplug.errors import Error
 from aieplug_sim.core.dispatch import entry_key
@@ -46,14 +46,20 @@ class _TooLong(Exception):
         self.length = length
 
 
-# Names the label of the block that begins at a start, if this function has or will have one.
-Linker = Callable[[Start], str | None]
+class Linker(Protocol):
+    """The region that a block is part of."""
+
+    def link(self, start: Start) -> str | None:
+        """The label of the block that begins there, if this function has or will have one."""
+
+    def expect(self, start: Start) -> None:
+        """The dispatcher is likely to ask for this block."""
 
 
 def translate_block(
-    function: Function, context: Context, joins: Container[int], start: Start, link: Linker
-) -> tuple[int, Flight]:
-    """Add the block to `function`. Returns its length in bundles, and what it leaves in flight.
+    function: Function, context: Context, joins: Container[int], start: Start, linker: Linker
+) -> Flight:
+    """Add the block to `function`. Returns what it leaves in flight.
 
     Raises `Unpredictable` or an `Error`, and adds nothing, if its first bundle cannot be done.
     """
@@ -69,7 +75,7 @@ def translate_block(
             function.discard_from(mark)
             raise
         else:
-            return block.length, block.finish(exits, link)
+            return block.finish(exits, linker)
 
 
 class _Block:
@@ -132,7 +138,7 @@ class _Block:
         as_expected = target == likely if when is None else when & (target == likely)
         return [_Exit(as_expected, likely), _Exit(when, target, local=False)]
 
-    def finish(self, exits: list[_Exit], link: Linker) -> Flight:
+    def finish(self, exits: list[_Exit], linker: Linker) -> Flight:
         frame = self.frame
         for end, addresses in self.passed.values():
             frame.assume_outside(end, range(addresses[0], addresses[-1] + 1))
@@ -146,15 +152,15 @@ class _Block:
         self._post_requests()
         for each in exits:
             if each.when is None:
-                self._leave(each, after, in_budget, link)
+                self._leave(each, after, in_budget, linker)
                 break
             taken, passed = self.function.new_label(), self.function.new_label()
             self.function.branch(each.when, taken, passed)
             self.function.label(taken)
-            self._leave(each, after, in_budget, link)
+            self._leave(each, after, in_budget, linker)
             self.function.label(passed)
         if self.returns_to is not None:
-            link(Start(self.returns_to, EMPTY, {}))
+            linker.expect(Start(self.returns_to, EMPTY, {}))
         self._enter(preamble)
         return flight
 
@@ -184,7 +190,8 @@ class _Block:
             name, type = each.value.name, each.value.type.llvm
             loads.append(f"{name}.at = getelementptr i8, ptr %state, i64 {each.places[0].offset}")
             loads.append(f"{name}.first = load {type}, ptr {name}.at, align 1")
-            incoming = f"[{name}.first, %{self.label}.load], [{final.name}, %{self.label}.body]"
+            last = self.function.current_label
+            incoming = f"[{name}.first, %{self.label}.load], [{final.name}, %{last}]"
             phis.append(f"{name} = phi {type} {incoming}")
             lines[each.line] = ""
         lines[self.first_line : self.first_line] = phis
@@ -208,17 +215,18 @@ class _Block:
         )
         frame.set_field(CoreState.request_pc.offset, requests[0].address)
 
-    def _leave(self, exit: _Exit, after: Start, in_budget: Value, link: Linker) -> None:
+    def _leave(self, exit: _Exit, after: Start, in_budget: Value, linker: Linker) -> None:
         target, requests = exit.target, self.pipeline.requests
-        label = link(after._replace(pc=target)) if exit.local and isinstance(target, int) else None
-        if label and not requests:
-            assert isinstance(target, int)
-            if target > self.start.pc:
-                self.function.statement(f"br label %{label}")
-                return
-            spent = self.function.new_label()
-            self.function.branch(in_budget, label, spent)
-            self.function.label(spent)
+        if exit.local and isinstance(target, int):
+            if requests:
+                linker.expect(after._replace(pc=target))
+            elif label := linker.link(after._replace(pc=target)):
+                if target > self.start.pc:  # only a backward branch can outrun the budget
+                    self.function.statement(f"br label %{label}")
+                    return
+                spent = self.function.new_label()
+                self.function.branch(in_budget, label, spent)
+                self.function.label(spent)
         leave(self.frame, target, after.flight, Stop.REQUESTS if requests else Stop.BUDGET)
 
     def _enter(self, preamble: list[str]) -> None:

@@ -25,6 +25,7 @@ from aieplug_sim.jit import (
     u8,
     u16,
     u32,
+    u64,
     where,
 )
 
@@ -50,8 +51,8 @@ class Posted(NamedTuple):
 
 def _host_address(frame: Frame, pages: int, address: Value, size: int) -> Value:
     """As in the hardware, an access ignores the address bits below its size."""
-    wide = address.view(u32).astype(i64)
-    page = frame.field(pages).offset((wide >> PAGE_BITS & PAGES - 1) * 8).load(pointer)
+    wide = address.view(u32).astype(u64)
+    page = frame.field(pages).element(wide >> PAGE_BITS & PAGES - 1, pointer).load(pointer)
     return page.offset(wide & (1 << PAGE_BITS) - size)
 
 

@@ -16,7 +16,9 @@ from .flight import Flight
 from .frame import Frame, Unpredictable
 from .pipeline import Context
 
-_MOST_BUNDLES = 1000
+# Sizes in lines of IR. LLVM is slow on long functions, and short regions suit more programs.
+_MOST_LINES = 5000
+_ENOUGH_LINES = 1500  # to take in no more of the blocks that only the dispatcher enters
 
 
 @dataclass
@@ -62,30 +64,22 @@ class _Builder:
         self._fetched: dict[int, bytes] = {}
         self._labels: set[str] = set()
         self._queue: deque[Start] = deque()
+        self._resumptions: deque[Start] = deque()
         self._entries: list[Start] = []
         self._flights: dict[int, Flight] = {}
-        self._length = 0
 
     def add(self, start: Start) -> None:
         self._labels.add(start.label)
-        length, flight = translate_block(
-            self._function, self._context, self._joins, start, self._link
-        )
-        self._length += length
+        flight = translate_block(self._function, self._context, self._joins, start, self)
         self._entries.append(start)
         self._flights[flight.id] = flight
 
     def finish(self) -> Region:
-        """Add the blocks that those so far lead to, and compile them all."""
         function = self._function
-        while self._queue:
-            start = self._queue.popleft()
-            if self._length <= _MOST_BUNDLES:
-                with contextlib.suppress(Unpredictable, Error):  # it may never be reached
-                    self.add(start)
-                    continue
-            function.label(start.label)
-            leave(Frame(function, {}), start.pc, start.flight, Stop.BUDGET)
+        self._add_linked()
+        while self._resumptions and len(function.lines) <= _ENOUGH_LINES:
+            self.link(self._resumptions.popleft())
+            self._add_linked()
         labels = [f"label %{start.label}" for start in self._entries]
         cases = " ".join(f"i64 {number}, {label}" for number, label in enumerate(labels))
         function.lines.insert(0, f"switch i64 %entry, {labels[0]} [{cases}]")
@@ -98,12 +92,26 @@ class _Builder:
             routines=function.routines,
         )
 
+    def _add_linked(self) -> None:
+        function = self._function
+        while self._queue:
+            start = self._queue.popleft()
+            if len(function.lines) <= _MOST_LINES:
+                with contextlib.suppress(Unpredictable, Error):  # it may never be reached
+                    self.add(start)
+                    continue
+            function.label(start.label)
+            leave(Frame(function, {}), start.pc, start.flight, Stop.BUDGET)
+
     def _fetch(self, address: int) -> tuple[Bundle, bytes]:
         bundle, encoded = self._program.fetch(address)
         self._fetched[address] = encoded
         return bundle, encoded
 
-    def _link(self, start: Start) -> str | None:
+    def expect(self, start: Start) -> None:
+        self._resumptions.append(start)
+
+    def link(self, start: Start) -> str | None:
         if start.pc in self._context.options.stops:
             return None
         if start.label not in self._labels:
