@@ -1,15 +1,13 @@
 """The compiler's stages in order, with the results kept on disk."""
 
 import linecache
-import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
 from aieplug.arch.devices import NPU1
-from aieplug.cache import cached
+from aieplug.cache import kept
 from aieplug.compiler import ir
 from aieplug.compiler.ir import intrinsics
 from aieplug.design.linking import LinkError, ObjectFile, link
@@ -33,11 +31,6 @@ class Build:
     explanation: str
     lanes: int  # of its widest loop; 1 if it is scalar
     iis: tuple[int, ...]  # cycles a turn, for each innermost loop
-
-
-def _kept(kind: str, key: object, make: Callable[[], Made]) -> Made:
-    made: Made = pickle.loads(cached(kind, repr(key).encode(), lambda: pickle.dumps(make())))
-    return made
 
 
 class Compilation:
@@ -79,7 +72,7 @@ class Compilation:
 
             return find_split(self._simplified, scalars)
 
-        return _kept("split", (self._key, scalars), make)
+        return self._kept("split", (self._key, scalars), make)
 
     def overrun(self, scalars: dict[int, int]) -> tuple[int, int] | None:
         """An array's position and a byte outside it, if the kernel surely reaches one."""
@@ -89,17 +82,18 @@ class Compilation:
 
             return find_overrun(self._simplified, scalars)
 
-        return _kept("overrun", (self._key, scalars), make)
+        return self._kept("overrun", (self._key, scalars), make)
 
     def transposed(self) -> "Compilation":
         """The kernel of two ids, with the second as its outer loop."""
+        from aieplug.compiler.ir.editing import copy_module
 
         def other_id(builder: ir.Builder, call: ir.Instruction) -> ir.Value | None:
             if call.intrinsic != intrinsics.GLOBAL_ID:
                 return None
             return intrinsics.global_id(builder, 1 - intrinsics.number(call))
 
-        module = deepcopy(self.kernel.module)
+        module = copy_module(self.kernel.module)
         for function in module.functions.values():
             intrinsics.rewrite(function, other_id)
         kernel = replace(self.kernel, module=module, size=self.kernel.size[::-1])
@@ -108,7 +102,13 @@ class Compilation:
     def build(self, isa: str, vectorise: bool, granule: int | None = None) -> Build:
         """With a split's `granule`, the code runs one piece."""
         key = self._key, self._sources, isa, vectorise, granule
-        return _kept("kernel", key, lambda: self._best_build(isa, vectorise, granule))
+        return self._kept("kernel", key, lambda: self._best_build(isa, vectorise, granule))
+
+    def _kept(self, kind: str, key: object, make: Callable[[], Made]) -> Made:
+        try:
+            return kept(kind, key, make)
+        except ir.Unsupported as error:
+            raise CompileError(self._located(error)) from None
 
     def _best_build(self, isa: str, vectorise: bool, granule: int | None) -> Build:
         """The first way that compiles and fits. If none fits, the linker has the last word."""
@@ -132,7 +132,7 @@ class Compilation:
                     return build
                 problem = "the code would not fit in program memory"
             except CompileError as error:
-                build, problem = None, str(error)
+                build, problem = None, self._located(error)
             except RecursionError:
                 build, problem = None, f"{kernel.name} has too long a chain of operations"
         if build is None:
@@ -174,6 +174,9 @@ class Compilation:
                 return f"{self._place(each.line)}{advice}\n\n"
         return ""
 
+    def _located(self, error: CompileError) -> str:
+        return self._place(error.line if isinstance(error, ir.Unsupported) else None) + str(error)
+
     def _place(self, line: ir.SourceLine | None) -> str:
         return f"line {line.number}, {self._quote(line)}\n    " if line else ""
 
@@ -196,7 +199,7 @@ def compiled(module: ir.Module, isa: str) -> "Compiled":
     """For IR that needs only the back end."""
     from aieplug.compiler.backend import compile_module
 
-    return _kept("module", (ir.print_module(module), isa), lambda: compile_module(module, isa))
+    return kept("module", (ir.print_module(module), isa), lambda: compile_module(module, isa))
 
 
 @lru_cache(maxsize=256)
@@ -211,4 +214,4 @@ def runtime_object(name: str, isa: str) -> ObjectFile | None:
             return None
         return compile_module(runtime.library([name]), isa).object
 
-    return _kept("runtime", (name, isa), make)
+    return kept("runtime", (name, isa), make)

@@ -1,6 +1,7 @@
 """The functions that compiled code calls for what a core cannot do, under compiler-rt's names.
 
-Floats come and go as integers with the same bits.
+`floats` and `integers` are written in the kernel language, and `memory.ll` in IR. `softening` makes
+a kernel call them. Floats come and go as integers with the same bits.
 """
 
 from collections.abc import Iterable, Iterator
@@ -45,15 +46,20 @@ def _float_recipes(letters: str, suffix: str, real: Any) -> Iterator[tuple[str, 
             yield stem + letters + size, (floats.to_integer, format, unsigned.type, word)
 
 
+def _integer_recipes(size: str, dtype: np.dtype[Any]) -> Iterator[tuple[str, Recipe]]:
+    u, un = ("u", "un") if dtype.kind == "u" else ("", "")
+    yield f"__{u}div{size}3", (integers.divide, False, dtype, dtype)
+    yield f"__{u}mod{size}3", (integers.divide, True, dtype, dtype)
+    for letters, format in FORMATS.items():
+        yield f"__float{un}{size}{letters}", (floats.from_integer, format, dtype)
+
+
 def _recipes() -> Iterator[tuple[str, Recipe]]:
     yield from _float_recipes("sf", "f", np.float32)
     yield from _float_recipes("df", "", np.float64)
-    for size, pair in _INTEGERS.items():
-        for dtype, u in zip(pair, ("", "u"), strict=True):
-            yield f"__{u}div{size}3", (integers.divide, False, dtype, dtype)
-            yield f"__{u}mod{size}3", (integers.divide, True, dtype, dtype)
-            for letters, format in FORMATS.items():
-                yield f"__float{u and 'un'}{size}{letters}", (floats.from_integer, format, dtype)
+    for size, dtypes in _INTEGERS.items():
+        for dtype in dtypes:
+            yield from _integer_recipes(size, dtype)
     (i32, u32), (i64, u64) = _INTEGERS.values()
     yield "__extendsfdf2", (floats.resize, FORMATS["sf"], FORMATS["df"], u32)
     yield "__truncdfsf2", (floats.resize, FORMATS["df"], FORMATS["sf"], u64)

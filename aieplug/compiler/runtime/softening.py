@@ -5,7 +5,6 @@ from dataclasses import replace
 from aieplug.compiler import ir
 from aieplug.compiler.ir.intrinsics import rewrite
 from aieplug.compiler.runtime.floats import FORMATS
-from aieplug.errors import CompileError
 
 _LETTERS = {ir.BF16: "bf", ir.F32: "sf", ir.F64: "df", ir.I32: "si", ir.I64: "di"}
 _ARITHMETIC = {"fadd": "__add{}3", "fmul": "__mul{}3", "fdiv": "__div{}3"}
@@ -50,7 +49,7 @@ class _Softener:
         if any(type.lanes for type in types) or not any(type.is_float for type in types):
             return None
         if any(type.kind == "half" for type in types):
-            raise CompileError("a tile has no 16-bit float but bfloat16")
+            raise ir.Unsupported("a tile has no 16-bit float but bfloat16", it.line)
         name = it.callee.split(".")[1] if it.callee.startswith("llvm.") else it.op
         result = self._integer_result(name, it)
         return result and self.builder.cast("bitcast", result, it.type)

@@ -43,10 +43,6 @@ class Dependence:
         return _KINDS[self.source.writes, self.sink.writes]
 
     @property
-    def is_reduction(self) -> bool:
-        return _are_one_sum(self.source, self.sink)
-
-    @property
     def distance(self) -> dict[str, int]:
         """In each loop around both, for the first pair of turns."""
         point, first = self.relation.wrap().lexmin().sample_point(), self.source.domain.loops

@@ -2,12 +2,10 @@
 
 from aieplug.compiler import ir
 from aieplug.compiler.backend.lowering.nests import collapse_a_nest
-from aieplug.compiler.backend.lowering.operations import is_vector, lower_operations
+from aieplug.compiler.backend.lowering.operations import lower_operations
 from aieplug.compiler.backend.lowering.preheaders import shape_loops
 from aieplug.compiler.backend.lowering.records import share_records
 from aieplug.compiler.runtime import soften
-
-__all__ = ["is_vector", "lower"]
 
 
 def lower(function: ir.Function) -> None:

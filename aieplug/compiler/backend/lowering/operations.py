@@ -8,17 +8,12 @@ from aieplug.compiler.backend.machine.words import WORD
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.folding import EXTREMES
 from aieplug.compiler.ir.types import Aggregate, integer_limits
-from aieplug.errors import CompileError
 
 _IGNORED = {"assume", "lifetime", "dbg", "experimental", "donothing", "sideeffect", "invariant"}
 _IGNORED |= {"trap", "ubsantrap", "prefetch"}
 _DIVISIONS = {"sdiv": "div", "udiv": "udiv", "srem": "mod", "urem": "umod"}
 _INLINE_COPY_WORDS = 8
 _INLINE_DIVISIONS = 6  # each takes 128 bytes
-
-
-def is_vector(inst: ir.Instruction) -> bool:
-    return bool(inst.type.lanes) or any(each.type.lanes for each in inst.operands)
 
 
 def lower_operations(function: ir.Function) -> None:
@@ -41,7 +36,7 @@ class _Lowering:
         self.changed = True
 
     def rule(self, build: ir.Builder, inst: ir.Instruction) -> ir.Value | None:
-        result = None if is_vector(inst) else self._replacement(build, inst)
+        result = None if inst.is_vector else self._replacement(build, inst)
         self.changed |= result is not None
         return result
 
@@ -60,7 +55,7 @@ class _Lowering:
 
 def _division(build: ir.Builder, inst: ir.Instruction) -> ir.Value:
     if inst.type.bits > 2 * WORD:
-        raise CompileError(f"there is no division of {inst.type.bits}-bit integers")
+        raise ir.Unsupported(f"there is no division of {inst.type.bits}-bit integers", inst.line)
     wide, letter = (ir.I64, "d") if inst.type.bits > WORD else (ir.I32, "s")
     operands = [build.resize(each, wide, inst.op[0] == "s") for each in inst.operands]
     result = build.call(f"__{_DIVISIONS[inst.op]}{letter}i3", wide, *operands)
@@ -71,7 +66,7 @@ def _split_access(build: ir.Builder, inst: ir.Instruction) -> ir.Value | None:
     """The hardware ignores the low bits of an address, so pieces must be aligned."""
     type, pointer = inst.type if inst.op == "load" else inst.operands[0].type, inst.operands[-1]
     if isinstance(type, Aggregate):
-        raise CompileError(f"a whole {type} cannot be loaded or stored at once")
+        raise ir.Unsupported(f"a whole {type} cannot be loaded or stored at once", inst.line)
     step = min(4, type.size & -type.size, inst.align or 4)
     if step in (4, type.size):
         return None

@@ -37,21 +37,18 @@ def without_carried_copies(body: LoopBody) -> LoopBody | None:
     holders = {delay: var for var, delay in delayed.items()}
     made = {delay.source for delay in holders}
     dropped = {var for var in copies if source(var, 0).source in made}
-    is_simple = (
-        len(holders) == len(delayed)
-        and all(
-            lag <= LONGEST_DELAY and not (body.lasts(var) or var.pinned or var in copies)
-            for var, lag in holders
-        )
-        and all(var in delayed or not body.lasts(var) for var in dropped)
-        and all(source(var, 0).source.allowed <= var.allowed for var in dropped)
-        and all(
-            max(writers[source(var, 0).source]) < copies[var]
-            for var in dropped
-            if ops[copies[var]].reg("a").var in made
-        )
+    originals_are_local = all(
+        lag <= LONGEST_DELAY and not (body.lasts(var) or var.pinned or var in copies)
+        for var, lag in holders
     )
-    if not (delayed and is_simple):
+
+    def can_go(var: Var) -> bool:
+        original, place = source(var, 0).source, copies[var]
+        is_whole = ops[place].reg("a").var not in made or max(writers[original]) < place
+        is_wanted = body.lasts(var) and var not in delayed
+        return is_whole and not is_wanted and original.allowed <= var.allowed
+
+    if not (0 < len(holders) == len(delayed) and originals_are_local and all(map(can_go, dropped))):
         return None
 
     def names(place: int) -> dict[Var, Var]:

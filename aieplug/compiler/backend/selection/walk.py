@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from aieplug.compiler import ir
-from aieplug.compiler.backend.lowering import is_vector
 from aieplug.compiler.backend.machine import moves
 from aieplug.compiler.backend.machine.code import Function, Kind, Reg, Word
 from aieplug.compiler.backend.machine.target import Target
@@ -40,8 +39,7 @@ class _Walk:
                 try:
                     self._select(inst)
                 except CompileError as error:
-                    place = f"{out.line.file}:{out.line.number}: " if out.line else ""
-                    raise CompileError(f"{place}{error}") from None
+                    raise ir.Unsupported(str(error), out.line) from None
             out.line = block.terminator.line or out.line
             if condition := self._leave(block):
                 out.append([moves.branch(condition)])
@@ -62,7 +60,7 @@ class _Walk:
             out.reserve(inst, size.bits)
         elif _is_real_call(inst):
             calls.select_call(out, inst)
-        elif is_vector(inst):
+        elif inst.is_vector:
             self._vectors.select(inst)
         else:
             select_scalar(out, inst)
@@ -126,7 +124,7 @@ class _Walk:
 
     def _condition(self, value: ir.Value) -> tuple[Reg, bool]:
         """A register to test against zero, and whether zero means true."""
-        if isinstance(value, ir.Instruction) and value.op == "icmp" and not is_vector(value):
+        if isinstance(value, ir.Instruction) and value.op == "icmp" and not value.is_vector:
             a, b = value.operands
             against_zero = value.predicate in ("eq", "ne") and b == ir.Constant(b.type, 0)
             if against_zero and word_count(a.type) == 1:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from aieplug.compiler.backend.lowering import is_vector
 from aieplug.compiler.backend.vector.forms import BITS, is_accumulator
 from aieplug.compiler.backend.vector.tally import Work, tallied
 from aieplug.compiler.ir import Constant, Instruction, Value
@@ -46,7 +45,7 @@ def _scalar_work(instructions: Sequence[Instruction]) -> Iterator[str]:
         )
         if instruction.op != "phi" and not counts:
             computed.add(instruction)
-            yield from () if is_vector(instruction) else _scalar_units(instruction)
+            yield from () if instruction.is_vector else _scalar_units(instruction)
 
 
 def _crowding(nodes: list[Work], isa: str) -> float:

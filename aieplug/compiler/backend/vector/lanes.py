@@ -33,14 +33,11 @@ class LaneOperations:
     def _each(
         self, mnemonic: str, inputs: list[Value], sel: list[Reg] | None = None, **extra: Any
     ) -> Held:
-        regs = []
-        for index, row in enumerate(
-            zip(*(self.vectors.form(x).cut("X") for x in inputs), strict=True)
-        ):
-            given: dict[str, Any] = (
-                extra | dict(zip("ab", row, strict=False)) | ({"sel": sel[index]} if sel else {})
-            )
-            regs.append(self.sel.emit(mnemonic, "X", **given))
+        columns = dict(zip("ab", (self.vectors.form(x).cut("X") for x in inputs), strict=False))
+        columns |= {"sel": sel} if sel else {}
+        rows = zip(*columns.values(), strict=True)
+        given = (extra | dict(zip(columns, row, strict=True)) for row in rows)
+        regs = [self.sel.emit(mnemonic, "X", **each) for each in given]
         return self._held(inputs[0].type, regs)
 
     def arithmetic(self, instruction: Instruction) -> Form | None:

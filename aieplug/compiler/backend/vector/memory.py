@@ -55,7 +55,8 @@ class Memory:
         op, inputs = operation(value), operands(value)
         if isinstance(value, Constant) or modulus == 1:
             return value.bits % modulus if isinstance(value, Constant) else 0
-        if op in ("ptradd", "add", "sub") or (op == "or" and "disjoint" in _flags(value)):
+        is_disjoint = isinstance(value, Instruction) and "disjoint" in value.flags
+        if op in ("ptradd", "add", "sub") or is_disjoint:
             a, b = (self._modulo(each, modulus) for each in inputs)
             return self.sel.subtract(a, b) if op == "sub" else self.sel.add(a, b)
         if op in ("shl", "mul") and isinstance(inputs[1], Constant):
@@ -101,19 +102,11 @@ class Memory:
             # From the first byte to the start of the line that holds this one.
             within = sel.emit("and", "R", a=sel.emit("add", "R", a=skew, b=end), b=line - 1)
             start = sel.emit("sub", "R", a=end, b=within)
-            sources = sel.emit(
-                "vadd.8",
-                "X",
-                a=self.vectors.form(places).cut("X")[0],
-                b=sel.emit("vbcst.8", "X", a=start),
-            )
+            [numbered] = self.vectors.form(places).cut("X")
+            sources = sel.emit("vadd.8", "X", a=numbered, b=sel.emit("vbcst.8", "X", a=start))
             inside = sel.emit(less, "L", a=sources, b=sel.emit("vbcst.8", "X", a=size), **extra)
             place = sel.offset_pointer(pointer, start)
             old = sel.load("vlda|vldb", kind, place, line, offset=offset)
             old = Held(sel, 8 * line, kind, [old]).cut("X")[0]
             new = Held(sel, 8 * line, "X", [sel.emit("vsel.8", "X", a=old, b=data, sel=inside)])
             sel.store("vst", new.cut(kind)[0], place, line, offset=offset)
-
-
-def _flags(value: Value) -> frozenset[str]:
-    return value.flags if isinstance(value, Instruction) else frozenset()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from aieplug.compiler.backend.vector.selector import VectorSelector
 
 _LONGEST_SHIFT = 59  # vsrs takes the numbers above for shifts to the left
-_ALL = 65
+_ALL = 65  # bits: more than any lane has
 _CLAMPS = ("llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax")
 
 

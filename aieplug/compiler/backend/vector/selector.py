@@ -25,7 +25,7 @@ from aieplug.compiler.ir.ranges import Range, Ranges
 from aieplug.compiler.ir.values import splatted
 from aieplug.errors import CompileError
 
-_ROOMY_LANES = 5 * 32
+_ROOMY_LANES = 5 * 32  # in all of a block's values
 
 
 class VectorSelector:

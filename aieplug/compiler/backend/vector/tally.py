@@ -6,7 +6,6 @@ from itertools import count
 from typing import Any, cast
 
 from aieplug.arch.isa import load_isa
-from aieplug.compiler.backend.lowering import is_vector
 from aieplug.compiler.backend.machine.code import Reg
 from aieplug.compiler.backend.selection.selector import Selector
 from aieplug.compiler.backend.vector.expression import operands, operation
@@ -158,7 +157,7 @@ def tallied(instructions: Sequence[Instruction], isa: str) -> tuple[list[Work], 
     phis = [each for each in instructions if each.op == "phi" and each.type.lanes]
     carried = [node for phi in phis for node in vectors.enter_phi(phi, varies=True)]
     for instruction in instructions:
-        if is_vector(instruction) and instruction.op != "phi":
+        if instruction.is_vector and instruction.op != "phi":
             vectors.select(instruction)
     for phi in phis:
         for value in filter(tally.homes.__contains__, phi.operands):

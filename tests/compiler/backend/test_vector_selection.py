@@ -1,4 +1,7 @@
-"""Vector IR on a bare core, against NumPy. `python -m tests.compiler.vector_rig` runs them all."""
+"""Vector IR on a bare core, against NumPy.
+
+`python -m tests.compiler.backend.vector_rig` runs every case.
+"""
 
 import numpy as np
 import pytest
@@ -8,15 +11,15 @@ from aieplug.compiler import ir
 from aieplug.compiler.backend.vector import code_size, loop_cycles, selectable
 from aieplug.compiler.backend.vector.matrices import multiply_accumulate
 from aieplug.errors import CompileError
+from tests.compiler.backend.rig import both_isas
+from tests.compiler.backend.vector_cases import TYPES, Case, families, random_tree
+from tests.compiler.backend.vector_rig import faults, faults_in_batches, kernel, read, spelled
 from tests.compiler.bare import Bare
-from tests.compiler.vector_cases import TYPES, Case, families, random_tree
-from tests.compiler.vector_rig import faults, faults_in_batches, kernel, read, spelled
 
-isas = pytest.mark.parametrize("isa", ["aie2", "aie2p"])
 WIDTHS = (16, 32, 64)
 
 
-@isas
+@both_isas
 @pytest.mark.parametrize("family", families(16))
 def test_operations(isa, family):
     """Each case has its turn on one ISA at one width."""
@@ -25,7 +28,7 @@ def test_operations(isa, family):
         assert not faults_in_batches(cases, lanes, isa)
 
 
-@isas
+@both_isas
 def test_random_trees(isa):
     rng = np.random.default_rng(len(isa))
     assert not faults_in_batches([random_tree(rng) for _ in range(30)], 32, isa)
@@ -38,7 +41,7 @@ def normals(rng, dtype, count):
     return (rng.integers(0, 2, count) << 31 | exponents | fractions).astype(np.uint32).view(dtype)
 
 
-@isas
+@both_isas
 def test_float32_rounds_as_ieee_754_although_the_adder_does_not(isa):
     operations = {"fadd": np.add, "fsub": np.subtract, "fmul": np.multiply}
     exact = [
@@ -49,7 +52,7 @@ def test_float32_rounds_as_ieee_754_although_the_adder_does_not(isa):
     assert faults([exact[0]._replace(text="%r = fadd contract <float> %a, %b")], 32, isa)
 
 
-@isas
+@both_isas
 @pytest.mark.parametrize("size", [16, 32, 48, 128])
 def test_unaligned_accesses_touch_only_their_own_bytes(isa, size):
     body = """%from = getelementptr i8, ptr %in, i32 %s
@@ -84,7 +87,7 @@ def loop(steps, type, lanes, size):
     return spelled(text, lanes)
 
 
-@isas
+@both_isas
 @pytest.mark.parametrize(("type", "total"), [("i8", "i32"), ("i16", "i64"), ("bfloat", "float")])
 def test_a_dot_product_stays_in_its_accumulator(isa, type, total):
     extend, multiply, add = (
@@ -103,7 +106,7 @@ def test_a_dot_product_stays_in_its_accumulator(isa, type, total):
     assert "vsrs" not in run.assembly
 
 
-@isas
+@both_isas
 def test_a_stream_of_products_converts_in_its_store(isa):
     steps = """%a = load <i16>, ptr %p, align 64; %m = mul <i16> %a, {3}
         %r = getelementptr i8, ptr %out, i32 %i; store <i16> %m, ptr %r, align 64

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from aieplug.compiler import ir
+from tests.compiler.backend.vector_cases import SCALAR, TYPES, families, llvm, wrap
 from tests.compiler.bare import Bare
-from tests.compiler.vector_cases import SCALAR, TYPES, families, llvm, wrap
 
 SLOT = 512  # bytes for each vector
 HEAD = "define void @kernel(ptr noalias align 64 %in, ptr noalias align 64 %out, i32 %s) {"

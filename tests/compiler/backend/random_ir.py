@@ -1,6 +1,6 @@
 """Seeded random scalar programs in LLVM IR, checked against LLVM's own code for the host.
 
-python -m tests.compiler.random_ir FIRST_SEED COUNT
+python -m tests.compiler.backend.random_ir FIRST_SEED COUNT
 """
 
 import random

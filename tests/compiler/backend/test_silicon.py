@@ -12,8 +12,8 @@ from aieplug.compiler.frontends.python import lower
 from aieplug.compiler.ir.optimiser import simplified
 from aieplug.compiler.packetizer import packetize
 from tests.arch.test_corpus_decode import design_programs, elf_programs, isa_of, xclbin_programs
+from tests.compiler.backend.random_ir import Program
 from tests.compiler.bare import Bare
-from tests.compiler.random_ir import Program
 from tests.compiler.verifier import Listing
 
 FROM_PEANO = ["npu1/add_bf16", "npu1/exp_bf16_lut", "npu1/matmul_i16_1core", "npu1/scale_f32_relay"]
