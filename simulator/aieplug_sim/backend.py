@@ -8,16 +8,17 @@ from itertools import product
 from typing import NoReturn
 
 from aieplug.arch.devices import Tile
-from aieplug.backend import Backend, Launch, Options, Outcome, Session
+from aieplug.backend import RELOADED, Backend, Launch, Options, Outcome, Session
 from aieplug.errors import DesignError, NotModelled
 from aieplug.formats.design import Design
 
+from .fabric.array.partition import Partition
 from .fabric.controller import Controller
+from .fabric.diagnosis.symbols import Symbols
 from .fabric.machine import Breaks, Machine
-from .fabric.partition import Partition
-from .fabric.profiler import Profiler
-from .fabric.symbols import Symbols
-from .fabric.tracer import turns_tracing_on
+from .fabric.metering.profiler import Profiler
+from .fabric.metering.tracer import turns_tracing_on
+from .fabric.script import Script
 
 _MOST_FINDINGS = 5
 _LOAD_TIMEOUT = 60.0  # seconds; a configuration that polls could otherwise spin for ever
@@ -43,6 +44,8 @@ class SimulatedSession(Session):
         self._symbols_of = functools.cache(functools.partial(Symbols, design.elfs))
         stream = design.instructions.commands if design.instructions else ()
         self._traced = turns_tracing_on([*design.configuration, *stream])
+        self._configuration = Script(design.configuration, timed=False)
+        self._stream = Script((), timed=True)  # the last one to run
         self._profiling = False  # as the last run was
         self.reset()
 
@@ -59,16 +62,17 @@ class SimulatedSession(Session):
         partition.meters.begin_run(self._profiling)
         self.machine.fabric.logging = self._profiling or self._traced
         with self._with_findings(), self.machine.running(buffers=(), timeout=_LOAD_TIMEOUT):
-            self._controller.configure(design.configuration)
-        self._bundles: dict[Tile, int] | None = None  # by the end of the last run
-        self._intact = True
+            self._controller.run(self._configuration)
+        self._intact, self._has_run = True, False
 
     def run(self, launch: Launch) -> Outcome:
         self._profiling = launch.profile
+        if launch.instructions.commands is not self._stream.commands:
+            self._stream = Script(launch.instructions.commands, timed=True)
         if not self._intact:  # as a driver does after a time-out
             self.reset()
-            self.machine.partition.warn("the last run did not end, so the design was loaded again")
-        is_first = self._bundles is None
+            self.machine.partition.warn(RELOADED)
+        is_first = not self._has_run
         if is_first and launch.profile and not self.machine.fabric.logging:
             self.reset()  # to watch the cores from their first bundle
         machine, self._intact = self.machine, False
@@ -80,12 +84,10 @@ class SimulatedSession(Session):
             self._with_findings(),
             machine.running(launch.buffers, launch.timeout, launch.progress),
         ):
-            cycles = self._controller.run(launch.instructions.commands)
+            cycles = self._controller.run(self._stream)
 
-        before, self._bundles, profile = self._bundles or {}, machine.bundles(), None
-        if profiler:
-            profile = replace(profiler.finish(cycles, before), design=self._design)
-        self._intact = True
+        profile = replace(profiler.finish(cycles), design=self._design) if profiler else None
+        self._intact = self._has_run = True
         return Outcome(profile, machine.take_warnings())
 
     @contextmanager

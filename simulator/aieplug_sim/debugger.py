@@ -135,9 +135,9 @@ class TileView:
 
     def __repr__(self) -> str:
         machine = self._session.machine
-        if not any(core.place == self.tile for core in machine.cores()):
+        if not machine.tiles.core(self.tile):
             return machine.tiles[self.tile].name
-        return f"core {self.tile} {machine.symbols(self.tile).code(self.pc)}"
+        return f"core {self.tile} {machine.symbols[self.tile].code(self.pc)}"
 
     # Control
 
@@ -176,7 +176,7 @@ class TileView:
 
     @property
     def function(self) -> str | None:
-        return self._session.machine.symbols(self.tile).function(self.pc)
+        return self._session.machine.symbols[self.tile].function(self.pc)
 
     @property
     def bundle(self) -> str:
@@ -212,7 +212,7 @@ class TileView:
     def address(self, where: int | str) -> int:
         if not isinstance(where, str):
             return where
-        found = self._session.machine.symbols(self.tile).find(where)
+        found = self._session.machine.symbols[self.tile].find(where)
         if not found:
             raise UsageError(f"tile {self.tile} has no symbol {where!r}; is its ELF among `elfs`?")
         if len(found) > 1:
@@ -221,7 +221,6 @@ class TileView:
 
     @property
     def _core(self) -> Core:
-        for core in self._session.machine.cores():
-            if core.place == self.tile:
-                return core
+        if core := self._session.machine.tiles.core(self.tile):
+            return core
         raise UsageError(f"tile {self.tile} has no core that has been started")

@@ -87,8 +87,27 @@ def packet_rule(image, tile, slave, packet_id, masters, slot=0, arbiter=0, selec
         image.write(tile, kind.master(master), word)
 
 
-def route_tokens(image):
-    """From the first compute tile, to join the shim's own."""
-    image.connect(CORE, "control0", "south1")
-    image.connect(MEMORY, "north1", "south1")
+def route_tokens(image, tile=CORE):
+    """From the first compute tile or the memory tile, to join the shim's own."""
+    image.connect(tile, "control0", "south1")
+    if tile == CORE:
+        image.connect(MEMORY, "north1", "south1")
     packet_rule(image, SHIM, "north1", 15, {}, arbiter=5, select=3)
+
+
+def program(*lines):
+    """Each line has its results before the next begins."""
+    return "".join(f"{line}\n" + "nop\n" * 8 for line in lines)
+
+
+def forever(*lines):
+    return ".p2align 4\nagain:\n" + program(*lines, "j #again")
+
+
+def streaming(*lines):
+    """A core between the host's first two channels."""
+    image = Image()
+    image.route(SHIM, "dma0", CORE, "core0")
+    image.route(CORE, "core0", SHIM, "dma0")
+    image.program(CORE, "".join(lines))
+    return image

@@ -6,27 +6,22 @@ import pytest
 import aieplug
 from aieplug.arch import registers
 from aieplug.design.image import Image
-from tests.fabric.rig import CORE, SHIM, collect, feed, open_runner, poll, run, words, zeros
+from tests.fabric.rig import (
+    CORE,
+    SHIM,
+    collect,
+    feed,
+    forever,
+    open_runner,
+    poll,
+    program,
+    run,
+    streaming,
+    words,
+    zeros,
+)
 
 ALL = 0xFFFFFFFF
-
-
-def program(*lines):
-    """Each line has its results before the next begins."""
-    return "".join(f"{line}\n" + "nop\n" * 8 for line in lines)
-
-
-def forever(*lines):
-    return ".p2align 4\nagain:\n" + program(*lines, "j #again")
-
-
-def streaming(*lines):
-    """A core between the host's first two channels."""
-    image = Image()
-    image.route(SHIM, "dma0", CORE, "core0")
-    image.route(CORE, "core0", SHIM, "dma0")
-    image.program(CORE, "".join(lines))
-    return image
 
 
 def test_a_core_reads_and_writes_streams():

@@ -14,6 +14,7 @@ from tests.fabric.rig import (
     feed,
     loopback,
     own,
+    route_tokens,
     run,
     through,
     wait,
@@ -105,6 +106,7 @@ def test_a_receiver_ignores_padding():
     padding = {"wrap0": 2, "step1": 2, "before0": 1, "after0": 3}
     image.descriptor(MEMORY, 0, address=OWN, length=8, **padding)
     image.descriptor(MEMORY, 1, address=OWN, length=8)
+    route_tokens(image, MEMORY)
     image.start(MEMORY, S2MM, 0, 0, token=True)
     feed(image, 8)
     wait(image, MEMORY, S2MM)

@@ -1,9 +1,13 @@
 """Designs in each container, on each device, and PDIs that a stream loads."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
 import aieplug
+from aieplug.arch import registers
 from aieplug.arch.devices import NPU1, NPU2
 from aieplug.design.image import MM2S, S2MM, Image
 from aieplug.formats.commands import LoadPdi, WaitAnyTokens
@@ -16,10 +20,13 @@ from tests.fabric.rig import (
     SHIM,
     collect,
     feed,
+    forever,
     loopback,
     packet_rule,
     poll,
+    program,
     run,
+    streaming,
     words,
     zeros,
 )
@@ -162,3 +169,30 @@ def test_a_merged_wait_counts_tokens_from_any_channel(count):
     else:
         assert run(image, words(3000), out, profile=True).profile.cycles > 3000
     assert np.array_equal(out, words(3000))
+
+
+def test_a_load_clears_the_locks_of_a_tile_that_only_its_neighbour_has_used():
+    first, second = Image(device=NPU2), Image(device=NPU2)
+    first.program((0, 3), program("mova r1, #1", "rel #0, r1", "done"))
+    first.stream.lock((0, 3), 0, 1)  # which gives the core its time
+    poll(second, CORE, registers.COMPUTE.locks[0], 63, 0)
+    with open_streams(loaded(first, 1), loaded(second, 2)) as runner:
+        assert not runner.run().warnings
+
+
+@pytest.mark.parametrize("options", [{}, {"checks": True}])
+@pytest.mark.parametrize("profile", [False, True])
+def test_a_reset_frees_the_old_array_at_once(options, profile):
+    """Python's collector does not see how large it is, and would let dozens gather."""
+    image = streaming(forever("mov r0, SS", "mov ms, r0"))
+    feed(image, 4)
+    collect(image, 4)
+    with aieplug.Runner(image.xclbin(), image.instructions(), backend="sim", **options) as runner:
+        runner.run(words(4), zeros(4), profile=profile)
+        gc.disable()
+        try:
+            old = weakref.ref(runner.session.machine.partition)
+            runner.reset()
+            assert old() is None
+        finally:
+            gc.enable()

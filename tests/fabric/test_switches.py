@@ -17,6 +17,7 @@ from tests.fabric.rig import (
     feed,
     loopback,
     packet_rule,
+    route_tokens,
     run,
     wait,
     words,
@@ -54,6 +55,7 @@ def test_a_route_holds_what_its_fifos_hold(fifo, capacity):
         if fifo:
             image.connect(CORE, "dma0", "fifo0")
         image.route(CORE, "fifo0" if fifo else "dma0", ABOVE, "dma0")
+        route_tokens(image)
         image.descriptor(CORE, 0, length=length)
         image.stream.start(CORE, MM2S, 0, 0, token=True)
         wait(image, CORE, MM2S)

@@ -13,12 +13,13 @@ from aieplug_sim.native.compiler import compile_functions
 from aieplug_sim.native.intrinsics import (
     address_of,
     copy_bytes,
+    count_bits,
     load_word,
     size_of,
     store_word,
     zero_bytes,
 )
-from aieplug_sim.native.records import Array, Byte, Record, Ref, record
+from aieplug_sim.native.records import Array, Byte, Record, Ref, Word, record
 
 SCALE = 7
 
@@ -44,6 +45,7 @@ class Node(Record):
 class Shape(Node):
     corners: Annotated[Array[Point], 3]
     data: Annotated[Array[Byte], 16]
+    words: Annotated[Array[Word], 2]
 
 
 def arithmetic(a: int, b: int) -> int:
@@ -51,6 +53,7 @@ def arithmetic(a: int, b: int) -> int:
     size = max(a, -a)
     total = (a + b * SCALE - (a ^ b)) >> 2 | (a & b) << 3
     total += size // 5 + size % 9 + min(a, b)
+    total += count_bits(size) + (b in (0, SCALE, a)) + (a & ~b)
     return total if a != b else Colour.BLUE
 
 
@@ -90,7 +93,8 @@ def scramble(node: Node, value: int) -> None:
     copy_bytes(data + 3, data, 8)
     zero_bytes(data + 5, 1)
     shape.data[15] = value & 255
-    shape.weight = load_word(data + 4) + shape.data[15]
+    shape.words[1] = value & 0xFFFFFFFF
+    shape.weight = load_word(data + 4) + shape.data[15] + shape.words[1]
 
 
 @pytest.fixture(scope="module")

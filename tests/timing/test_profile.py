@@ -5,8 +5,20 @@ import pytest
 
 from aieplug.arch.devices import NPU1, NPU2
 from aieplug.design.image import MM2S, S2MM, Image
-from tests.fabric.rig import CORE, SHIM, collect, feed, open_runner, run, through, words, zeros
-from tests.fabric.test_cores import forever, program, streaming
+from tests.fabric.rig import (
+    CORE,
+    SHIM,
+    collect,
+    feed,
+    forever,
+    open_runner,
+    program,
+    run,
+    streaming,
+    through,
+    words,
+    zeros,
+)
 
 OWN, SOUTH = 0x70000, 0x40000
 BOTH = pytest.mark.parametrize("device", [NPU1, NPU2], ids=lambda device: device.name)
@@ -105,23 +117,48 @@ def test_products_are_counted_by_their_shape(device, text, configuration, macs):
     assert tile.macs == {name: 10 * count for name, count in macs.items()}
 
 
-def test_a_run_is_split_among_its_causes_whatever_ran_before():
+@pytest.mark.parametrize("profiles", [(True, True), (False, True, True, False, True)])
+def test_a_run_is_split_among_its_causes_whatever_ran_before(profiles):
     image = streaming(forever("mov r0, SS", "mov ms, r0"))
     feed(image, 100)
     collect(image, 100)
     with open_runner(image) as runner:
-        for profile in False, True, True, False, True:
+        for number, profile in enumerate(profiles):
+            starts_up = number == 0  # as far as its first read
             out = zeros(100)
             result = runner.run(words(100), out, profile=profile).profile
             assert np.array_equal(out, words(100))
             if profile:
                 tile = result.tiles[CORE]
                 (counts,) = tile.programs
-                assert tile.bundles == sum(counts.executions.values()) == 100 * 24
-                assert tile.cycles == tile.bundles + tile.stalls["stream"] >= result.cycles
+                assert tile.bundles == sum(counts.executions.values()) == 100 * 24 + starts_up
+                assert tile.cycles == tile.bundles + tile.stalls["stream"] == result.cycles
                 assert sum(counts.stalls["stream"].values()) == tile.stalls["stream"]
                 assert sum(span.end - span.start for span in tile.spans) == tile.cycles
                 assert result.traffic["host"] == (400, 400)
+
+
+@pytest.mark.parametrize(("before", "after"), [(300, 1), (1, 300), (5000, 1), (1, 5000)])
+def test_work_on_either_side_of_a_run_fits_within_its_total(before, after):
+    late = loop(after, "nop").replace("body", "late")
+    image = streaming(
+        loop(before, "nop"), program("mov r0, SS", "mov ms, r0"), late, program("done")
+    )
+    feed(image, 1)
+    collect(image, 1)
+    profile = run(image, zeros(1), zeros(1), profile=True).profile
+    tile = profile.tiles[CORE]
+    assert before + after < tile.bundles <= tile.cycles == profile.cycles
+    assert sum(tile.programs[0].stalls["stream"].values()) == tile.stalls["stream"]
+    assert tile.spans[-1].end <= profile.cycles
+
+
+def test_a_core_that_never_rests_does_not_lengthen_the_run():
+    image = Image()
+    image.program(CORE, forever("nop"))
+    image.stream.lock(CORE, 0, 1)
+    profile = run(image, profile=True).profile
+    assert profile.cycles == 100 and "core (0, 2) never came to rest" in profile.notes[0]
 
 
 @BOTH

@@ -9,8 +9,7 @@ from aieplug.formats import trace_setup
 from aieplug.formats.binary import to_words
 from aieplug.formats.trace_events import Module, event_names
 from aieplug.formats.trace_packets import Mode
-from tests.fabric.rig import CORE, MEMORY, SHIM, collect, feed, own, run, words, zeros
-from tests.fabric.test_cores import program
+from tests.fabric.rig import CORE, MEMORY, SHIM, collect, feed, own, program, run, words, zeros
 from tests.timing.test_profile import BOTH, OWN, loop, pointers
 
 MARKERS = "INSTR_EVENT_0", "INSTR_EVENT_1"

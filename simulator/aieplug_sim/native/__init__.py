@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
 from ..jit.engine import cached_library
-from .records import is_record, signature
+from .records import is_record, signature, symbol
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,4 +33,4 @@ class NativeModule:
         parameters, _ = signature(entry)
         types = [ctypes.POINTER(t) if is_record(t) else ctypes.c_int64 for t in parameters.values()]
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *types)
-        return cast(Function, prototype(self._library.address(entry.__name__)))
+        return cast(Function, prototype(self._library.address(symbol(entry))))

@@ -2,8 +2,9 @@
 
 Every value is 64 bits: an int (bools and IntEnums too), or the address of a record or an array,
 with None as zero. The subset has assignment, `if`, `while`, `for` over a `range`, `break`,
-`continue`, `return`, arithmetic, comparisons, fields and indices, module-level constants, `min`,
-`max`, `typing.cast`, the intrinsics, and calls by position to other functions in the subset.
+`continue`, `return`, arithmetic, comparisons, a name `in` a tuple, fields and indices, module-level
+constants, `min`, `max`, `typing.cast`, the intrinsics, and calls by position to other functions in
+the subset.
 
 Unlike Python, ints wrap, `//` and `%` need a positive divisor and a dividend that is not negative,
 `and` and `or` give bools, and nothing checks an index or a reference to None.
@@ -20,7 +21,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from . import intrinsics
-from .records import is_record, reference_field, reference_type, signature
+from .records import is_record, reference_field, reference_type, signature, symbol
 
 _ARITHMETIC: dict[type, str] = {
     ast.Add: "add",
@@ -49,6 +50,7 @@ declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
+declare i64 @llvm.ctpop.i64(i64)
 declare i64 @llvm.cttz.i64(i64, i1)
 """
 
@@ -67,7 +69,7 @@ class Place(NamedTuple):
 
 
 def compile_functions(entries: Iterable[Callable[..., Any]], off: Collection[str] = ()) -> str:
-    """A module that exports each entry under its own name."""
+    """A module that exports each entry."""
     functions = list(entries)
     exported = len(functions)
     parts = [_DECLARATIONS]
@@ -99,7 +101,7 @@ class _Function:
         self.statements(tree.body[1:] if ast.get_docstring(tree) else tree.body)
         linkage = "" if exported else "internal "
         arguments = ", ".join(f"i64 %{name}" for name in parameters)
-        head = f"define {linkage}i64 @{self.function.__name__}({arguments}) nounwind {{"
+        head = f"define {linkage}i64 @{symbol(self.function)}({arguments}) nounwind {{"
         return "\n".join([head, *self.allocations, *self.lines, "ret i64 0", "}"])
 
     def refuse(self, node: ast.AST, reason: str = "is outside the native subset") -> SyntaxError:
@@ -265,11 +267,16 @@ class _Function:
                 return Value(self.combine(_ARITHMETIC[type(operator)], left, right))
             case ast.UnaryOp(ast.USub(), operand):
                 return self.value(ast.BinOp(ast.Constant(0), ast.Sub(), operand))
+            case ast.UnaryOp(ast.Invert(), operand):
+                return self.value(ast.BinOp(ast.Constant(-1), ast.BitXor(), operand))
             case ast.UnaryOp(ast.Not(), operand):
                 return self.value(ast.Compare(operand, [ast.Eq()], [ast.Constant(0)]))
             case ast.Compare(left, [comparison], [right]) if type(comparison) in _COMPARISONS:
                 flag = self.combine(f"icmp {_COMPARISONS[type(comparison)]}", left, right)
                 return Value(self.emit(f"zext i1 {flag} to i64"))
+            case ast.Compare(ast.Name() as left, [ast.In()], [ast.Tuple(choices)]):
+                tests = (ast.Compare(left, [ast.Eq()], [choice]) for choice in choices)
+                return self.value(ast.BoolOp(ast.Or(), list(tests)))
             case ast.BoolOp(operator, operands):
                 return self.value(_as_choice(operator, operands))
             case ast.IfExp(test, first, second):
@@ -304,7 +311,7 @@ class _Function:
                 raise self.refuse(node, f"passes {value.type.__name__} for {kind.__name__}")
         if callee not in self.functions:
             self.functions.append(callee)
-        return Value(self.emit(f"call i64 @{callee.__name__}({listed})"), result)
+        return Value(self.emit(f"call i64 @{symbol(callee)}({listed})"), result)
 
     def intrinsic(self, callee: Callable[..., Any], values: list[Value]) -> Value:
         first, last = values[0], values[-1]
@@ -315,6 +322,8 @@ class _Function:
                 return Value(str(ctypes.sizeof(first.type)))
             case intrinsics.lowest_bit:
                 return Value(self.emit(f"call i64 @llvm.cttz.i64(i64 {first.text}, i1 1)"))
+            case intrinsics.count_bits:
+                return Value(self.emit(f"call i64 @llvm.ctpop.i64(i64 {first.text})"))
             case intrinsics.load_word:
                 return self.load(Place(self.pointer(first), ctypes.c_uint32))
             case intrinsics.call_pointer:

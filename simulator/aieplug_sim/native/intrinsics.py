@@ -18,6 +18,11 @@ def lowest_bit(value: int) -> int:
     return (value & -value).bit_length() - 1
 
 
+def count_bits(value: int) -> int:
+    """Those that are set. The value is not negative."""
+    return value.bit_count()
+
+
 def load_word(address: int) -> int:
     """32 bits, unsigned, at any alignment."""
     return ctypes.c_uint32.from_address(address).value

@@ -25,6 +25,7 @@ R = TypeVar("R", bound="type[Record]")
 
 Ref: TypeAlias = Annotated[T, "reference"]
 Byte: TypeAlias = Annotated[int, "byte"]
+Word: TypeAlias = Annotated[int, "word"]  # 32 bits; both are unsigned
 
 
 class Array(Protocol[T]):
@@ -71,6 +72,11 @@ def signature(function: Callable[..., Any]) -> tuple[dict[str, Any], Any]:
     return types, result
 
 
+def symbol(function: Callable[..., Any]) -> str:
+    """Its name in compiled code, which no other function has, nor the C library."""
+    return f"{function.__module__}.{function.__name__}"
+
+
 @functools.cache
 def reference_type(owner: type, name: str) -> Any:
     return _value_type(typing.get_type_hints(owner)[name])
@@ -95,8 +101,8 @@ def _reference(owner: type, name: str) -> property:
 
 
 def _storage(hint: Any) -> Any:
-    if hint == Byte:
-        return ctypes.c_uint8
+    if hint in (Byte, Word):
+        return ctypes.c_uint8 if hint == Byte else ctypes.c_uint32
     if typing.get_origin(hint) is Annotated:
         array, length = typing.get_args(hint)
         return _storage(typing.get_args(array)[0]) * length

@@ -1,14 +1,21 @@
-"""The run loop: scheduler, locks, streams, DMA and cores, all in the subset that `native` compiles.
+"""The run loop, all in the subset that `native` compiles. Nothing here runs as Python.
 
-Nothing here runs as Python. The rest of the fabric sets up `records` and calls the entries below.
+`records` holds the state. `loop` picks an actor from the `queues` and steps it: the `firmware`, one
+of the `cores`, a channel in `dma`, a packet switch in `streams`, or a control port in `registers`.
+They meet at `locks` and on `streams`. `whole_array` reroutes and resets, and `timed` is left out of
+a plain run's engine. The rest of the fabric calls only the entries below.
 """
 
 import functools
 from collections.abc import Callable, Collection
 from typing import Any
 
-from ...native import NativeModule
-from . import locks, loop, queues, signals, streams, watching
+from aieplug_sim.native import NativeModule
+
+from . import firmware, loop, queues, whole_array
+from .dma import descriptors
+from .registers import channels
+from .timed import signals, watching
 
 
 class Engine:
@@ -17,30 +24,35 @@ class Engine:
             name,
             loop.advance,
             queues.wake,
-            queues.park,
-            locks.try_acquire,
-            locks.release,
-            locks.set_lock,
-            streams.remove,
+            watching.stop,
+            firmware.go_to,
+            firmware.sleep,
+            channels.open_channel,
+            descriptors.descriptor_at,
+            whole_array.enrol,
+            whole_array.clear_registers,
+            whole_array.reset_array,
             *more,
             off=off,
         )
         self.advance = module.bind(loop.advance)
         self.wake = module.bind(queues.wake)
-        self.park = module.bind(queues.park)
-        self.try_acquire = module.bind(locks.try_acquire)
-        self.release = module.bind(locks.release)
-        self.set_lock = module.bind(locks.set_lock)
-        self.remove = module.bind(streams.remove)
+        self.stop = module.bind(watching.stop)
+        self.go_to = module.bind(firmware.go_to)
+        self.sleep = module.bind(firmware.sleep)
+        self.open_channel = module.bind(channels.open_channel)
+        self.decode_descriptor = module.bind(descriptors.descriptor_at)
+        self.enrol = module.bind(whole_array.enrol)
+        self.clear_registers = module.bind(whole_array.clear_registers)
+        self.reset_array = module.bind(whole_array.reset_array)
 
 
 class TimedEngine(Engine):
     def __init__(self) -> None:
-        periods = watching.open_period, watching.close_period, watching.note_stopped
+        periods = watching.open_period, watching.close_period
         super().__init__("timed-fabric", *periods, signals.pulse_slots, signals.flip_slots)
         self.open_period = self._module.bind(watching.open_period)
         self.close_period = self._module.bind(watching.close_period)
-        self.note_stopped = self._module.bind(watching.note_stopped)
         self.pulse_slots = self._module.bind(signals.pulse_slots)
         self.flip_slots = self._module.bind(signals.flip_slots)
 

@@ -1,11 +1,21 @@
 """Runs a core's translated code, and serves what it asks of the fabric."""
 
-from ...core.state import Request, Service, Stop
-from ...native.intrinsics import address_of, call_pointer, copy_bytes, load_word, store_word
-from .. import timing
+from aieplug.arch import registers as regs
+from aieplug_sim.core.state import Request, Service, Stop
+from aieplug_sim.fabric import timing
+from aieplug_sim.native.intrinsics import (
+    address_of,
+    call_pointer,
+    copy_bytes,
+    load_word,
+    store_word,
+)
+
 from .locks import acquire, release
 from .queues import ask, park
-from .records import EVENT_LOG_LENGTH, TLAST, Fabric, Need, Processor, Wait
+from .records import EVENT_LOG_LENGTH, LOCKS_PER_SIDE, TLAST, Fabric, Need, Processor, Wait
+from .registers.access import UNDONE, read, stored, write
+from .registers.maps import fields, get_field
 from .streams import (
     append,
     await_data,
@@ -17,11 +27,11 @@ from .streams import (
     route_known,
     send,
 )
-from .timed_records import TIMED
-from .watching import begin_log, enter_core, settle_log, stall_of
+from .timed.records import TIMED
+from .timed.watching import begin_log, enter_core, settle_log, stall_of
 
 CASCADE_WORDS = 16
-LOCKS_PER_SIDE = 16
+_BUS = fields(regs.PROCESSOR_BUS)
 
 
 def serve_lock(fabric: Fabric, core: Processor, request: Request) -> bool:
@@ -87,6 +97,22 @@ def serve_cascade_put(fabric: Fabric, core: Processor, request: Request) -> bool
     return True
 
 
+def serve_bus(fabric: Fabric, core: Processor, request: Request) -> bool:
+    """An access to the registers of the core's own tile."""
+    offset = request.first - regs.PROCESSOR_BUS_WINDOW.start
+    if not get_field(_BUS.enable, stored(core.tile, regs.PROCESSOR_BUS_OFFSET)):
+        ask(fabric, core, Need.BUS_DISABLED, 0)
+        return False
+    if offset < 0 or request.first >= regs.PROCESSOR_BUS_WINDOW.stop:
+        ask(fabric, core, Need.OFF_THE_BUS, request.first)
+        return False
+    if request.service == Service.WRITE_REGISTER:
+        return write(fabric, core.tile, offset, request.second)
+    word = read(fabric, core.tile, offset)
+    request.reply = word
+    return word != UNDONE
+
+
 def log_event(fabric: Fabric, core: Processor, number: int) -> bool:
     if not fabric.logging:
         return True
@@ -105,11 +131,11 @@ def log_event(fabric: Fabric, core: Processor, number: int) -> bool:
 def serve(fabric: Fabric, core: Processor, request: Request) -> bool:
     """False if the request must be tried again."""
     service = request.service
-    if service == Service.ACQUIRE or service == Service.RELEASE:
+    if service in (Service.ACQUIRE, Service.RELEASE):
         return serve_lock(fabric, core, request)
-    if service == Service.STREAM_GET or service == Service.STREAM_TRY_GET:
+    if service in (Service.STREAM_GET, Service.STREAM_TRY_GET):
         return serve_get(fabric, core, request)
-    if service == Service.STREAM_PUT or service == Service.STREAM_TRY_PUT:
+    if service in (Service.STREAM_PUT, Service.STREAM_TRY_PUT):
         return serve_put(fabric, core, request)
     if service == Service.CASCADE_GET:
         return serve_cascade_get(fabric, core, request)
@@ -118,13 +144,13 @@ def serve(fabric: Fabric, core: Processor, request: Request) -> bool:
     if service == Service.EVENT:
         return log_event(fabric, core, request.first)
     if service == Service.READ_TIMER:
-        request.reply = core.clock - core.timer_zero
+        request.reply = core.clock - core.tile.timer_zeros[0]
         return True
     if service == Service.DONE:
         core.served += 1
         park(core, Wait.DONE, None)
-    else:
-        ask(fabric, core, Need.REGISTER, 0)
+    elif serve_bus(fabric, core, request):
+        core.served += 1  # but its step ends: the access may have woken others, or stopped it
     return False
 
 
@@ -138,6 +164,9 @@ def step_core(fabric: Fabric, core: Processor) -> None:
         if not serve(fabric, core, state.requests[core.served]):
             return
         core.served += 1
+    if core.program_changed:
+        ask(fabric, core, Need.PROGRAM, 0)
+        return
 
     budget = timing.QUANTUM
     if fabric.host.wait == Wait.NOTHING:  # its next write may be one that this core reads

@@ -2,8 +2,8 @@
 
 from .queues import park, wake_all
 from .records import Actor, Fabric, Lock, Wait
-from .signals import announce
-from .timed_records import TIMED, Pulse
+from .timed.records import TIMED, Pulse
+from .timed.signals import announce
 
 LOCK_LIMIT = 63
 

@@ -49,9 +49,17 @@ def wake_all(fabric: Fabric, queue: Queue) -> None:
         wake(fabric, queue.first, fabric.now)
 
 
-def ask(fabric: Fabric, actor: Actor, need: Need, detail: int) -> None:
-    """Have the loop return to Python after this step. An error outranks a question."""
+def refer(fabric: Fabric, need: Need, column: int, row: int, detail: int) -> None:
+    """Have the loop return to Python after this step, about a tile."""
     if need > fabric.need:
         fabric.need = need
-        fabric.asker = actor
+        fabric.column = column
+        fabric.row = row
         fabric.detail = detail
+
+
+def ask(fabric: Fabric, actor: Actor, need: Need, detail: int) -> None:
+    """As `refer`, about an actor."""
+    if need > fabric.need:
+        fabric.asker = actor
+        refer(fabric, need, actor.column, actor.row, detail)

@@ -1,24 +1,26 @@
 """The state that the run loop works on. Addresses and lengths in DMA records count words."""
 
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import Annotated
 
-from aieplug.arch.registers import MEMORY, TASK_QUEUE_DEPTH
+from aieplug.arch.registers import MEMORY, PROGRAM_MEMORY, TASK_QUEUE_DEPTH
+from aieplug_sim.core.state import CoreState
+from aieplug_sim.native.records import Array, Byte, Record, Ref, Word, record
 
-from ...core.state import CoreState
-from ...native.records import Array, Byte, Record, Ref, record
-from .timed_records import Activity, Meter, Recorder, Watch
+from .registers.maps import DIMENSIONS, MOST_REGISTERS, RegisterMap
+from .timed.records import Activity, Meter, Recorder, Watch
 
 MAX_TILES = 48
+FIRST_CORE_ROW = 2
 TILE_LOCKS = len(MEMORY.locks)  # the most that any tile has
-DIMENSIONS = 4
+LOCKS_PER_SIDE = 16  # of a core
 UNBOUNDED = 1 << 40
 PACKET_IDS = 32
 PORT_WORDS = 512
 CHUNK_WORDS = 4096  # the most that a channel moves in one step
 EVENT_LOG_LENGTH = 1024
 BLOCK_WORDS = 8  # that are compressed together
-ANSWER_WORDS = 5  # the most in a control port's packet
+CONTROL_WORDS = 4  # the most that one control packet reads or writes
 MERGE_TURNS = 4
 COUNT_FIFO_DEPTH = 4  # of finish-on-TLAST counts; not published, so that of the task queue
 
@@ -61,20 +63,60 @@ class Wait(IntEnum):
 
 
 class Need(IntEnum):
-    """Why the run loop returned. From ROUTE on, it concerns `Fabric.asker`."""
+    """Why the run loop returned. Of two that arise in one step, the later here is reported."""
 
     NOTHING = 0
-    HOST = 1  # it is the instruction stream's turn
-    STUCK = 2  # no actor can run
-    BREATH = 3  # `work` has run out, or the event log is full
-    ROUTE = 4
-    TRANSLATION = 5
-    REGISTER = 6
-    CONTROL_PACKET = 7
-    BAD_ADDRESS = 8  # `detail` is the word
-    BAD_LOCK = 9  # `detail` is the lock
-    COMPRESSION = 10  # of a length that is not whole blocks
-    FOREIGN_HEADER = 11
+    HOST = auto()  # the script has ended, or has come to a step that is Python's
+    STUCK = auto()  # no actor can run
+    BREATH = auto()  # `work` has run out, or the event log is full
+    EQUIPMENT = auto()  # `unequipped` is set
+
+    # These concern the tile at `Fabric.column` and `row`.
+    TILE = auto()  # must be made
+    CHANNEL = auto()  # must be made; `detail` is its index
+    EFFECT = auto()  # of the write just made; `detail` is the offset
+    BAD_READ = auto()  # likewise
+    BAD_PATCH = auto()  # likewise
+    NO_CHANNEL = auto()  # `detail` is the number that a command waits for
+
+    # These concern `Fabric.asker`.
+    ROUTE = auto()
+    TOKEN_ROUTE = auto()
+    PROGRAM = auto()  # its program memory has been written
+    TRANSLATION = auto()
+    LATE_TASK = auto()  # which had to wait for room in the queue
+    LOST_TASK = auto()
+    NO_DMA = auto()
+    BAD_ADDRESS = auto()  # `detail` is the word
+    BAD_LOCK = auto()  # `detail` is the lock
+    BUS_DISABLED = auto()
+    OFF_THE_BUS = auto()  # `detail` is the address
+    BAD_PARITY = auto()  # `detail` is the header
+    BAD_OPERATION = auto()  # of a control packet; `detail` is its number
+    COMPRESSION = auto()  # of a length that is not whole blocks
+    FOREIGN_HEADER = auto()
+
+
+class Action(IntEnum):
+    """What a step of a script does."""
+
+    WRITE = 0
+    WRITE_MASKED = 1
+    WRITE_BLOCK = 2  # of `count` bytes, which lie at the host address `value`
+    POLL = 3
+    PATCH = 4  # `mask` and `value` cover both address words of a shim descriptor
+    WAIT = 5  # for channel `value` of `count` tiles, `mask` to a column; `offset` is 1 for MM2S
+    WAIT_ANY = 6  # for `count` tokens from the columns before `column`
+    REFER = 7  # to Python
+
+
+class Stage(IntEnum):
+    """Where the firmware is in a step."""
+
+    FETCHING = 0
+    SPACING = 1  # a task from the channel's last
+    QUEUEING = 2  # for room in the channel's queue
+    ACTING = 3
 
 
 class Phase(IntEnum):
@@ -168,7 +210,10 @@ class Actor(Record):
     wait: Wait
     queue: Ref["Queue | None"]
     next: Ref["Actor | None"]
+    later: Ref["Actor | None"]  # the one that was made next
+    tile: Ref["TileState"]
     route: Ref[Route]
+    own_route: Route  # which `route` is, but in a relay
     activity: Ref[Activity]  # a core's or a channel's, in a timed run
     input: Port
 
@@ -184,7 +229,10 @@ class Relay(Actor):
 
 @record
 class ControlPort(Actor):
-    answer: Annotated[Array[Byte], 4 * ANSWER_WORDS]
+    request: Annotated[Array[Word], 2 + CONTROL_WORDS]  # a packet header and a control header first
+    received: int
+    done: int  # of the words that the request reads or writes
+    answer: Annotated[Array[Word], 1 + CONTROL_WORDS]
     answer_words: int
     unsent: int
 
@@ -206,6 +254,7 @@ class Dimension(Record):
 
 @record
 class Descriptor(Record):
+    decoded: bool  # since its registers were last written
     valid: bool
     length: int
     address: int
@@ -224,11 +273,6 @@ class Descriptor(Record):
     last_mark: int
     compress: bool
     dimensions: Annotated[Array[Dimension], DIMENSIONS]
-
-
-@record
-class DescriptorTable(Record):
-    entries: Annotated[Array[Descriptor], len(MEMORY.descriptors)]
 
 
 @record
@@ -262,13 +306,13 @@ class Channel(Actor):
     # Fixed by its place in the array.
     to_stream: bool
     reaches_host: bool
-    table: Ref[DescriptorTable]
     first_descriptor: int
     end_descriptor: int
     lock_base: int  # index in `Fabric.locks` of its lock 0
     first_lock: int
     end_lock: int
     memory: Ref[Window]
+    tile_memory: Window  # which `memory` is, but in a shim
     # Set by its registers.
     out_of_order: bool
     finish_on_tlast: bool
@@ -276,6 +320,7 @@ class Channel(Actor):
     compress: bool
     held: Wait  # PAUSED or RESET; otherwise zero
     pad_value: int
+    token_id: int  # of the packets that carry its tokens
     overflowed: bool
     queued: int
     tasks: Annotated[Array[Task], TASK_QUEUE_DEPTH]
@@ -294,7 +339,12 @@ class Channel(Actor):
     expanded: Annotated[Array[Byte], 4 * BLOCK_WORDS]
     counts: Annotated[Array[Count], COUNT_FIFO_DEPTH]
     counted: int
-    tokens: int
+    # Its dealings with the firmware.
+    next_task: int  # the earliest time for one; zero if a shim's has had none
+    unsent_tokens: int
+    token_route_version: int
+    has_token_route: bool
+    tokens: int  # that have arrived
     watchers: Queue
 
 
@@ -302,15 +352,66 @@ class Channel(Actor):
 class Processor(Actor):
     """A core, as the fabric sees it."""
 
+    started: bool  # and so it has a `state`
     state: Ref[CoreState]
     meter: Ref[Meter]  # in a timed run
     served: int
     requested: int
     lock_bases: Annotated[Array[int], 4]  # south, west, north, own; negative where there is none
-    timer_zero: int
     cascades: Annotated[Array[Port], 2]  # to the south and to the east
     cascade_out: Ref[Port]
     cascade_in: Ref["Port | None"]
+    program_changed: bool
+    program: Annotated[Array[Byte], len(PROGRAM_MEMORY)]
+
+
+@record
+class TileState(Record):
+    map: Ref[RegisterMap]
+    column: int
+    row: int
+    chip_column: int  # which packet headers carry
+    has_dma: bool
+    memory: int  # its host address
+    lock_base: int  # index in `Fabric.locks` of its lock 0
+    core: Ref[Processor]  # of a compute tile
+    channels: Annotated[Array[int], len(MEMORY.channel_controls)]  # the addresses of those made
+    timer_zeros: Annotated[Array[int], 2]  # by module
+    switch_changed: bool
+    values: Annotated[Array[Word], MOST_REGISTERS]  # as last written, by slot
+    descriptors: Annotated[Array[Descriptor], len(MEMORY.descriptors)]
+
+
+@record
+class Step(Record):
+    """A command, as the firmware takes it."""
+
+    action: Action
+    delay: int  # before its effect; zero in a configuration
+    column: int
+    row: int
+    offset: int
+    mask: int
+    value: int
+    count: int
+
+
+@record
+class Steps(Record):
+    entries: Annotated[Array[Step], 0]  # as many as the script has
+
+
+@record
+class Firmware(Actor):
+    steps: Ref[Steps]
+    count: int
+    index: int
+    stage: Stage
+    done: int  # of the step's `count`
+    acting: bool  # no other actor runs until it has to wait
+    watching: bool
+    since: int  # when it began to watch
+    awaited: Ref["Channel | None"]
 
 
 @record
@@ -324,19 +425,30 @@ class Event(Record):
 @record
 class Fabric(Record):
     now: int
+    columns: int
+    rows: int
+    tiles: Annotated[Array[int], MAX_TILES]  # the addresses of those made, row after row
+    first_made: Ref["Actor | None"]
+    last_made: Ref["Actor | None"]
     ready: Queue
     unrouted: Queue
-    host: Actor
+    host: Firmware
     work: int  # left before the loop must return; a unit is about one bundle
     need: Need
     asker: Ref[Actor]
+    column: int
+    row: int
     detail: int
+    unequipped: bool  # Python has wiring to do before the array may run
+    switches_changed: bool
     route_version: int
     saturated: Ref["Lock | None"]  # the last lock released beyond its range
+    has_halted: bool  # some channel, since loading
     shadow: int  # plus twice a core's word's host address, is its shadow's; zero without checks
     findings: int  # address of the checks' table
     width_shift: int  # log2 of the words that a stream moves in a cycle
     meters: Ref["Meter | None"]
+    has_trace_units: bool
     traces_conflicts: bool
     logging: bool
     logged: int

@@ -9,8 +9,9 @@ sender reaches through open packets form a tree, and the recursion here ends.
 
 from typing import cast
 
-from ...native.intrinsics import address_of, copy_bytes, load_word, zero_bytes
-from .patterns import locate, transfer
+from aieplug_sim.native.intrinsics import address_of, copy_bytes, load_word, zero_bytes
+
+from .dma.patterns import locate, transfer
 from .queues import ask, park, wake, wake_all
 from .records import (
     CHUNK_WORDS,
@@ -27,8 +28,8 @@ from .records import (
     Role,
     Wait,
 )
-from .timed_records import TIMED
-from .traffic import beats, note_blocked, note_moved, note_sent
+from .timed.records import TIMED
+from .timed.traffic import beats, note_blocked, note_moved, note_sent
 
 # FIFOs
 

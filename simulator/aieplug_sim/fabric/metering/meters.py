@@ -1,0 +1,102 @@
+"""Turns the timing model on and off, and gives cores and channels what it needs."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from aieplug.arch.devices import Tile
+from aieplug.arch.registers import COMPUTE
+from aieplug_sim.core.core import Core
+from aieplug_sim.core.state import PAGES, MeterState
+from aieplug_sim.fabric.engine import load_engine, load_timed_engine
+from aieplug_sim.fabric.engine.records import Actor, Channel, Processor
+from aieplug_sim.fabric.engine.timed.banks import STALL_STATES
+from aieplug_sim.fabric.engine.timed.records import Activity, Banks, Meter, State
+from aieplug_sim.native.records import lazily_zeroed
+
+from .counts import Numbers, ProgramCounts, as_numbers
+
+if TYPE_CHECKING:
+    from aieplug_sim.fabric.array.partition import Partition
+
+
+class Meters:
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition
+        self.on = False
+        self.required = False  # by the design, whether or not a run is profiled
+        self.activities: dict[Actor, Activity] = {}
+        self.banks: defaultdict[Tile, Banks] = defaultdict(functools.partial(lazily_zeroed, Banks))
+        self._meters: dict[Actor, Meter] = {}
+        self._programs: defaultdict[Actor, dict[bytes, ProgramCounts]] = defaultdict(dict)
+        self._gathered: dict[Actor, int] = {}  # bundles
+        self._start = 0
+
+    def require(self) -> None:
+        self.required = True
+        self._switch(True)
+
+    def begin_run(self, profile: bool) -> None:
+        was_on, fabric = self.on, self._partition.fabric
+        self._start = fabric.now
+        self._switch(profile or self.required)
+        if was_on and profile:
+            for actor in self.activities:
+                load_timed_engine().open_period(fabric, actor, self._start, True)
+
+    def _switch(self, on: bool) -> None:
+        if on == self.on:
+            return
+        self.on, self._partition.fabric.unequipped = on, True
+        self._partition.engine = load_timed_engine() if on else load_engine()
+        for actor in self._partition.actors:
+            self.attach(actor)
+
+    def attach(self, actor: Actor) -> None:
+        if not self.on or not isinstance(actor, Processor | Channel):
+            return
+        partition, place = self._partition, (actor.column, actor.row)
+        if actor not in self.activities:
+            actor.activity = self.activities[actor] = lazily_zeroed(Activity)
+            if isinstance(actor, Processor):
+                actor.meter = meter = self._meters[actor] = lazily_zeroed(Meter)
+                meter.next, partition.fabric.meters = partition.fabric.meters, meter
+                for page, owner in partition.data_pages(place).items():
+                    meter.pages[page % PAGES].banks = self.banks[owner]
+            elif partition.registers(actor.row) is COMPUTE:
+                actor.activity.transfers = self.banks[place].channels[actor.number]
+        if isinstance(actor, Processor):
+            actor.meter.unsettled = False
+        load_timed_engine().open_period(partition.fabric, actor, self._start, False)
+
+    def gather(self, processor: Processor, core: Core) -> None:
+        """Move the counts of bundles to the program that the core holds."""
+        if not self.on or self._gathered.get(processor, 0) == core.state.bundles:
+            return
+        self._gathered[processor] = core.state.bundles
+        steps, stalls = self._counters(processor, core)
+        counts = ProgramCounts(core.isa_name, core.code, steps.copy(), stalls.copy())
+        steps[:], stalls[:] = 0, 0
+        programs = self._programs[processor]
+        programs[core.code] = programs[core.code] + counts if core.code in programs else counts
+
+    def forget(self, processor: Processor, core: Core, waits_only: bool) -> None:
+        steps, stalls = self._counters(processor, core)
+        if waits_only:
+            stalls.reshape(-1, STALL_STATES)[:, : State.MEMORY] = 0
+            return
+        steps[:], stalls[:] = 0, 0
+        self._programs.pop(processor, None)
+        self._gathered[processor] = core.state.bundles
+        core.state.meter = MeterState(core.state.meter.cursor)
+
+    def _counters(self, processor: Processor, core: Core) -> tuple[Numbers, Numbers]:
+        meter, slots = self._meters[processor], core.reach // 2
+        return as_numbers(meter.steps, slots + 1), as_numbers(meter.stalls, slots * STALL_STATES)
+
+    def take_programs(self, processor: Processor, core: Core) -> list[ProgramCounts]:
+        self._gathered.pop(processor, None)
+        self.gather(processor, core)
+        return list(self._programs.pop(processor, {}).values())
