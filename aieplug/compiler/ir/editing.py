@@ -26,7 +26,7 @@ def copy_blocks(
     new_blocks = {block: Block(block.name) for block in blocks}
     values: dict[Value, Value] = {}
     for block, twin in new_blocks.items():
-        twin.instructions = [replace(each) for each in block.instructions]
+        twin.instructions = [each.copy() for each in block.instructions]
         values.update(zip(block.instructions, twin.instructions, strict=True))
     for twin in new_blocks.values():
         for each in twin.instructions:

@@ -24,7 +24,7 @@ class Dominators:
 
     def __init__(self, function: Function) -> None:
         self.order = reverse_postorder(function)
-        self._rank = {block: rank for rank, block in enumerate(self.order)}
+        self.rank = {block: rank for rank, block in enumerate(self.order)}
         self.immediate = {self.order[0]: self.order[0]}  # the entry is its own
         predecessors = function.predecessors()
         changed = True
@@ -40,14 +40,14 @@ class Dominators:
     def common(self, a: Block, b: Block) -> Block:
         """The nearest block that dominates both."""
         while a is not b:
-            if self._rank[a] > self._rank[b]:
+            if self.rank[a] > self.rank[b]:
                 a = self.immediate[a]
             else:
                 b = self.immediate[b]
         return a
 
     def dominates(self, a: Block, b: Block) -> bool:
-        return self.common(a, b) is a
+        return self.rank[a] <= self.rank[b] and self.common(a, b) is a
 
 
 @dataclass(eq=False)
@@ -73,14 +73,15 @@ class Loop:
         return 1 + self.parent.depth if self.parent else 1
 
 
-def natural_loops(function: Function) -> list[Loop]:
+def natural_loops(function: Function, dominators: Dominators | None = None) -> list[Loop]:
     """Every loop, outer ones before those inside them."""
-    dominators = Dominators(function)
+    dominators = dominators or Dominators(function)
     predecessors = {
         block: [each for each in before if each in dominators.immediate]
         for block, before in function.predecessors().items()
     }
     loops: list[Loop] = []
+    innermost: dict[Block, Loop] = {}
     for header in dominators.order:
         latches = [each for each in predecessors[header] if dominators.dominates(header, each)]
         if not latches:
@@ -90,10 +91,11 @@ def natural_loops(function: Function) -> list[Loop]:
             if (block := pending.pop()) not in inside:
                 inside.add(block)
                 pending += predecessors[block]
-        blocks = [block for block in dominators.order if block in inside]
+        blocks = sorted(inside, key=dominators.rank.__getitem__)
         entries = [each for each in predecessors[header] if each not in inside]
-        parent = next((outer for outer in reversed(loops) if header in outer.blocks), None)
+        parent = innermost.get(header)
         loops.append(Loop(header, blocks, latches, entries, parent))
+        innermost |= dict.fromkeys(blocks, loops[-1])
         if parent:
             parent.children.append(loops[-1])
     return loops

@@ -7,6 +7,8 @@ from aieplug.compiler.ir.folding import FoldingBuilder
 from aieplug.compiler.ir.types import I32
 from aieplug.compiler.ir.values import Constant, Instruction, Value
 
+_MAY_BE_LINEAR = {"add", "ptradd", "or", "sub", "mul", "shl", "xor", "trunc", "freeze"}
+
 
 def _wrapped(number: int) -> int:
     return (number + (1 << 31)) % (1 << 32) - (1 << 31)
@@ -68,7 +70,7 @@ def atom(value: Value) -> Linear:
 
 def linear_parts(it: Instruction) -> tuple[int, list[tuple[Value, int]]] | None:
     """The instruction as a constant plus multiples of its operands, if it is that."""
-    if it.type.lanes or it.type.is_float or it.type.bits == 1:
+    if it.op not in _MAY_BE_LINEAR or it.type.lanes or it.type.is_float or it.type.bits == 1:
         return None
     match "add" if "disjoint" in it.flags else it.op, it.operands:
         case "add" | "ptradd", [a, b]:

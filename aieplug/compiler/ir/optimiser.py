@@ -26,6 +26,8 @@ def host_machine() -> llvm.TargetMachine:
 
 
 def verified(text: str) -> llvm.ModuleRef:
+    with _OPTION_LOCK:  # or else the parser itself verifies, and aborts the process on a fault
+        llvm.set_option("aieplug", "--disable-auto-upgrade-debug-info")
     try:
         parsed = llvm.parse_assembly(text, llvm.create_context())
         parsed.verify()

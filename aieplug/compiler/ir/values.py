@@ -146,6 +146,12 @@ class Instruction(Value):
         """Whether it makes or takes a vector."""
         return bool(self.type.lanes) or any(each.type.lanes for each in self.operands)
 
+    def copy(self) -> "Instruction":
+        """As `dataclasses.replace` gives, but several times sooner. It shares the two lists."""
+        twin = object.__new__(Instruction)
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def incoming(self, block: "Block") -> Value:
         return self.operands[self.blocks.index(block)]
 

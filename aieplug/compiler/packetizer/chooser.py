@@ -20,6 +20,7 @@ from aieplug.errors import CompileError
 _FEWEST_LANES = 16
 _WIDEST_VALUE = 2048  # bits
 _LONGEST_LOOP = 4000  # scalar instructions, whose vector code surely does not fit
+_MOST_COPIED = 100_000  # instructions, in all trials
 _TOO_LARGE = "the vector code would not fit in program memory"
 _MARGIN = 0.93  # by which other lanes must beat those that fill a register
 
@@ -39,6 +40,7 @@ class Chooser:
     memory: Memory
     costs: Costs
     lanes: int | None  # to use these wherever they are legal, whatever they cost
+    _copied: int = 0
 
     def choose(self, function: ir.Function) -> Version:
         version = self._estimated(Version(function))
@@ -47,9 +49,16 @@ class Chooser:
                 version = self._nest(version, loop)
         return version
 
-    def _estimated(self, version: Version) -> Version:
-        version.cycles = self.costs.cycles(Facts(version.function, self.memory), version.trips)
-        return version
+    def _estimated(self, version: Version, facts: Facts | None = None) -> Version:
+        facts = facts or Facts(version.function, self.memory)
+        return replace(version, cycles=self.costs.cycles(facts, version.trips))
+
+    def _copy(self, function: ir.Function, line: ir.SourceLine | None) -> ir.Function:
+        """Every trial works on a copy, so time grows as the kernel's loops times its length."""
+        self._copied += sum(len(block.instructions) for block in function.blocks)
+        if self._copied > _MOST_COPIED:
+            raise Obstacle("the kernel has too many loops to try them all", line)
+        return editing.copy_function(function)
 
     def _nest(self, start: Version, loop: ir.Loop) -> Version:
         """The best of packetizing this loop, or loops inside it, or nothing."""
@@ -75,7 +84,7 @@ class Chooser:
         return replace(inner, outcomes=[*start.outcomes, outcome, *settled])
 
     def _loop(self, start: Version, outcome: Outcome, has_rival: bool) -> Version:
-        function = editing.copy_function(start.function)
+        function = self._copy(start.function, outcome.line)
         if has_rival and _irregular(plan_loop(function, outcome.name, self.memory)):
             return Version(function)
         names = reshape(function, outcome.name, self.memory)
@@ -96,8 +105,9 @@ class Chooser:
         natural = self.lanes or max(_FEWEST_LANES, 8 * VECTOR_BYTES // narrowest)
         narrower = [each for each in (32, _FEWEST_LANES) if each < natural]
         wider = [each for each in (32, MOST_LANES) if each > natural]
+        # The cycles of the other loops must not hide this one's differences.
         without = replace(start, trips=start.trips | {outcome.name: 0})
-        others = self._estimated(without).cycles  # which must not hide this loop's differences
+        others = self._estimated(without, plan.facts).cycles
         best: Version | None = None
         obstacles = []
         for widths in [[natural]] if self.lanes else [[natural, *narrower], wider]:
@@ -120,19 +130,15 @@ class Chooser:
         self, start: Version, outcome: Outcome, plan: Plan, lanes: int, to_beat: float
     ) -> Version | None:
         """None if it would take more cycles than `to_beat`."""
-        function, name = editing.copy_function(start.function), outcome.name
+        function, name = self._copy(start.function, outcome.line), outcome.name
         try:
             vector = VectorLoop.of(function, name, self.memory, lanes)
             has_edges = vector.build()
             editing.tidy(function)
             _check_widths(function, lanes)
             outcomes = [*start.outcomes, replace(outcome, vector=vector, has_edges=has_edges)]
-            versions = [Version(function, outcomes, start.trips | _trips_of(vector, plan))]
-            facts = Facts(editing.copy_function(function), self.memory)
-            mains = (loop for loop in facts.loops if loop.header.name == f"{name}.main")
-            if any(reuse_loads(loop, facts) for loop in mains):
-                versions.append(replace(versions[0], function=facts.function))
-            best = min(map(self._estimated, versions), key=lambda each: each.cycles)
+            version = Version(function, outcomes, start.trips | _trips_of(vector, plan))
+            best = self._with_or_without_reuse(version, f"{name}.main")
             if best.cycles > to_beat:
                 return None
             if self.costs.fits(function):
@@ -142,6 +148,14 @@ class Chooser:
         except CompileError as error:
             raise Obstacle(f"the vector unit cannot do it ({error})", outcome.line) from error
         raise Obstacle(_TOO_LARGE, outcome.line)
+
+    def _with_or_without_reuse(self, version: Version, name: str) -> Version:
+        """Vectors that are kept for the next pass spare loads, but take registers."""
+        facts = Facts(editing.copy_function(version.function), self.memory)
+        versions = [self._estimated(version, facts)]
+        if any(reuse_loads(loop, facts) for loop in facts.loops if loop.header.name == name):
+            versions.append(self._estimated(replace(version, function=facts.function)))
+        return min(versions, key=lambda each: each.cycles)
 
 
 def _trips_of(vector: VectorLoop, plan: Plan) -> dict[str, float]:

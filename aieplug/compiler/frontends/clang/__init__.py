@@ -1,7 +1,7 @@
 """Plain C++ and OpenCL C kernels to IR, through clang.
 
 `driver` runs clang with the headers in `include/`, `signatures` reads the kernel's parameters, and
-`checks` refuses calls that a tile cannot make.
+`checks` refuses what a tile cannot do.
 """
 
 import linecache
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends import checked_text
-from aieplug.compiler.frontends.clang.checks import check_calls
+from aieplug.compiler.frontends.clang.checks import check_supported
 from aieplug.compiler.frontends.clang.driver import compile_to_ir
 from aieplug.compiler.frontends.clang.signatures import parameters_of
 from aieplug.compiler.ir import intrinsics
@@ -63,7 +63,7 @@ class ClangFrontEnd:
         self.name, entry = names[self._symbol], self._module.functions[self._symbol]
         self.parameters = parameters_of(entry, programs[self._symbol], metadata)
         self._make_whole(entry)
-        check_calls(self._module, entry)
+        check_supported(self._module, entry)
 
     def _entry(self, names: dict[str, str], wanted: str | None) -> str:
         """The function of that name, or else the one that no other calls and returns void."""

@@ -1,13 +1,14 @@
-"""Refuses the calls that a tile cannot make."""
+"""Refuses the calls and the types for which a tile has no code."""
 
 import re
 
 from aieplug.compiler import ir, runtime
+from aieplug.compiler.ir.intrinsics import EVENT
 
 _MOST_INLINED = 100_000  # instructions, before they are optimised
 
 
-def check_calls(module: ir.Module, entry: ir.Function) -> None:
+def check_supported(module: ir.Module, entry: ir.Function) -> None:
     """Every function that the kernel reaches must exist, and is to be inlined."""
     lengths: dict[ir.Function, int] = {}
 
@@ -15,6 +16,7 @@ def check_calls(module: ir.Module, entry: ir.Function) -> None:
         if function not in lengths:
             lengths[function] = length = 0  # a recursive call is not inlined
             for it in function.instructions():
+                _check_type(it)
                 callee = module.functions.get(it.callee)
                 if it.callee and not callee:
                     _check_supplied(it)
@@ -31,8 +33,19 @@ def check_calls(module: ir.Module, entry: ir.Function) -> None:
         raise ir.Unsupported("calls nest too deeply for a tile: use loops") from None
 
 
+def _check_type(it: ir.Instruction) -> None:
+    if it.is_vector:
+        raise ir.Unsupported("there are no vector types: write scalar code", it.line)
+    if it.type.kind == "half":
+        raise ir.Unsupported("a tile has no 16-bit float but bfloat16", it.line)
+
+
 def _check_supplied(call: ir.Instruction) -> None:
-    if call.callee.startswith(("llvm.", "aieplug")) or call.callee in runtime.NAMES:
+    if (
+        call.callee.startswith(("llvm.", "aieplug_"))
+        or call.intrinsic == EVENT
+        or call.callee in runtime.NAMES
+    ):
         return
     mangled = re.match(r"_Z(\d+)(.*)", call.callee)
     name = mangled[2][: int(mangled[1])] if mangled else call.callee

@@ -11,7 +11,7 @@ from aieplug.errors import CompileError
 
 ANY = np.dtype("V0")  # what a pointer to void or to a struct takes
 _ALIASES = {"typedef", "const_type", "volatile_type", "restrict_type", "enumeration_type"}
-_POINTERS = {"pointer_type", "reference_type"}
+_POINTERS = {"pointer_type", "reference_type", "rvalue_reference_type"}
 _KINDS = {"signed": "i", "unsigned": "u", "float": "f", "boolean": "b", "UTF": "u"}
 
 

@@ -8,6 +8,7 @@ are in `calls`, `printing` and `prelude`.
 
 import ast
 import inspect
+import re
 import typing
 from collections.abc import Mapping, Sequence
 from types import FunctionType
@@ -29,6 +30,14 @@ from aieplug.errors import UsageError
 
 _ROLES: dict[Any, Any] = {language.In: "in", language.Out: "out", language.InOut: "inout"}
 _PYTHON_TYPES: dict[Any, Any] = {int: np.int32, float: np.float64}
+_NOT_FOR_A_KERNEL = re.compile(r"__.*|mem(cpy|move|set)|(fmod|sqrt|floor|ceil|trunc|rint|round)f?")
+
+
+def symbol_for(name: str) -> str:
+    """Its own name, unless the runtime has that, or assembly cannot spell it."""
+    if name.isascii() and name.isidentifier() and not _NOT_FOR_A_KERNEL.fullmatch(name):
+        return name
+    return "kernel." + re.sub(r"\W", "", name)
 
 
 class PythonFrontEnd:
@@ -71,8 +80,8 @@ class PythonFrontEnd:
 
         `integers`, the arguments by position, serve only to check indices. None checks nothing.
         """
-        function = ir.Function(self.name)
-        context = Context(ir.Module({self.name: function}), function, size)
+        function = ir.Function(symbol_for(self.name))
+        context = Context(ir.Module({function.name: function}), function, size)
         context.reached = np.bool_(integers is not None)
         values = {
             each.name: self._argument(context, each, (integers or {}).get(position))
@@ -88,7 +97,7 @@ class PythonFrontEnd:
                 f"size={size} has {len(size)} dimensions, but {self.name} never calls "
                 f"aieplug.global_id({unused[0]})"
             )
-        return ir.ScalarKernel(context.module, self.name, tuple(parameters), size)
+        return ir.ScalarKernel(context.module, function.name, tuple(parameters), size)
 
     def _argument(
         self, context: Context, parameter: ir.Parameter, given: int | None

@@ -36,6 +36,7 @@ _PREDICATE = re.compile(r"eq|ne|[suo][gl][te]|[ou](eq|ne)|ord|uno|true|false")
 _ARGUMENT_ATTRIBUTES = {"noalias", "readonly", "signext", "zeroext"}
 _FUNCTION_ATTRIBUTES = {"noinline", "alwaysinline", "optsize"}
 _HINTS = re.compile(r"@llvm\.(lifetime|dbg|assume|experimental\.noalias|invariant)")
+_DECLARATION = re.compile(r"#dbg_declare\(ptr (%\S+), (!\d+)")
 _CONSTANT_WORDS = {"true", "false", "null", "zeroinitializer", "undef", "poison", "splat"}
 _EXPRESSIONS = BINARY | CASTS | {"getelementptr", "addrspacecast"}
 
@@ -114,10 +115,13 @@ class _FunctionReader:
         rows = re.sub(r"\n(    |  \])", r" \1", "\n".join(body)).splitlines()
         if rows[0].startswith(" "):
             self._label(str(sum(each.name.isdigit() for each in self.function.arguments)))
+        variables = dict(_DECLARATION.findall("\n".join(body)))
         for row in rows:
             if row.lstrip().startswith("#") or _HINTS.search(row):  # nothing that runs
                 continue
             line = outer.metadata.line_of(row)
+            if variable := variables.get(row.partition(" = alloca ")[0].strip()):
+                line = outer.metadata.source_line(variable)
             with _reading(row, line):
                 tokens = Tokens(row, outer.structs)
                 if tokens.peek(1) == ":":
@@ -343,6 +347,8 @@ class _FunctionReader:
         target = self._value(tokens, PTR)
         is_foreign = target not in self.defined
         arguments = [self._typed(tokens, widen=is_foreign) for _ in tokens.items()]
+        if isinstance(target, Symbol) and target.name.startswith("llvm.threadlocal.address"):
+            return arguments[0]  # a core has one thread
         if isinstance(target, Symbol):
             return self.builder.call(target.name, returns, *arguments)
         return self.builder.call("", returns, *arguments, target)

@@ -10,6 +10,7 @@ from aieplug.compiler.ir.types import Aggregate, Type
 from aieplug.compiler.ir.values import Unsupported
 
 _TOKEN = re.compile(r'[%@c!]?"[^"]*"|[%@!#]?[-\w$.+]+|;.*|\S')
+_VTABLE_RANGE = re.compile(r"(?<=getelementptr inbounds )inrange\([-\d, ]*\)")
 _INTEGER_TYPE = re.compile(r"i\d+")
 _NAMED = {str(t): t for t in (types.VOID, types.PTR, types.BF16, types.F16, types.F32, types.F64)}
 _WIDEST_INTEGER, _MOST_LANES = 1024, 4096
@@ -57,6 +58,7 @@ class Tokens:
     def __init__(self, line: str, structs: NamedTypes) -> None:
         self.line = line.strip()
         self.structs = structs
+        line = _VTABLE_RANGE.sub("", line) if "inrange(" in line else line
         self._left = [str(token) for token in reversed(_TOKEN.findall(line)) if token[0] != ";"]
         if "fp128" in self._left:
             raise Unsupported("a tile has no `long double`: write double")

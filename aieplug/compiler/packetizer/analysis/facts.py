@@ -28,8 +28,9 @@ class Facts:
 
     def __init__(self, function: ir.Function, memory: Memory) -> None:
         self.function, self.memory = function, memory
-        self.loops = ir.natural_loops(function)
-        self._order = [it for block in ir.reverse_postorder(function) for it in block.instructions]
+        self.dominators = ir.Dominators(function)
+        self.loops = ir.natural_loops(function, self.dominators)
+        self._order = [it for block in self.dominators.order for it in block.instructions]
         self._forms: dict[ir.Value, Linear] = {}
         for it in self._order:
             self._forms[it] = expanded(it, self.form)
@@ -64,6 +65,9 @@ class Facts:
 
     def loop_named(self, name: str) -> ir.Loop:
         return next(each for each in self.loops if each.header.name == name)
+
+    def loop_at(self, header: ir.Block) -> ir.Loop:
+        return next(each for each in self.loops if each.header is header)
 
     def counter(self, loop: ir.Loop) -> Counter | None:
         return self._counters[loop.header]

@@ -46,7 +46,7 @@ def only_loop(function: ir.Function, memory: Memory) -> str | None:
     outermost = [loop for loop in ir.natural_loops(function) if not loop.parent]
     if len(outermost) != 1 or not Facts(function, memory).counter(outermost[0]):
         return None
-    rewrite_until_done(recompute_carried_values, function, outermost[0].header.name, memory)
+    rewrite_until_done(function, outermost[0].header.name, memory, recompute_carried_values)
     return outermost[0].header.name
 
 

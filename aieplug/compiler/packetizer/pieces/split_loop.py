@@ -11,7 +11,7 @@ from aieplug.log.layout import APPEND_FUNCTION
 class SplitLoop:
     def __init__(self, facts: Facts, loop: ir.Loop, counter: Counter, size: int) -> None:
         self.facts, self.loop, self.counter, self.size = facts, loop, counter, size
-        self.homes, self.dominators = facts.function.homes(), ir.Dominators(facts.function)
+        self.homes, self.dominators = facts.function.homes(), facts.dominators
         arguments = enumerate(facts.function.arguments)
         self.arrays = {place: each for place, each in arguments if each in facts.memory.sizes}
 

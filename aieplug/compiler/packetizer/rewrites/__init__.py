@@ -23,16 +23,19 @@ Rewrite = Callable[[ir.Loop, Facts, Counter], bool]  # says whether it changed t
 
 def reshape(function: ir.Function, name: str, memory: Memory) -> list[str]:
     """Returns the names of the loop's versions."""
-    for rewrite in (recompute_carried_values, unfold_addresses, multiply_for_division):
-        rewrite_until_done(rewrite, function, name, memory)
+    rewrites = recompute_carried_values, unfold_addresses, multiply_for_division
+    rewrite_until_done(function, name, memory, *rewrites)
     return unswitch(function, name)
 
 
-def rewrite_until_done(rewrite: Rewrite, function: ir.Function, name: str, memory: Memory) -> None:
-    while True:
-        facts = Facts(function, memory)
-        loop = facts.loop_named(name)
-        counter = facts.counter(loop)
-        if not counter or not rewrite(loop, facts, counter):
-            return
-        editing.tidy(function)
+def rewrite_until_done(
+    function: ir.Function, name: str, memory: Memory, *rewrites: Rewrite
+) -> None:
+    """Apply each in turn to a counted loop, until it finds nothing to do."""
+    facts = Facts(function, memory)
+    for rewrite in rewrites:
+        while counter := facts.counter(loop := facts.loop_named(name)):
+            if not rewrite(loop, facts, counter):
+                break
+            editing.tidy(function)
+            facts = Facts(function, memory)

@@ -18,10 +18,11 @@ def simplify_loops(function: ir.Function, memory: Memory) -> None:
     decided = {each: _decided(each, facts) for each in function.instructions()}
     function.replace({each: value for each, value in decided.items() if value})
     tidy(function)
-    for header in [loop.header for loop in reversed(ir.natural_loops(function))]:
-        facts = Facts(function, memory)
-        loop = next(each for each in facts.loops if each.header is header)
-        _keep_in_registers(loop, facts)
+    facts = Facts(function, memory)
+    for header in [loop.header for loop in reversed(facts.loops)]:
+        loop = facts.loop_at(header)
+        if _keep_in_registers(loop, facts):
+            facts = Facts(function, memory)
     tidy(function)
 
 
@@ -42,14 +43,14 @@ def _decided(it: ir.Instruction, facts: Facts) -> ir.Value | None:
     return TRUE if a.high < b.low + allowance else FALSE if a.low >= b.high + allowance else None
 
 
-def _keep_in_registers(loop: ir.Loop, facts: Facts) -> None:
-    """Load invariant addresses before the loop, and store them after it."""
-    dominators = ir.Dominators(facts.function)
+def _keep_in_registers(loop: ir.Loop, facts: Facts) -> bool:
+    """Load invariant addresses before the loop, and store them after it. Returns whether any store
+    moved, which adds a block."""
     ends = [*loop.latches, *(source for source, _ in loop.exits)]
     certain = {
         each
         for block in loop.blocks
-        if all(dominators.dominates(block, end) for end in ends)
+        if all(facts.dominators.dominates(block, end) for end in ends)
         for each in block.instructions
     }
 
@@ -63,7 +64,7 @@ def _keep_in_registers(loop: ir.Loop, facts: Facts) -> None:
 
     hoist(loop, is_movable)
     if len(loop.exits) != 1:
-        return
+        return False
     users, inside = memory_users(loop), set(loop.instructions())
     landing = None
     for store in [each for each in users if each.op == "store"]:
@@ -76,6 +77,7 @@ def _keep_in_registers(loop: ir.Loop, facts: Facts) -> None:
             landing = landing or funnel(facts.function, [source], target)
             _promote(store, aliases, loop, landing, facts.function)
             users = [each for each in users if each not in aliases]
+    return landing is not None
 
 
 def _distance(a: ir.Instruction, b: ir.Instruction, facts: Facts) -> int | None:

@@ -88,7 +88,7 @@ def unfold_addresses(loop: ir.Loop, facts: Facts, counter: Counter) -> bool:
 
 def _select_for_pointer_phis(loop: ir.Loop, facts: Facts, values: Uniformity) -> bool:
     """LLVM merges the accesses of two branches into one, through a phi of their addresses."""
-    dominators, headers = ir.Dominators(facts.function), [each.header for each in facts.loops]
+    dominators, headers = facts.dominators, [each.header for each in facts.loops]
 
     def is_late(block: ir.Block, it: ir.Instruction) -> bool:
         return it in values.homes and not dominators.dominates(values.homes[it], block)

@@ -110,7 +110,7 @@ def specialise(function: ir.Function, header: ir.Block, memory: Memory) -> list[
     limits: list[Limit] = []
     while True:
         facts = Facts(function, memory)
-        loop = next(each for each in facts.loops if each.header is header)
+        loop = facts.loop_at(header)
         counter = facts.counter(loop)
         assert counter
         tests = index_tests(loop, facts, counter)

@@ -121,8 +121,12 @@ AIEPLUG_INLINE uint aieplug_word(__constant char *x) { return (uint)x; }
     aieplug_word(a), aieplug_word(b), aieplug_word(c), aieplug_word(d), aieplug_word(e), \
     aieplug_word(f), aieplug_word(g), aieplug_word(h), aieplug_word(i)
 #define AIEPLUG_TENTH(a, b, c, d, e, f, g, h, i, j, ...) j
+#define AIEPLUG_NINE(x) x, x, x, x, x, x, x, x, x
+#define AIEPLUG_PAST_THE_NINTH(...) AIEPLUG_TENTH(__VA_ARGS__)
 #define printf(...) \
     do { \
+        _Static_assert(sizeof(AIEPLUG_PAST_THE_NINTH(__VA_ARGS__, AIEPLUG_NINE("unused"))) == 7, \
+                       "printf takes 8 values at most: make two calls"); \
         uint aieplug_record[] = {AIEPLUG_WORDS(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0, 0, 0)}; \
         aieplug_log_append(aieplug_record, AIEPLUG_TENTH(__VA_ARGS__, 8, 7, 6, 5, 4, 3, 2, 1, 0)); \
     } while (0)
