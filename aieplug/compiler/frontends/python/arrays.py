@@ -8,7 +8,7 @@ import numpy as np
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import numbers
-from aieplug.compiler.frontends.python.known_values import MOST_ITEMS, is_long_range
+from aieplug.compiler.frontends.python.known_values import MOST_ITEMS, is_long_range, leaves
 from aieplug.compiler.frontends.python.numbers import BOOL, INT32, DType, Number
 from aieplug.compiler.frontends.python.source import Refusal
 
@@ -104,7 +104,7 @@ class Array:
 
 def constant_array(module: ir.Module, name: str, values: Any) -> Array:
     """Put a captured array, or a sequence of constants, in the tile's memory."""
-    if is_long_range(values):
+    if any(map(is_long_range, leaves(values))):
         raise Refusal(_TOO_LARGE)
     try:
         data = np.asarray(values)

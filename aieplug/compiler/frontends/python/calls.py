@@ -14,7 +14,7 @@ from aieplug.compiler.frontends import language
 from aieplug.compiler.frontends.python import numbers, operators, prelude, printing
 from aieplug.compiler.frontends.python.arrays import Array
 from aieplug.compiler.frontends.python.context import Context, RunTimeRange
-from aieplug.compiler.frontends.python.known_values import called, evaluated
+from aieplug.compiler.frontends.python.known_values import called, evaluated, leaves
 from aieplug.compiler.frontends.python.numbers import (
     FLOAT32,
     FLOAT64,
@@ -22,7 +22,6 @@ from aieplug.compiler.frontends.python.numbers import (
     Number,
     number,
 )
-from aieplug.compiler.frontends.python.paths import leaves
 from aieplug.compiler.frontends.python.source import Refusal
 from aieplug.compiler.ir import intrinsics
 from aieplug.log import layout

@@ -16,9 +16,9 @@ from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import calls, numbers
 from aieplug.compiler.frontends.python.arrays import Array, constant_array
 from aieplug.compiler.frontends.python.context import Context, RunTimeRange
-from aieplug.compiler.frontends.python.known_values import NO_TEXT, called, evaluated
+from aieplug.compiler.frontends.python.known_values import NO_TEXT, called, evaluated, leaves
 from aieplug.compiler.frontends.python.numbers import Number
-from aieplug.compiler.frontends.python.paths import UNASSIGNED, Unusable, leaves
+from aieplug.compiler.frontends.python.paths import UNASSIGNED, Unusable
 from aieplug.compiler.frontends.python.source import (
     TOO_DEEP,
     Refusal,

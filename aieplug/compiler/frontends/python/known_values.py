@@ -101,6 +101,15 @@ def is_long_range(items: Any) -> bool:
     return isinstance(items, range) and bool(items[MOST_ITEMS:])  # `len` could overflow
 
 
+def leaves(value: Any) -> Iterator[Any]:
+    """All that is in a tuple, and in those within it. Anything else is its own only leaf."""
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
 def _limited(items: Any) -> Iterator[Any]:
     for count, item in enumerate(items):
         if count == MOST_ITEMS:

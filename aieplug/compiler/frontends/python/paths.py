@@ -1,7 +1,7 @@
 """Control flow in SSA form: where a path stands, and how paths and their values meet."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -30,15 +30,6 @@ class Path:
     variables: dict[str, Any]
     reached: Any  # which samples are sure to get here; see `Number.samples`
     value: Any = None  # of the expression or the `return` that ends here
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """All that is in a tuple, and in those within it. Anything else is its own only leaf."""
-    if isinstance(value, tuple | list):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
 
 
 def common(a: Any, b: Any) -> Any:

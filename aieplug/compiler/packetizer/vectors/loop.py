@@ -58,9 +58,13 @@ class VectorLoop:
             ].name
             edge = main = plan_loop(function, name, memory)
         if index_tests(edge.loop, edge.facts, edge.counter):
+            choice = edge.loop.entries[0].terminator
             header, _ = editing.copy_loop(function, edge.loop, ir.Undefined(ir.I1))
             limits = specialise(function, header, memory)
+            choice.operands = [TRUE]  # the copy is only a model for the main loop
             edge, main = (plan_loop(function, each, memory) for each in (name, header.name))
+            if len(main.carried) != len(edge.carried):  # there, an accumulator merely counts
+                main, limits = edge, []
         reductions = [find_reduction(phi, edge.loop) for phi in edge.carried]
         # What only the first or last item does may be all that is in the way.
         scalar_edges = bool(limits) and not reductions and edge.dependences.most_lanes < lanes
@@ -80,10 +84,7 @@ class VectorLoop:
     def build(self) -> bool:
         """Returns whether the range has edges. The scalar loop is left unreachable."""
         loop, lanes = self.edge.loop, self.alignment.lanes
-        function, before, (latch, after) = self.edge.facts.function, loop.entries[0], loop.exits[0]
-        if self.limits:
-            choice = function.predecessors()[before][0].terminator
-            choice.operands = [TRUE]
+        before, (latch, after) = loop.entries[0], loop.exits[0]
         builder = FoldingBuilder(before, latch.terminator.line)
         before.instructions.pop()
         count = self._count(builder)

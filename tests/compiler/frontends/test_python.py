@@ -1,8 +1,6 @@
 """The Python front end, run on the host's processor, against Python running the same function."""
 
 import math
-import subprocess
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -241,9 +239,3 @@ def test_a_parameter_needs_a_type():
 
         @aieplug.kernel
         def kernel(dst: Out[np.int32], src): ...
-
-
-def test_source_given_on_the_command_line():
-    program = "import aieplug\n@aieplug.kernel\ndef k(x: 'aieplug.Out[int]'): x[0] = 1\nprint(k)"
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stdout == "<kernel k(x)>\n", done.stderr

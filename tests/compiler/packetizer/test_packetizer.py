@@ -12,7 +12,7 @@ from aieplug.compiler.frontends.python import lower
 from aieplug.compiler.ir.ranges import Range
 from aieplug.compiler.packetizer import Reach, packetize
 from aieplug.compiler.packetizer.rewrites.division import reciprocal
-from tests.compiler.packetizer_rig import on_host, run_kernel, split_of
+from tests.compiler.packetizer.rig import on_host, run_kernel, split_of
 from tests.compiler.random_kernels import Case, random_case
 
 SUM = "x = int32({})\nfor i in range(n):\n    x += src[i]\ndst[0] = x"
@@ -134,6 +134,8 @@ def test_items_print_in_order():
         ("if src[i] > 9:\n    dst[1] += 1\ndst[0] = max(dst[0], src[i])", "reduction (smax)"),
         ("dst[i] = src[max(i - 1, 0)] + src[min(i + 1, n)]", "made only at the edges"),
         ("dst[i] = src[i] if src[i + 1] > 0 else dst[2 * 150 + i]", "16 lanes"),
+        ("if i == 0:\n    dst[0] ^= src[i]", "16 lanes"),
+        ("if i > 0:\n    dst[0] += 1\nelse:\n    dst[0] += 1000 * src[i]", "16 lanes"),
         ("if i < n:\n    dst[i + 480] = 1", "made only at the edges"),
         ("if src[i] != 0:\n    dst[i] = n // src[i]", "becomes masks"),
         ("for k in range(n):\n    dst[i] = dst[i] * 3 + src[i + k]", "stays a branch"),
@@ -296,3 +298,18 @@ def test_reciprocals_are_exact(span):
     assert len(found) > 100
     for divisor, (multiplier, shift) in found.items():
         np.testing.assert_array_equal((x * multiplier >> shift) + (x < 0), np.trunc(x / divisor))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = src[i]\n{}dst[i] = src[x & 31]",
+        "last = n\nfor i in range(99):\n    dst[i] = last\n    x = src[i]\n{}    last = x",
+        "x = n\nfor i in range(n):\n    dst[i] = 1\n    x = int32(i)\n{}dst[0] = x",
+    ],
+)
+def test_a_value_that_is_used_twice_is_not_walked_twice(body):
+    """That would take 2**40 steps."""
+    is_loop = "for" in body
+    chain = f"{'    ' * is_loop}x = (x * x) & (x + 2)\n" * 40
+    checked(case(body.format(chain), () if is_loop else (150,)), lanes=16)

@@ -96,3 +96,12 @@ def test_loops(start, step, test, turns):
 def test_what_is_not_understood_is_refused():
     with pytest.raises(CompileError, match="atomicrmw"):
         read("define void @f(ptr %p) { %x = atomicrmw add ptr %p, i32 1 seq_cst\n ret void }")
+
+
+def test_a_module_that_llvm_rejects_is_an_error_and_no_abort():
+    function = ir.Function("f")
+    builder = ir.Builder(function.add_block())
+    builder.call("llvm.smax.i32", ir.I32, ir.Constant(ir.I32, 1))
+    builder.ret()
+    with pytest.raises(CompileError, match="LLVM does not accept"):
+        optimise(ir.Module({"f": function}))
