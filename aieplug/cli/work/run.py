@@ -65,10 +65,10 @@ def main(
 
         files[perfetto] = perfetto_timeline(result.profile, result.warnings).encode()
     if roofline:
-        from aieplug.profile.roofline import DesignPoint, pictures
+        from aieplug.profile.roofline import DesignPoint, pictures, plot
 
         point = DesignPoint.of_run(result, job.design.name)
-        files[roofline] = pictures.rendered(pictures.plot(point), pictures.picture_format(roofline))
+        files[roofline] = pictures.rendered(plot(point), pictures.picture_format(roofline))
     if report:
         files[report] = result.report(job.design.name).encode()
     replace_files(files)

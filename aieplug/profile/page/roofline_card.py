@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from aieplug.errors import UsageError
 from aieplug.profile import Profile
-from aieplug.profile.roofline import DesignPoint, pictures
+from aieplug.profile.roofline import DesignPoint, pictures, plot
 from aieplug.profile.roofline.advice import RESOURCES
 from aieplug.profile.views.table import Table, decimal, share
 from aieplug.profile.views.tables import MACS_ISSUED
@@ -36,7 +36,7 @@ def roofline_card(profile: Profile) -> Card | None:
     if not point.macs:
         note = "With no vector multiplies, this run has no point to plot."
     elif pictures.can_plot():
-        picture = _inline(pictures.rendered(pictures.plot(point), "svg").decode())
+        picture = _inline(pictures.rendered(plot(point), "svg").decode())
     else:
         note += f" There is no picture, as {pictures.NEEDS_EXTRA}"
     headings = ["limit", "MACs/byte", "cycles at its peak", "share of the run"]
