@@ -141,6 +141,13 @@ LENGTHS = list(range(100, 120))
 WHOLE = packets([START, *calls(*LENGTHS), STOP])
 
 
+def test_a_trace_that_is_decoded_in_pieces_reads_as_one(monkeypatch):
+    monkeypatch.setattr("aieplug.profile.trace.frames._PIECE", 3)
+    (unit,) = decode_trace(WHOLE, SETUP).units
+    assert intervals(WHOLE) == (LENGTHS, "")
+    assert unit.totals()["INSTR_EVENT_1"] == len(LENGTHS)
+
+
 @pytest.mark.parametrize("padding", [0, 30])
 def test_a_truncated_trace_gives_what_is_there(padding):
     found, warnings = intervals([*WHOLE[:13], *[0] * padding])

@@ -3,16 +3,20 @@
 Repeats are never written out, so memory stays in proportion to the trace.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.formats import trace_packets as packets
-from aieplug.formats.trace_dump import Words
+from aieplug.formats.trace_dump import LOST_WORD, Words
 from aieplug.formats.trace_packets import SLOTS, Frame, Mode
 from aieplug.profile.spans import Numbers, Spells
+
+_PIECE = 1 << 16  # words or frames at a time, so that NumPy's 64-bit indices stay in the cache
 
 _EVENT, _REPEAT, _SYNC, _START, _STOP, _DAMAGED, _FILLER = range(7)
 _KINDS = {
@@ -45,7 +49,9 @@ class Frames:
 
     def totals(self) -> list[int]:
         """For each slot, the cycles in which it fired."""
-        by_mask = np.bincount(self.slots, self.count, 1 << SLOTS)
+        by_mask = np.zeros(1 << SLOTS)
+        for piece in _pieces(len(self.slots)):
+            by_mask += np.bincount(self.slots[piece], self.count[piece], 1 << SLOTS)
         masks = np.arange(1 << SLOTS)
         return [int(by_mask[masks >> slot & 1 == 1].sum()) for slot in range(SLOTS)]
 
@@ -123,6 +129,10 @@ class _Tables:
 _tables = cache(_Tables)
 
 
+def _pieces(count: int) -> list[slice]:
+    return [slice(start, start + _PIECE) for start in range(0, max(count, 1), _PIECE)]
+
+
 def _begins(frame: Frame, first_bytes: NDArray[np.integer]) -> NDArray[np.bool_]:
     rest = 8 * (frame.size - 1)
     matches: NDArray[np.bool_] = (
@@ -152,22 +162,38 @@ def stated_mode(words: Words) -> int | None:
 def decode_frames(words: Words, mode: Mode, warnings: list[str]) -> Frames:
     words = _oldest_first(words, warnings)
     starts = _start_words(words)
-    tables = _tables(mode)
-    aligned, kind = _split(words, starts, tables)
-    code = aligned >> 24
-    number = (aligned >> tables.shift.take(code) & tables.mask.take(code)).view(np.int32)
-    slots = tables.slots.take(aligned >> 16)
+    kind, number, slots = _fields(words, starts, _tables(mode))
 
     timed = mode == Mode.EVENT_TIME
     period = number + 1 if timed else np.ones_like(number)
-    marks = np.flatnonzero(kind >= _SYNC)
+    marks = np.flatnonzero(kind >= _SYNC)  # frames that are neither events nor repeats
     mark_kinds = kind[marks]
     slots[marks] = 0
     period[marks] = np.select(
         [mark_kinds == _SYNC, mark_kinds == _STOP], [packets.SYNC_CYCLES, number[marks]]
     )
     period[marks] *= timed
+    count = _resolve_repeats(kind, number, slots, period, timed)
 
+    elapsed = np.multiply(period, count, dtype=np.int64)
+    end = np.cumsum(elapsed, out=elapsed)
+    if timed:
+        timers = [_start_field(words, place, "t") for place in starts.tolist()]
+        _follow_timer(end, marks[mark_kinds == _START], timers)
+    warnings += _losses(words, starts, mark_kinds)
+    return Frames(
+        mode, slots, count, period, end, None if timed else number, marks[mark_kinds != _SYNC]
+    )
+
+
+def _resolve_repeats(
+    kind: NDArray[np.uint8],
+    number: NDArray[np.int32],
+    slots: NDArray[np.uint8],
+    period: NDArray[np.int32],
+    timed: bool,
+) -> NDArray[np.int32]:
+    """Make each repeat a copy of the frame that it repeats, and return every frame's count."""
     repeats = np.flatnonzero(kind == _REPEAT)
     count = np.ones_like(number)
     count[repeats] = number[repeats]
@@ -176,22 +202,17 @@ def decode_frames(words: Words, mode: Mode, warnings: list[str]) -> Frames:
     for column in (slots, period) if timed else (slots, period, number):
         column[repeats] = column[repeated]
     slots[repeats[count[repeats] == 0]] = 0
+    return count
 
-    elapsed = np.multiply(period, count, dtype=np.int64)
-    end = np.cumsum(elapsed, out=elapsed)
-    if timed:
-        timers = [_start_field(words, place, "t") for place in starts.tolist()]
-        _follow_timer(end, marks[mark_kinds == _START], timers)
+
+def _losses(words: Words, starts: Numbers, kinds: NDArray[np.uint8]) -> Iterator[str]:
     if overruns := sum(_start_field(words, place, "o") for place in starts.tolist()):
-        warnings.append(
+        yield (
             f"events came faster than the stream took them, and some were lost "
             f"(overruns: {overruns:,}); trace fewer events or fewer tiles"
         )
-    if damaged := np.count_nonzero(mark_kinds == _DAMAGED):
-        warnings.append(f"words are damaged or missing (places: {damaged:,}); later times are low")
-    return Frames(
-        mode, slots, count, period, end, None if timed else number, marks[mark_kinds != _SYNC]
-    )
+    if damaged := np.count_nonzero(kinds == _DAMAGED):
+        yield f"words are damaged or missing (places: {damaged:,}); later times are low"
 
 
 def _oldest_first(words: Words, warnings: list[str]) -> Words:
@@ -211,10 +232,23 @@ def _oldest_first(words: Words, warnings: list[str]) -> Words:
     return words
 
 
-def _split(words: Words, starts: Numbers, tables: _Tables) -> tuple[Words, NDArray[np.uint8]]:
-    """Each frame but the fillers, moved to the top of a word, and its kind."""
+def _fields(words: Words, starts: Numbers, tables: _Tables) -> list[NDArray[Any]]:
+    """The kind, the number and the slots of each frame but the fillers."""
     words = words.copy()
     words[starts + 1] = packets.FILLER_WORD
+    last = words[-1:]
+    last[_begins(packets.START, last >> 24)] = LOST_WORD  # it lacks its second word
+    parts = []
+    for piece in _pieces(len(words)):
+        aligned, kind = _split(words[piece], tables)
+        code = aligned >> 24
+        number = (aligned >> tables.shift.take(code) & tables.mask.take(code)).view(np.int32)
+        parts.append((kind, number, tables.slots.take(aligned >> 16)))
+    return list(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _split(words: Words, tables: _Tables) -> tuple[Words, NDArray[np.uint8]]:
+    """Each frame but the fillers, moved to the top of a word, and its kind."""
     codes = words.astype(">u4").view(np.uint8)
     kind = tables.kind.take(codes).reshape(-1, 4)
     size = tables.size.take(codes).reshape(-1, 4)
@@ -228,8 +262,6 @@ def _split(words: Words, starts: Numbers, tables: _Tables) -> tuple[Words, NDArr
         if byte:  # a start frame has its word to itself
             spoilt |= here & (kind[:, byte] == _START)
         kind[spoilt, byte] = _DAMAGED
-    if len(words) and kind[-1, 0] == _START:
-        kind[-1, 0] = _DAMAGED
     places = np.flatnonzero(begins & (kind != _FILLER))
     aligned = words.take(places >> 2)
     aligned <<= (places.astype(np.uint8) & 3) << 3
