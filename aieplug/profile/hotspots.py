@@ -133,11 +133,12 @@ def _gather(
         elfs = profile.design.elfs if profile.design else ()
         try:
             code = loaded_code(program, isa, size, elfs)
+            functions = analyze_code(code).functions
         except FormatError as error:
             warnings.append(f"the program of {tile_name(own[0][0])} is left out: {error}")
             continue
         warnings += code.warnings
-        for function in analyze_code(code).functions:
+        for function in functions:
             name = code.functions.get(function.lines[0].address)
             shape = (name, *(tuple(op.mnemonic for op in x.operations) for x in function.lines))
             for tile, run in own:

@@ -191,14 +191,38 @@ def test_other_files_are_refused(data, cause):
         analyze(data)
 
 
+def listing(texts):
+    return "".join(f"{2 * n} 0x00 0x01 {text}\n" for n, text in enumerate(texts)).encode()
+
+
+def branches_back(targets):
+    """For each target, a store and a branch to it, in 14 bytes."""
+    return [x for to in targets for x in ("ST r0, [p0]", f"BNEZ r1,#{to}", *["NOP"] * 5)]
+
+
+def test_only_the_first_loops_of_a_vast_function_get_a_latency():
+    analysis = analyze(listing(branches_back(range(0, 14 * 130, 14))))
+    assert [loop.ii for loop in analysis.loops] == [7] * 130
+    assert [x.latency and x.latency.cycles for x in analysis.loops[126:]] == [883, 890, None, None]
+    assert "only the first 128 loops" in analysis.warnings[0]
+
+
+def test_loops_may_be_nested_64_deep():
+    def nested(depth):
+        return listing(["NOP"] * depth + branches_back(reversed(range(0, 2 * depth, 2))))
+
+    assert max(loop.depth for loop in analyze(nested(64)).loops) == 64
+    with pytest.raises(FormatError, match="nested more than 64 deep"):
+        analyze(nested(65))
+
+
 @given(st.data())
 def test_any_flow_of_control_gives_sound_loops(data):
     targets = st.integers(0, 24).map(lambda n: 2 * n)
     forms = ["J #{}", "BNEZ r1,#{}", "JAL #{}", "MOV.u20 ls, #{}", "MOV.u20 le, #{}", "J", "ST"]
     operation = st.just("NOP") | st.builds(str.format, st.sampled_from(forms), targets)
     texts = data.draw(st.lists(operation, min_size=25, max_size=25))
-    listing = "".join(f"{2 * n} 0x00 0x01 {text}\n" for n, text in enumerate(texts))
-    for loop in analyze(listing.encode()).loops:
+    for loop in analyze(listing(texts)).loops:
         assert 1 <= loop.least_ii <= len(loop.lines)
         assert 1 <= loop.ii <= len(loop.lines)
 

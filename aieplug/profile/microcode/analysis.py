@@ -14,6 +14,7 @@ from aieplug.profile.microcode.flow import Flow
 from aieplug.profile.microcode.nests import Length, Nest, Nests
 
 _LOCK_WRAPPER_BUNDLES = 8  # Chess calls a function this short for each lock
+_LOOPS_WITH_LATENCY = 128  # in a function: each takes a walk from its entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +143,11 @@ class _Analyser:
             "was not found, as in a switch, so a loop may be missing"
             for index in self._flow.unknown_branches(0, len(self._lines))
         ]
+        warnings += [
+            f"latencies are given for only the first {_LOOPS_WITH_LATENCY} loops of {each.name}"
+            for each in functions
+            if len(each.loops) > _LOOPS_WITH_LATENCY
+        ]
         if self._code.isa == "unknown":
             warnings.append("the architecture is not known, so slots and waits go by mnemonics")
         return Program(self._code, functions, [*self._code.warnings, *warnings])
@@ -163,7 +169,10 @@ class _Analyser:
             self._name(extent.start),
             lines,
             self._latency(extent.start, extent),
-            [self._loop(extent.start, nest) for nest in nests],
+            [
+                self._loop(extent.start, nest, n < _LOOPS_WITH_LATENCY)
+                for n, nest in enumerate(nests)
+            ],
             [] if nests else findings.straight_findings(lines),
         )
 
@@ -171,7 +180,7 @@ class _Analyser:
         outputs = {n for n in among if any(each.is_output for each in self._lines[n].operations)}
         return self._nests.longest(entry, outputs)
 
-    def _loop(self, entry: int, nest: Nest) -> Loop:
+    def _loop(self, entry: int, nest: Nest, with_latency: bool) -> Loop:
         body = sorted(nest.body)
         lines = [self._lines[index] for index in body]
         slots = self._slot_use(lines)
@@ -200,7 +209,7 @@ class _Analyser:
             trips=nest.trips,
             ii=ii.cycles,
             ii_is_exact=ii.is_exact,
-            latency=self._latency(entry, body),
+            latency=self._latency(entry, body) if with_latency else None,
             slots=slots,
             busiest_slot=busiest,
             least_ii=max(1, least_ii),

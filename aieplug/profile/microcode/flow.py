@@ -6,6 +6,7 @@ through moves and the stack as the edges are found.
 
 import heapq
 import re
+from collections.abc import Iterator
 
 from aieplug.profile.microcode.code import Code, Operation
 
@@ -57,16 +58,16 @@ class Flow:
         count = counts.pop() if len(counts) == 1 else None
         return count if count and count > 0 else None
 
-    def unknown_branches(self, start: int, end: int) -> list[int]:
+    def unknown_branches(self, start: int, end: int) -> Iterator[int]:
         """Those that go through a register whose value was not found."""
-        return [
+        return (
             index
             for index in range(start, end)
             if (branch := self._branches.get(index))
             and self.targets.get(index) is None
             and not (branch.is_call or branch.name == "ret")
             and not "".join(branch.operands[-1:]).startswith("#")
-        ]
+        )
 
     def _reach_the_rest(self) -> None:
         entry = 0
@@ -75,7 +76,8 @@ class Flow:
                 entry = index
             if index not in self._before and (line.operations or not index):
                 # With no symbols, it is a function that nobody calls, unless a jump table is near.
-                is_entry = not index or not (self._named or self.unknown_branches(entry, index))
+                has_table = next(self.unknown_branches(entry, index), None) is not None
+                is_entry = not index or not (self._named or has_table)
                 self._add_root(index, is_entry)
                 entry = index if is_entry else entry
                 self._settle()
@@ -103,12 +105,13 @@ class Flow:
 
     def _is_tail_call(self, index: int, target: int) -> bool:
         """A jump to the start of the function that it is in makes a loop."""
-        own_entry = max((entry for entry in self._named if entry <= index), default=None)
-        return target in self._named and target != own_entry
+        if target not in self._named:
+            return False
+        return target > index or not self._named.isdisjoint(range(target + 1, index + 1))
 
     def _leaves(self, index: int, target: int) -> bool:
         """With no symbols, a tail call shows by jumping back over a called function's entry."""
-        return not self._named and any(target < entry <= index for entry in self._called)
+        return not self._named and not self._called.isdisjoint(range(target + 1, index + 1))
 
     def _step(self, index: int) -> None:
         before = self._before[index]

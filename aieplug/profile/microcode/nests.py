@@ -1,12 +1,15 @@
 """The loops in a flow of control, how they nest, and the longest paths through them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
+from aieplug.errors import FormatError
 from aieplug.profile.microcode.flow import Flow
+
+_DEEPEST = 64  # loops around one bundle
 
 
 @dataclass(eq=False)
@@ -46,6 +49,7 @@ class Nests:
             trips = flow.trip_count(self._forward[head]) if is_hardware else None
             self.loops.append(Nest(head, tails, set(), is_hardware, trips))
         self._fill_bodies()
+        self._link_parents()
         self.loops.sort(key=lambda loop: (min(loop.body), -len(loop.body)))
 
     def _search(self, flow: Flow) -> Iterable[tuple[int, int]]:
@@ -73,6 +77,7 @@ class Nests:
         tails_by_head: dict[int, list[int]] = defaultdict(list)
         for loop in self.loops:
             tails_by_head[loop.head] += loop.tails
+        depths: Counter[int] = Counter()
         for loop in self.loops:
             descendants = range(self._lowest[loop.head], self._rank[loop.head])
             loop.body.add(loop.head)
@@ -82,6 +87,12 @@ class Nests:
                 if here not in loop.body and self._rank[here] in descendants:
                     loop.body.add(here)
                     pending += self._forward[here] + tails_by_head[here]
+            depths.update(loop.body)
+            if max(map(depths.__getitem__, loop.body)) > _DEEPEST:
+                address = self._lines[loop.head].address
+                raise FormatError(f"the loops at {address:#x} are nested more than {_DEEPEST} deep")
+
+    def _link_parents(self) -> None:
         for loop in sorted(self.loops, key=lambda loop: -len(loop.body)):
             if outer := self._around[loop.head]:
                 loop.parent, loop.depth = outer[-1], len(outer) + 1
