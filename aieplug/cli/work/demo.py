@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 import aieplug
-from aieplug.backend import chosen_backend
+from aieplug.backend import chosen_backend, chosen_device
 from aieplug.cli.add_relu import add_relu
 from aieplug.cli.buffers import file_content
 from aieplug.cli.terminal import print_json, print_table
@@ -20,7 +20,6 @@ from aieplug.profile import Profile
 from aieplug.profile.hotspots import hotspots
 from aieplug.profile.views import tables
 from aieplug.runner import Runner
-from aieplug.single_kernel.kernel import chosen_device
 from aieplug.text import plain
 
 _BLOCKS, _BLOCK = 3, 2048
