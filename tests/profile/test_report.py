@@ -145,6 +145,11 @@ def test_a_page_has_only_what_was_measured(show):
     assert "profile=True" in result(None).report()
 
 
+def test_a_run_has_no_findings_in_code_that_its_author_cannot_tune():
+    assert 'id="findings"' in result(profile([elf("kernel")])).report()
+    assert 'id="findings"' not in result(profile([elf("aieplug_log_append")])).report()
+
+
 def test_a_report_that_cannot_be_saved_says_why(tmp_path):
     result(profile()).save_report(tmp_path / "report.html")
     assert "Timeline" in (tmp_path / "report.html").read_text(encoding="utf-8")

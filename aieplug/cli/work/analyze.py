@@ -10,7 +10,7 @@ from aieplug.cli.terminal import print_json, print_warnings
 from aieplug.errors import UsageError
 from aieplug.formats.output import replace_files
 from aieplug.profile.microcode import Elements, analyze
-from aieplug.profile.microcode.code import START_UP_CODE
+from aieplug.profile.microcode.code import SUPPORT_CODE
 from aieplug.profile.microcode.report import analysis_report, comparison_report
 from aieplug.profile.views.analysis import analysis_text
 from aieplug.text import plain
@@ -35,7 +35,7 @@ def main(
     ]
     if unknown := counts.at.keys() - {loop.first for build in builds for loop in build.loops}:
         raise UsageError(f"--elements names {min(unknown):#x}, where no loop begins")
-    hidden = () if function else START_UP_CODE
+    hidden = () if function else SUPPORT_CODE
     if report:
         from aieplug.profile.page import analysis_page
 

@@ -11,7 +11,15 @@ from aieplug.formats.source_lines import SourcePlace
 SLOTS = ("load A", "load B", "store", "scalar", "move", "vector")
 # How many operations each slot takes in a bundle, where that is not one.
 SLOT_WIDTHS = {"aie1": {"move": 2}}
-START_UP_CODE = ("_main_init", "_fini", "__cxa_finalize", "_GLOBAL__sub_I")  # how names begin
+# How the names of start-up code and of printf's begin: a kernel's author cannot tune those.
+SUPPORT_CODE = (
+    "__start",
+    "_main_init",
+    "_fini",
+    "__cxa_finalize",
+    "_GLOBAL__sub_I",
+    "aieplug_log_",
+)
 
 _OUTPUT_PORT = re.compile(r"w?ms|mcd")
 _OPERAND_BREAK = re.compile(r",(?![^\[(]*[\])])")

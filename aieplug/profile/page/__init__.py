@@ -17,7 +17,7 @@ from aieplug.log import Log, Record
 from aieplug.profile import Profile
 from aieplug.profile.hotspots import Hotspots, analysis_hotspots, design_code, hotspots
 from aieplug.profile.microcode import Analysis
-from aieplug.profile.microcode.code import START_UP_CODE
+from aieplug.profile.microcode.code import SUPPORT_CODE
 from aieplug.profile.page import summary
 from aieplug.profile.page.array_map import array_map
 from aieplug.profile.page.lanes import lanes
@@ -44,7 +44,7 @@ def run_page(
         notes = ["run with profile=True to see where the time goes"]
         return _render(title or "Result", origin, Hotspots(), warnings, notes=notes, log=log)
     is_counted = any(tile.programs for tile in profile.tiles.values())
-    spots = hotspots(profile) if is_counted else design_code(profile).without(START_UP_CODE)
+    spots = hotspots(profile) if is_counted else design_code(profile).without(SUPPORT_CODE)
     warnings = list(warnings)
     timeline = lanes(profile, warnings)
     array = array_map(profile, spots)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from aieplug.profile.hotspots import Hotspots, Routine, busy_cycles, weight
 from aieplug.profile.microcode import Finding, Loop
-from aieplug.profile.microcode.code import Line
+from aieplug.profile.microcode.code import SUPPORT_CODE, Line
 from aieplug.profile.views.tables import where
 
 _BUNDLES = 6000
@@ -47,8 +47,9 @@ class Listings:
                 room -= len(routine.function.lines)
         self.left_out = len(spots.routines) - len(self.routines)
         self._numbers = {id(routine): number for number, routine in enumerate(self.routines)}
+        tunable = spots.without(SUPPORT_CODE) if self.busy else spots  # else the caller has chosen
         concerns = sorted(
-            (each for routine in spots.routines for each in _concerns(routine)),
+            (each for routine in tunable.routines for each in _concerns(routine)),
             key=lambda each: weight(each.lines),
             reverse=True,
         )
