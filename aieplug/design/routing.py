@@ -21,6 +21,7 @@ from aieplug.errors import DesignError
 Place = tuple[Tile, str]  # a port of a switch
 _WAYS = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}
 _FACING = {"north": "south", "south": "north", "east": "west", "west": "east"}
+WAYS_SOUTH = 4
 _ARBITERS = 6
 _ATTEMPTS = 12
 TRACE_PACKET_ID, LOG_PACKET_ID = 1, 2
@@ -55,7 +56,8 @@ def dma_port(tile: Tile, channel: int) -> Place:
 def route(flows: Sequence[Flow], narrowest: int, widest: int) -> tuple[Routes, int]:
     """The routes, and the columns that they take. A flow that finds no way goes first next time."""
     order, columns = list(flows), narrowest
-    for _ in range(_ATTEMPTS):
+    is_hopeless = sum(map(_leaves_the_cores, flows)) > WAYS_SOUTH * widest
+    for _ in range(1 if is_hopeless else _ATTEMPTS):
         order.sort(key=lambda each: each.is_guest - each.is_host)
         router, routes = _Router(columns), []
         for flow in order:
@@ -72,6 +74,13 @@ def route(flows: Sequence[Flow], narrowest: int, widest: int) -> tuple[Routes, i
         f"no free way is left for {flow.name}: a switch has 6 streams to the north and 4 each "
         "other way. Place workers nearer to their data, or share streams by split() and join()"
     )
+
+
+def _leaves_the_cores(flow: Flow) -> bool:
+    """Southwards, on a wire of its own."""
+    highest = max(row for (_, row), _ in flow.sources)
+    lowest = min(row for (_, row), _ in flow.targets)
+    return lowest <= NPU1.memory_tile_rows < highest and not flow.is_guest
 
 
 @cache

@@ -44,6 +44,8 @@ class Tracing:
         size = whole(size, "the size of a trace", 1, 1 << 30)
         self.size, self.workers = rounded(size, TRACE_PACKET_BYTES), workers
         numbers = {name: number for number, name in event_names(Module.CORE, device.isa).items()}
+        if isinstance(events, str) or not isinstance(events, Sequence):
+            raise DesignError(f"a trace's events are a list of names, not {events!r}")
         if unknown := [name for name in events if name not in numbers]:
             raise DesignError(f"a core has no event {unknown[0]!r}; it has {', '.join(numbers)}")
         if not 0 < len(events) <= _SLOTS:

@@ -11,7 +11,7 @@ from aieplug.cache import kept
 from aieplug.compiler.building import runtime_object
 from aieplug.design.bundles import SCRATCH, Bundles
 from aieplug.design.linking import ObjectFile, Program, link
-from aieplug.design.linking.convention import Call, Kind
+from aieplug.design.linking.convention import SCRATCH_PREFIX, Call, Kind
 from aieplug.design.linking.sources import assembled
 from aieplug.design.rings import OWN_TILE
 from aieplug.log import layout
@@ -48,7 +48,8 @@ def logs(program: Program) -> bool:
 
 def has_variables(program: Program) -> bool:
     """Of the kernel's own, which a run may leave changed."""
-    return bool(program.variables - {_ORDERS_SECTION, f".bss.{layout.STATE_VARIABLE}"})
+    others = program.variables - {_ORDERS_SECTION, f".bss.{layout.STATE_VARIABLE}"}
+    return any(not section.startswith(f".data.{SCRATCH_PREFIX}") for section in others)
 
 
 @lru_cache(64)

@@ -14,7 +14,15 @@ from aieplug.design.image import MM2S, S2MM, Image, Script
 from aieplug.design.linking import Program
 from aieplug.design.lowering import WORD_BYTES, bus_fields
 from aieplug.design.rings import Move, descriptor_pools, write_ring
-from aieplug.design.routing import DATA_PACKET_IDS, Flow, Routes, dma_port, route, write_routes
+from aieplug.design.routing import (
+    DATA_PACKET_IDS,
+    WAYS_SOUTH,
+    Flow,
+    Routes,
+    dma_port,
+    route,
+    write_routes,
+)
 from aieplug.design.tracing import EVENTS, Tracing, trace_flow
 from aieplug.single_kernel.buffers import ARRIVING, LEAVING, Buffer, Memory, Travel
 from aieplug.single_kernel.caller import DONE, FREE, FULL, RESIDENT_FULL
@@ -22,7 +30,6 @@ from aieplug.single_kernel.caller import DONE, FREE, FULL, RESIDENT_FULL
 # A run's arrays. Each but the last has the shim's descriptor of the same number.
 _ARRIVING_ARRAY, _LEAVING_ARRAY, _RESIDENT_ARRAY, _TRACE_ARRAY = range(4)
 _RECORDS, _RESIDENT, _TRACE = 0, 1, 1  # channels
-_WAYS_SOUTH = 4
 _SIGNALLER = 0, 0  # the shim whose broadcasts start and stop all traces
 _KEPT_BYTES, SPILL_BYTES = 1 << 20, 1 << 12  # of a column's trace
 _KEEP, _SPILL = 14, 15  # the shim's descriptors for those
@@ -43,7 +50,7 @@ class Column(NamedTuple):
 
     def packet_id(self, core: Tile) -> int | None:
         """With no way south to spare, the lowest core sends packets, and the trace joins them."""
-        is_shared = self.traced and len(self.cores) == _WAYS_SOUTH and core == self.cores[0]
+        is_shared = self.traced and len(self.cores) == WAYS_SOUTH and core == self.cores[0]
         return DATA_PACKET_IDS[0] if is_shared else None
 
 

@@ -17,6 +17,7 @@ Place = str | int
 
 POINTER_REGISTERS = tuple(f"p{number}" for number in range(6))
 SCALAR_REGISTERS = tuple(f"r{number}" for number in range(8))
+SCRATCH_PREFIX = "aieplug_scratch"  # of a variable whose value never matters
 _WORDS = {"pointer": 1, "word": 1, "pair": 2}
 
 
