@@ -11,6 +11,7 @@ from typing import NamedTuple
 from aieplug.arch.form import Form
 from aieplug.arch.instruction import Instruction
 from aieplug.arch.isa import load_isa
+from aieplug.formats.output import replace_files
 from aieplug_sim.core.semantics import meanings, why_unmodelled
 
 PAGE = Path(__file__).with_name("coverage.md")
@@ -150,7 +151,7 @@ def example(form: Form) -> Instruction:
 def reason_not_modelled(form: Form) -> str:
     """Empty if the form is modelled."""
     instruction = example(form)
-    if meanings(instruction) or form.mnemonic.startswith("nop"):
+    if meanings(instruction) or instruction.is_no_op:
         return family_of(form).refusal
     return why_unmodelled(instruction) or "no reason is given"
 
@@ -182,4 +183,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    replace_files({PAGE: page().encode()})

@@ -29,8 +29,16 @@ def terms(expression: str) -> Iterator[tuple[int, str | int]]:
         if not term or (position and not term[1]):
             raise FormatError(f"{expression!r} is not a number, a label or a sum of them")
         sign, label, number = term.groups()
-        yield -1 if sign == "-" else 1, label or int(number, 10 if number.isdigit() else 0)
+        yield -1 if sign == "-" else 1, label or _number(number)
         position = term.end()
+
+
+def _number(digits: str) -> int:
+    """As in C and llvm-aie, a leading zero means octal."""
+    try:
+        return int(digits, 8 if digits.isdigit() and digits.startswith("0") else 0)
+    except ValueError:
+        raise FormatError(f"{digits!r} is not a number: a leading zero means octal") from None
 
 
 def evaluate(expression: str, symbols: Mapping[str, int]) -> int:

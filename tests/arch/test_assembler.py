@@ -4,10 +4,8 @@ import pytest
 
 from aieplug.arch.assembler import assemble
 from aieplug.arch.disassembler import bundles, disassemble
-from aieplug.arch.isa import load_isa
 from aieplug.errors import FormatError
-
-ISA = load_isa("aie2")
+from tests.arch.rig import ISA
 
 PROGRAM = """\
 .text
@@ -74,6 +72,15 @@ def test_repeats_nest():
     assert texts(source) == ["done", "nop", "nop", "nop"] * 2
 
 
+def test_numbers_are_spelled_as_in_c():
+    assert assemble(".byte 10, 010, 0x10, 0b10, 0", ISA).code == bytes([10, 8, 16, 2, 0])
+
+
+@pytest.mark.parametrize("character", "\f\x85\u2028")
+def test_only_a_line_end_ends_a_comment(character):
+    assert texts(f"nop // and{character}done\rret lr") == ["nop", "ret lr"]
+
+
 def test_a_whole_word_may_be_written_unsigned():
     assert texts("movxm r0, #0x80000000") == ["movxm r0, #-2147483648"]
 
@@ -94,12 +101,19 @@ def test_a_whole_word_may_be_written_unsigned():
         ("nop\nj #nowhere", "line 2: the label 'nowhere' is not defined"),
         ("j #1 2", "is not a number"),
         ("a:\na: nop", "line 2: the label 'a' is defined twice"),
+        ("mova r0, #08", "leading zero means octal"),
+        (".set big, 0x10000000000000000", "does not fit 64 bits"),
         (".wurd 1", "not a directive"),
         (".align 12", "power of two"),
         (".p2align 99", "from 0 to 20"),
         (".rept 3\nnop", "line 1: .rept has no .endr"),
         (".endr", ".endr has no .rept"),
-        (".rept 9999\n.rept 9999\nnop\n.endr\n.endr", "line 5: .rept makes more than"),
+        (".rept 9999\n.rept 9999\nnop\n.endr\n.endr", "line 5: .* more than 262144 lines"),
+        pytest.param(".rept 1\n" * 65, "more than 64 levels", id="deep"),
+        pytest.param(f".rept 9999\n.byte {'0+' * 999}0\n.endr", "repeated characters", id="wide"),
+        pytest.param("x" * 9999, r"^.{1000,2100}$", id="a huge line is not quoted whole"),
+        (r'.ascii "\q"', "with C's escapes"),
+        (r'.ascii "\777"', "with C's escapes"),
         (".rept 9\nnop\n.p2align 20\n.endr", "passes the last address"),
         ("\x1b[2J", r"'\\x1b\[2J' is not"),
     ],

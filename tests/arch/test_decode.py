@@ -7,10 +7,8 @@ import pytest
 
 from aieplug.arch.assembler import assemble
 from aieplug.arch.disassembler import bundle_text, disassemble
-from aieplug.arch.encoding import Immediate
-from aieplug.arch.form import PLACEHOLDER
 from aieplug.errors import FormatError
-from tests.arch.test_isa_table import AIE2P, ISA, each_isa
+from tests.arch.rig import AIE2P, ISA, each_isa, random_instruction
 
 # From llvm-aie's llvm/test/CodeGen/AIE/aie2/BinaryOutput.
 KNOWN = {
@@ -49,21 +47,6 @@ KNOWN = {
     "95 01 40 40 00 c0": "jnz r24, #128",
     "bb 48 43 10 80 00 00 48 e6 03": "mova r25, #31; event #0; mov m0, #32",
 }
-
-
-def random_instruction(form, rng, isa=ISA):
-    """Text for `form`, and the operands that it shows."""
-    codes, values = {}, {}
-    for operand in form.operands:
-        kind = operand.kind
-        if isinstance(kind, Immediate):
-            value = rng.choice([kind.values[0], kind.values[-1], rng.choice(kind.values)])
-        else:
-            value = rng.choice(list(kind))
-        values[operand.role] = kind.decode(codes.setdefault(operand.field, kind.encode(value)))
-    shown = PLACEHOLDER.sub(lambda match: isa.spell(values[match[1]]), form.syntax)
-    shown = shown.replace("[#", "[")
-    return f"{form.mnemonic} {shown}".strip(), values
 
 
 @pytest.mark.parametrize(("data", "text"), KNOWN.items())

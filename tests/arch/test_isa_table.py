@@ -9,9 +9,7 @@ from aieplug.arch.encoding import RegisterClass
 from aieplug.arch.isa import load_isa
 from aieplug.arch.table import parse_table
 from aieplug.errors import FormatError, NotModelled
-
-ISA, AIE2P = load_isa("aie2"), load_isa("aie2p")
-each_isa = pytest.mark.parametrize("isa", [ISA, AIE2P], ids=lambda isa: isa.name)
+from tests.arch.rig import AIE2P, ISA, each_isa
 
 TOY = """
 register 8 r{0..2}

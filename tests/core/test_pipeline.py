@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from aieplug.errors import DesignError
+from aieplug.errors import DesignError, NotModelled
 from aieplug_sim.core.state import Service
 from tests.core.harness import BASE, Machine, run
 
@@ -127,3 +127,8 @@ def test_running_off_the_program_is_an_error_that_says_where():
 
 def test_code_that_is_never_reached_may_be_anything():
     assert run(f"jnz r1, #0x2000\n{SLOTS}mov r0, #3")["r0"] == 3
+
+
+def test_a_jump_to_an_odd_address_is_an_error():
+    with pytest.raises(NotModelled, match="odd address 0x11"):
+        run(f"j #17\n{SLOTS}")

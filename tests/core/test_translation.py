@@ -8,10 +8,10 @@ import sys
 import numpy as np
 import pytest
 
-from aieplug_sim.core import program
+from aieplug.errors import NotModelled
+from aieplug_sim.core import core, program
 from aieplug_sim.core.translation import block
-from tests.arch.test_decode import random_instruction
-from tests.arch.test_isa_table import each_isa
+from tests.arch.rig import each_isa, random_instruction
 from tests.core.harness import BASE, Machine
 
 # Left out: what leaves the loop or the core, and what takes a mode from a random register.
@@ -87,6 +87,17 @@ def test_a_mode_that_changes_in_a_loop_gets_code_for_each_value():
     machine.run(bml0=accumulator, s0=2, p0=BASE, r0=0, r1=5, r2=1)
     floor, ceiling = np.floor(accumulator / 4), np.ceil(accumulator / 4)
     assert np.array_equal(machine.get(BASE, "<i2", 96).reshape(6, 16), [floor, ceiling] * 3)
+
+
+def test_modes_that_never_repeat_are_refused(monkeypatch):
+    monkeypatch.setattr(core, "_MOST_VARIANTS", 3)
+    with pytest.raises(NotModelled, match="more than 3 combinations"):
+        Machine("top: vshuffle x0, x1, x2, r0\nj #top\nadd r0, r0, #1").run()
+
+
+def test_a_mode_straight_from_the_timer_is_refused():
+    with pytest.raises(NotModelled, match="straight from the timer"):
+        Machine("mov r17:r16, cntr\nvshuffle x0, x1, x2, r16").run()
 
 
 def test_programs_that_differ_late_in_a_region_do_not_share_it():

@@ -1,6 +1,7 @@
 """One compute core, as the fabric sees it."""
 
 import ctypes
+from collections import Counter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from .translation.flight import EMPTY, Flight
 from .translation.frame import Hints
 
 _PAGE_BYTES = 1 << PAGE_BITS
+_MOST_VARIANTS = 512  # of a block. Real code has a few, and each takes a translation.
 _RESUMING = 1  # the variant of a block that is entered after stopping before it
 
 # Pipelined loops read beyond their buffers on purpose, so a stray access must do no harm.
@@ -120,6 +122,12 @@ class Core:
                 f"core ({self.column}, {self.row}) had its program changed while instructions "
                 "were in flight, which is not modelled; reset the core first"
             )
+        self._variants[state.pc] += bool(state.variant)
+        if self._variants[state.pc] > _MOST_VARIANTS:
+            raise NotModelled(
+                f"core ({self.column}, {self.row}) has reached {state.pc:#x} with more than "
+                f"{_MOST_VARIANTS} combinations of multiply, shuffle and other modes"
+            )
         if self.at_stop:
             state.variant = _RESUMING
         try:
@@ -139,6 +147,7 @@ class Core:
 
     def _forget_entries(self) -> None:
         self._entries = EntryTable()
+        self._variants: Counter[int] = Counter()  # by address
         self.state.entries = self._entries.address
 
     def _words(self, place: Place) -> NDArray[np.uint32]:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from aieplug.arch.instruction import Bundle
 from aieplug.arch.isa import load_isa
 from aieplug.cache import digest
-from aieplug.errors import DesignError, FormatError
+from aieplug.errors import DesignError, FormatError, NotModelled
 from aieplug_sim.jit import cache
 
 from .dispatch import entry_key
@@ -74,12 +74,14 @@ class Program:
         return translate_region(context, self._survey.joins, entry, self._regions[options])
 
     def _fetch(self, address: int) -> tuple[Bundle, bytes]:
+        if address % 2:
+            raise NotModelled(f"jumped to the odd address {address:#x}, which is not modelled")
         if address >= self._empty_from and not any(self._code[address : address + _LONGEST_BUNDLE]):
             raise DesignError(f"reached {address:#x}, where no program was loaded")
         try:
             bundle = self._isa.decode(self._code, address)
         except FormatError as error:
-            raise DesignError(str(error)) from None
+            raise DesignError(f"cannot go on: {error}") from None
         return bundle, self._code[address : address + bundle.size]
 
 

@@ -7,6 +7,7 @@ from aieplug.arch.instruction import Access, Instruction, Register
 from aieplug.errors import NotModelled
 from aieplug_sim.core.layout import STICKY, WORD
 from aieplug_sim.core.state import (
+    MAX_REQUESTS,
     PAGE_BITS,
     PAGES,
     CoreState,
@@ -205,6 +206,8 @@ class Operation:
         Only a request that wants no reply may be conditional, and only one in a bundle.
         """
         requests = self.pipeline.requests
+        if len(requests) == MAX_REQUESTS:
+            raise NotModelled(f"more than {MAX_REQUESTS} uses of locks and ports fall in one cycle")
         position = sum(each.when is None for each in requests)
         requests.insert(position, Posted(service, first, second, data, when, self.address))
         if reply:

@@ -6,7 +6,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from aieplug.arch.instruction import Bundle
-from aieplug.errors import Error
+from aieplug.errors import Error, NotModelled
 from aieplug_sim.core.state import Stop
 from aieplug_sim.jit import Function
 from aieplug_sim.jit.engine import Library, compile_object, load_routines
@@ -52,7 +52,12 @@ def translate_region(
 ) -> Region:
     """Translate from `entry` as far as is predictable, short of the keys already `translated`."""
     builder = _Builder(context, joins, translated)
-    builder.add(entry)
+    try:
+        builder.add(entry)
+    except Unpredictable:
+        raise NotModelled(
+            f"at {entry.pc:#x} takes a mode straight from the timer, which is not modelled"
+        ) from None
     return builder.finish()
 
 

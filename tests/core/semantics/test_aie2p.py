@@ -6,7 +6,7 @@ import pytest
 from aieplug.errors import NotModelled
 from aieplug_sim.core.state import Service
 from tests.core.harness import BASE, Machine, run
-from tests.core.vectors import lane_dtype, random_lanes
+from tests.core.semantics.vectors import lane_dtype, random_lanes
 
 ISA = "aie2p"
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.core.floats import ROUNDINGS, scattered
 from tests.core.harness import Machine
-from tests.core.multiplies import SUB_PRODUCT, ZERO_ACC, configuration
+from tests.core.semantics.floats import ROUNDINGS, scattered
+from tests.core.semantics.multiplies import SUB_PRODUCT, ZERO_ACC, configuration
 
 
 def quantised(numbers, block, rounding):

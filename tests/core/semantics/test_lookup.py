@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.core.harness import BASE, DRAIN, Machine, run
-from tests.core.vectors import Batch
+from tests.core.semantics.vectors import Batch
 
 TABLE = BASE + 0x4000
 # Which two lanes of four a sparse load keeps, by their mask bits. Lane 4 stands for zero.

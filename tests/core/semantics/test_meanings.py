@@ -7,8 +7,7 @@ import pytest
 from aieplug.arch.assembler import assemble
 from aieplug.errors import NotModelled
 from aieplug_sim.core.semantics import meanings, why_unmodelled
-from tests.arch.test_decode import random_instruction
-from tests.arch.test_isa_table import each_isa
+from tests.arch.rig import each_isa, random_instruction
 from tests.core.harness import run
 
 

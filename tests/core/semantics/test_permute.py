@@ -7,7 +7,7 @@ import pytest
 
 from aieplug_sim.jit import shifts
 from tests.core.harness import DRAIN, run
-from tests.core.vectors import Batch, lane_dtype, random_lanes
+from tests.core.semantics.vectors import Batch, lane_dtype, random_lanes
 
 PAIR = np.arange(1, 129, dtype=np.uint8)
 SOURCES = {"x0": PAIR[:64], "x1": PAIR[64:]}

@@ -8,7 +8,7 @@ import pytest
 
 from aieplug.errors import NotModelled
 from tests.core.harness import BASE, DRAIN, Machine, run
-from tests.core.vectors import Batch, lane_dtype, random_lanes
+from tests.core.semantics.vectors import Batch, lane_dtype, random_lanes
 
 HALF = Fraction(1, 2)
 ROUNDINGS = {

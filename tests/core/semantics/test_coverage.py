@@ -3,7 +3,7 @@ from pathlib import Path
 
 
 def test_the_coverage_page_is_current():
-    script = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "write_coverage.py"))
+    script = runpy.run_path(str(Path(__file__).parents[3] / "docs" / "write_coverage.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), (
         "run python docs/write_coverage.py"
     )

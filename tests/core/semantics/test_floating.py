@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from aieplug.errors import NotModelled
-from tests.core.floats import ROUNDINGS, aligned_sum, bfloats, scattered
-from tests.core.harness import BASE, Machine, run
-from tests.core.multiplies import (
+from tests.core.harness import BASE, DRAIN, Machine, run
+from tests.core.semantics.floats import ROUNDINGS, aligned_sum, bfloats, scattered
+from tests.core.semantics.multiplies import (
     SIGNS,
     SUB_ACC,
     SUB_ACC2,
@@ -22,7 +22,6 @@ from tests.core.multiplies import (
 
 MATRIX, ELEMENTWISE, SPARSE = (configuration(2, 3, variant) for variant in range(3))
 MNEMONICS = [name for name in SIGNS if name not in ("vnegmac", "vnegmsc", "vsubmac", "vsubmsc")]
-WAIT = "nop\n" * 7
 
 
 def one_lane(products, acc=0.0):
@@ -144,13 +143,13 @@ def test_an_undefined_rounding_mode_is_an_error():
 
 def test_reading_the_flags_of_a_float_operation_is_an_error():
     with pytest.raises(NotModelled, match="srFPFlags"):
-        run(f"vadd.f bml0, bml0, bml0, r0\n{WAIT}mov r1, srFPFlags", r0=MATRIX)
+        run(f"vadd.f bml0, bml0, bml0, r0\n{DRAIN}mov r1, srFPFlags", r0=MATRIX)
 
 
 RECORDINGS = {
     **{
         f"conv_bf16_edge_r{mode}": (
-            f"mov crRnd, #{mode}\n{WAIT}vconv.bf16.fp32 wl0, bml0",
+            f"mov crRnd, #{mode}\n{DRAIN}vconv.bf16.fp32 wl0, bml0",
             {"input": ("bml0", np.uint32, 16)},
             ("wl0", np.uint16),
         )

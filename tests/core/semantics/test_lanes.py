@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.core.vectors import Batch, lane_dtype, random_lanes
+from tests.core.semantics.vectors import Batch, lane_dtype, random_lanes
 
 
 def mask(lanes):

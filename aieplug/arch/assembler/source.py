@@ -8,9 +8,14 @@ from typing import NamedTuple
 from aieplug.arch.statement import SYMBOL, evaluate
 from aieplug.errors import FormatError
 
+_LINE_END = re.compile(r"\r\n?|\n")  # `splitlines` would also end a comment at a form feed
 _LABEL = re.compile(rf"\s*({SYMBOL}):")
 _BEFORE_COMMENT = re.compile(r'^(?:[^"/]+|"(?:[^"\\]|\\.)*"?|/(?!/))*')
-_LINE_LIMIT = 1 << 18  # far beyond any program: it only stops a slip in a count from running away
+# Far beyond any program: they only stop a slip in a count from running away.
+_LINE_LIMIT = 1 << 18
+_REPEATED_CHARACTERS = 1 << 22
+_NESTING_LIMIT = 64
+_LONGEST_MESSAGE = 2000
 
 
 class Line(NamedTuple):
@@ -33,11 +38,14 @@ def blame(line: Line) -> Iterator[None]:
     try:
         yield
     except FormatError as error:
-        raise FormatError(f"line {line.number}: {error}") from None
+        message, half = str(error), _LONGEST_MESSAGE // 2
+        if len(message) > _LONGEST_MESSAGE:  # it quotes a huge line
+            message = f"{message[:half]} ... {message[-half:]}"
+        raise FormatError(f"line {line.number}: {message}") from None
 
 
 def _split(text: str) -> Iterator[Line]:
-    for number, raw in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
+    for number, raw in enumerate(_LINE_END.split(text.removeprefix("\ufeff")), 1):
         source = _BEFORE_COMMENT.findall(raw)[0]
         labels, position = [], 0
         while label := _LABEL.match(source, position):
@@ -49,23 +57,32 @@ def _split(text: str) -> Iterator[Line]:
 def _repeat(lines: Iterable[Line]) -> list[Line]:
     """Writes out each `.rept` block."""
     result: list[Line] = []
-    opened: list[tuple[Line, int, int]] = []
+    opened: list[tuple[Line, int, int]] = []  # each with its count, and where its block starts
+    repeated = 0
     for line in lines:
         name, argument = line.directive
         result.append(line._replace(text="") if name in (".rept", ".endr") else line)
         with blame(line):
             if name == ".rept":
                 opened.append((line, count_of(argument, _LINE_LIMIT), len(result)))
+                _limit(len(opened), _NESTING_LIMIT, "levels of .rept")
             elif name == ".endr":
                 if not opened:
                     raise FormatError(".endr has no .rept")
                 _, count, start = opened.pop()
-                if start + count * (len(result) - start) > _LINE_LIMIT:
-                    raise FormatError(f".rept makes more than {_LINE_LIMIT} lines")
+                _limit(start + count * (len(result) - start), _LINE_LIMIT, "lines after .rept")
+                repeated += count * sum(len(each.text) + 1 for each in result[start:])
+                _limit(repeated, _REPEATED_CHARACTERS, "repeated characters")
                 result[start:] *= count
+            _limit(len(result), _LINE_LIMIT, "lines")
     if opened:
         raise FormatError(f"line {opened[-1][0].number}: .rept has no .endr")
     return result
+
+
+def _limit(count: int, most: int, things: str) -> None:
+    if count > most:
+        raise FormatError(f"the text has more than {most} {things}")
 
 
 def count_of(expression: str, limit: int) -> int:

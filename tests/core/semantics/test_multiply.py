@@ -5,7 +5,7 @@ import pytest
 
 from aieplug.errors import NotModelled
 from tests.core.harness import Machine, run
-from tests.core.multiplies import (
+from tests.core.semantics.multiplies import (
     SHIFT16,
     SIGNS,
     SUB_ACC,
@@ -163,45 +163,26 @@ def test_complex_products_and_conjugates(isa, mode, a_type):
         assert bool(machine.core.take_warnings()) == (isa == "aie2p")
 
 
+@pytest.mark.parametrize("isa", WIDEST)
+@pytest.mark.parametrize("sign", "iu")
 @pytest.mark.parametrize(
-    ("mode", "a_type", "b_type", "rows", "inner"),
-    [
-        ((0, 1, 5), np.int8, np.int8, 4, 16),
-        ((1, 2, 2), np.int16, np.int8, 2, 16),
-        ((1, 3, 5), np.int16, np.int16, 2, 8),
-    ],
+    ("mode", "a_bytes", "b_bytes"), [((0, 1, 5), 1, 1), ((1, 2, 2), 2, 1), ((1, 3, 5), 2, 2)]
 )
-def test_sparse_matrices(mode, a_type, b_type, rows, inner):
-    rng = np.random.default_rng(mode)
-    machine = Machine("vmul cm0, x4, qx1, r0")
+def test_sparse_matrices(isa, sign, mode, a_bytes, b_bytes):
+    """AIE2P has twice the rows, takes B by column, and warns."""
+    rng, (dst, *_, size) = np.random.default_rng(mode), WIDEST[isa]
+    left, inner, signed = "x4" if isa == "aie2" else "y2", 16 // b_bytes, sign == "i"
+    machine = Machine(f"vmul {dst}, {left}, qx1, r0", isa)
     for _ in range(10):
-        a = random_bytes(rng, 64).view(a_type)
-        b = thinned(rng, random_bytes(rng, 128).view(b_type).reshape(inner, 8))
+        a = random_bytes(rng, size).view(f"{sign}{a_bytes}")
+        b = thinned(rng, random_bytes(rng, 128).view(f"{sign}{b_bytes}").reshape(inner, 8))
         data, mask = compressed(b)
-        machine.run(x4=a, x1=data, q1=mask, r0=configuration(*mode, 1, 1))
-        expected = a[: rows * inner].reshape(rows, inner).astype(np.int64) @ b
-        assert (machine.vector("cm0", lane_type(mode)) == expected.ravel()).all()
-
-
-@pytest.mark.parametrize(
-    ("mode", "a_type", "b_type", "rows", "inner"),
-    [
-        ((0, 1, 5), np.int8, np.int8, 8, 16),
-        ((1, 2, 2), np.int16, np.int8, 4, 16),
-        ((1, 3, 5), np.int16, np.int16, 4, 8),
-    ],
-)
-def test_aie2p_takes_sparse_matrices_by_column_and_warns(mode, a_type, b_type, rows, inner):
-    rng = np.random.default_rng(mode)
-    a = random_bytes(rng, 128).view(a_type)
-    b = thinned(rng, random_bytes(rng, 128).view(b_type).reshape(inner, 8))
-    data, mask = compressed(b)
-    machine = Machine("vmul dm0, y2, qx1, r0", "aie2p")
-    machine.run(y2=a, x1=data.T, q1=mask, r0=configuration(*mode, 1, 1))
-    expected = a[: rows * inner].reshape(rows, inner).astype(np.int64) @ b
-    assert (machine.vector("dm0", lane_type(mode)) == expected.ravel()).all()
-    [(warning, _)] = machine.core.take_warnings()
-    assert "unpublished" in warning
+        data = data if isa == "aie2" else data.T
+        machine.run(**{left: a}, x1=data, q1=mask, r0=configuration(*mode, signed, signed))
+        result = machine.vector(dst, lane_type(mode)).reshape(-1, 8)
+        assert (result == a.reshape(-1, inner)[: len(result)].astype(np.int64) @ b).all()
+    warnings = [text for text, _ in machine.core.take_warnings() if "unpublished" in text]
+    assert len(warnings) == (isa == "aie2p")
 
 
 def test_a_float_shape_in_an_integer_multiply_keeps_14_bits_of_low_byte_products():

@@ -2,8 +2,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.core.floats import bfloats
 from tests.core.harness import Machine
+from tests.core.semantics.floats import bfloats
 
 
 def applied(mnemonic, numbers):
