@@ -70,9 +70,11 @@ def route(flows: Sequence[Flow], narrowest: int, widest: int) -> tuple[Routes, i
             columns += 1
         else:
             order.insert(0, order.pop(len(routes)))
+    packets = "" if flow.packet_id is None else f", and carries {_ARBITERS} packet routes at most"
     raise DesignError(
         f"no free way is left for {flow.name}: a switch has 6 streams to the north and 4 each "
-        "other way. Place workers nearer to their data, or share streams by split() and join()"
+        f"other way{packets}. "
+        "Place workers nearer to their data, or share streams by split() and join()"
     )
 
 
