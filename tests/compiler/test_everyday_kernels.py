@@ -5,7 +5,6 @@ import pytest
 
 import aieplug
 from aieplug import In, InOut, Out
-from aieplug.compiler import building
 
 SCALE = "void scale(const int *s, int *d, int n) { for (int i = 0; i < n; i++) d[i] = 3 * s[i]; }"
 
@@ -217,19 +216,3 @@ def test_a_long_float_expression_stays_scalar():
         expected = expected * src * 0.01 + k
     horner.run(dst, src, size=40)
     assert np.array_equal(dst, expected)
-
-
-def test_code_that_does_not_fit_gives_up_vectors_and_unrolling(monkeypatch, tmp_path):
-    @aieplug.kernel
-    def taps(dst: Out[np.int32], src: In[np.int32]):
-        i, total = aieplug.global_id(), 0
-        for k in range(20):
-            total += src[i + k] ^ k
-        dst[i] = total
-
-    monkeypatch.setenv("AIEPLUG_CACHE", str(tmp_path))
-    monkeypatch.setattr(building, "_ROOM", 100)
-    src, dst = numbers(83, np.int32), np.zeros(64, np.int32)
-    build = taps.build(dst, src, size=64)
-    assert build.explanation.startswith("Vectors and unrolling are given up")
-    assert build.assembly.count("xor") < 20

@@ -13,6 +13,7 @@ from aieplug.compiler.ir.text.printer import print_module
 from aieplug.compiler.ir.text.reader import read_module
 from aieplug.compiler.ir.values import CASTS, Block, Function, Module, Unsupported
 
+_MOST_TURNS_WITH_IDS, _MOST_TURNS_WITHOUT = 32, 9  # without ids, lanes must come from a loop
 _LONGEST_UNROLLED = 600  # instructions
 _LONGEST_FUNCTION = 6000  # instructions that make code: far beyond 16 KB of program memory
 _MAKE_NO_CODE = CASTS | {"phi", "ptradd", "br", "freeze", "alloca"}
@@ -43,26 +44,31 @@ def optimise(module: Module, unroll: Collection[Block] = ()) -> Module:
     options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
     options.loop_unrolling = False
     passes = llvm.create_pass_builder(host_machine(), options)
-    # This would carry a[i + 1] over to the next turn's a[i], and so hide a stream of loads.
+    manager = passes.getModulePassManager()
     with _OPTION_LOCK:
+        # This would carry a[i + 1] over to the next turn's a[i], and so hide a stream of loads.
         llvm.set_option("aieplug", "--enable-load-in-loop-pre=false")
         try:
-            passes.getModulePassManager().run(parsed, passes)
+            manager.run(parsed, passes)
         finally:
             llvm.set_option("aieplug", "--enable-load-in-loop-pre=true")
+            llvm.NewPassManager._dispose(manager)  # llvmlite's own close() does not free it
+            manager.detach()
     return read_module(str(parsed))
 
 
 def simplified(kernel: ScalarKernel, unroll: bool = True) -> ScalarKernel:
-    """Optimise a kernel and unroll its short loops. Without ids, lanes must come from a loop."""
+    """Optimise a kernel and unroll its short loops."""
     module = optimise(kernel.module)
     _check_length(module.functions[kernel.name])
+    if not unroll:
+        return replace(kernel, module=module)
+    most_turns = _MOST_TURNS_WITH_IDS if kernel.size else _MOST_TURNS_WITHOUT
     latches = [
         loop.latches[0]
         for function in module.functions.values()
         for loop in natural_loops(function)
-        if unroll
-        and _unrolled_length(loop, most_turns=32 if kernel.size else 9) <= _LONGEST_UNROLLED
+        if _unrolled_length(loop, most_turns) <= _LONGEST_UNROLLED
     ]
     return replace(kernel, module=optimise(module, latches) if latches else module)
 

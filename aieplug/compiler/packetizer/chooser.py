@@ -130,24 +130,32 @@ class Chooser:
         self, start: Version, outcome: Outcome, plan: Plan, lanes: int, to_beat: float
     ) -> Version | None:
         """None if it would take more cycles than `to_beat`."""
-        function, name = self._copy(start.function, outcome.line), outcome.name
         try:
-            vector = VectorLoop.of(function, name, self.memory, lanes)
-            has_edges = vector.build()
-            editing.tidy(function)
-            _check_widths(function, lanes)
-            outcomes = [*start.outcomes, replace(outcome, vector=vector, has_edges=has_edges)]
-            version = Version(function, outcomes, start.trips | _trips_of(vector, plan))
-            best = self._with_or_without_reuse(version, f"{name}.main")
-            if best.cycles > to_beat:
-                return None
-            if self.costs.fits(function):
-                return best
+            for scalar_edges in (False, True):
+                version = self._built(start, outcome, plan, lanes, scalar_edges)
+                if version.cycles > to_beat:
+                    return None
+                if self.costs.fits(version.function):
+                    return version
+                if plan.carried or not version.outcomes[-1].has_edges:
+                    break
         except RecursionError:  # only an expression that is too long to fit is so deep
             pass
         except CompileError as error:
             raise Obstacle(f"the vector unit cannot do it ({error})", outcome.line) from error
         raise Obstacle(_TOO_LARGE, outcome.line)
+
+    def _built(
+        self, start: Version, outcome: Outcome, plan: Plan, lanes: int, scalar_edges: bool
+    ) -> Version:
+        function = self._copy(start.function, outcome.line)
+        vector = VectorLoop.of(function, outcome.name, self.memory, lanes, scalar_edges)
+        has_edges = vector.build()
+        editing.tidy(function)
+        _check_widths(function, lanes)
+        outcomes = [*start.outcomes, replace(outcome, vector=vector, has_edges=has_edges)]
+        version = Version(function, outcomes, start.trips | _trips_of(vector, plan))
+        return self._with_or_without_reuse(version, f"{outcome.name}.main")
 
     def _with_or_without_reuse(self, version: Version, name: str) -> Version:
         """Vectors that are kept for the next pass spare loads, but take registers."""
@@ -162,7 +170,7 @@ def _trips_of(vector: VectorLoop, plan: Plan) -> dict[str, float]:
     """How often the loops that packetizing made will run, by name."""
     name, lanes = plan.loop.header.name, vector.alignment.lanes
     vectors = likely_trips(plan.loop, plan.facts) / lanes
-    found = {f"{name}.main": vectors // 1}
+    found = {f"{name}.main": vectors // 1, f"{name}.edge": vectors % 1 * lanes}
     if vector.has_edges_anywhere:
         found = {f"{name}.edges": 2, f"{name}.edge": lanes, f"{name}.main": max(0, vectors - 1) / 2}
     if not any(plan.values.region.always_runs(plan.values.homes[it]) for it in plan.printing):

@@ -313,3 +313,10 @@ def test_a_value_that_is_used_twice_is_not_walked_twice(body):
     is_loop = "for" in body
     chain = f"{'    ' * is_loop}x = (x * x) & (x + 2)\n" * 40
     checked(case(body.format(chain), () if is_loop else (150,)), lanes=16)
+
+
+def test_edges_are_scalar_if_a_masked_body_would_not_fit():
+    body = "dst[y, i + (n & 3)] = min(src[y + j, i + k] for j in range(7) for k in range(7))"
+    packed = checked(case(body, (2, 634), "uint8", (8, 640)))
+    assert packed.lanes > 1
+    assert "scalar code at the edges" in explanation(packed)

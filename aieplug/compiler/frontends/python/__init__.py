@@ -1,9 +1,9 @@
 """Python kernels to IR.
 
-`source` finds a function's syntax tree. `statements` and `expressions` walk it, with their state in
-a `context`, and `paths` makes the phis. Whatever is known while compiling goes to `known_values`.
-The rest is `numbers`, with their `operators`, and `arrays`. The functions that a kernel may call
-are in `calls`, `printing` and `prelude`.
+`source` finds a function's syntax tree, and `text` makes a function of a string. `statements`,
+`loops` and `expressions` walk the tree, with their state in a `context`, and `paths` makes phis.
+Whatever is known while compiling goes to `known_values`. The rest is `numbers`, with their
+`operators`, and `arrays`. What a kernel may call is in `calls`, `printing` and `prelude`.
 """
 
 import ast

@@ -106,7 +106,7 @@ def _event(context: Context, number: Any) -> None:
     context.builder.call(f"{intrinsics.EVENT}.{int(number)}", ir.VOID)
 
 
-def _core_id_field(shift: int, mask: int, context: Context) -> Number:
+def _core_id_field(context: Context, *, shift: int, mask: int) -> Number:
     builder = context.builder
     core_id = builder.call(layout.CORE_ID_FUNCTION, ir.I32)
     field = builder.binary("and", builder.binary("lshr", core_id, shift), mask)
@@ -189,6 +189,10 @@ def _to_whole(name: str, context: Context, x: Any) -> Number:
 
 def _python_float(context: Context, x: Any) -> Number:
     return replace(numbers.cast(context.builder, number(x), FLOAT64), weak=True)
+
+
+def _python_sqrt(context: Context, x: Any) -> Number:
+    return replace(_float_function("sqrt", context, _python_float(context, x)), weak=True)
 
 
 def cast(dtype: Any, context: Context, x: Any) -> Number:
@@ -306,8 +310,8 @@ ON_THE_TILE: dict[Any, Callable[..., Any]] = {
     language.printf: printing.printf,
     language.event: _event,
     language.cycles: _cycles,
-    language.column: partial(_core_id_field, 16, 0x7F),
-    language.row: partial(_core_id_field, 0, 0x1F),
+    language.column: partial(_core_id_field, shift=16, mask=0x7F),
+    language.row: partial(_core_id_field, shift=0, mask=0x1F),
     language.shift_right: _shift_right,
     language.saturate: _saturate,
     np.empty: _empty,
@@ -331,7 +335,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.maximum: partial(_numpy_extreme, "max"),
     np.round: lambda context, x: _float_function("rint", context, x) if number(x).is_float else x,
     np.where: _where,
-    math.sqrt: lambda c, x: replace(_float_function("sqrt", c, _python_float(c, x)), weak=True),
+    math.sqrt: _python_sqrt,
     min: partial(_extreme, "min"),
     max: partial(_extreme, "max"),
     pow: partial(arithmetic, "pow"),
@@ -345,13 +349,15 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((tuple, list), lambda context, items: evaluated(tuple, items)),
 }
 IN_THE_PRELUDE: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): getattr(prelude, name) for name in ("clip", "sign", "square")},
-    **{getattr(np, f"logical_{n}"): getattr(prelude, f"logical_{n}") for n in ("and", "or", "not")},
-    **{
-        getattr(module, name): getattr(prelude, name)
-        for module in (np, math)
-        for name in ("isnan", "isinf", "isfinite")
-    },
+    np.clip: prelude.clip,
+    np.sign: prelude.sign,
+    np.square: prelude.square,
+    np.logical_and: prelude.logical_and,
+    np.logical_or: prelude.logical_or,
+    np.logical_not: prelude.logical_not,
+    **dict.fromkeys((np.isnan, math.isnan), prelude.isnan),
+    **dict.fromkeys((np.isinf, math.isinf), prelude.isinf),
+    **dict.fromkeys((np.isfinite, math.isfinite), prelude.isfinite),
     divmod: prelude.quotient_and_remainder,
     sum: prelude.total,
 }

@@ -3,6 +3,7 @@ works on it; the rest are `Number`s and `Array`s."""
 
 import ast
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -82,7 +83,7 @@ def _is_helper(function: Any) -> bool:
     return module not in _LIBRARIES and not isinstance(function, type)
 
 
-class Expressions:
+class Expressions(ABC):
     """One call of one Python function."""
 
     def __init__(
@@ -116,11 +117,13 @@ class Expressions:
                 raise Refusal(f"a kernel cannot have this expression: {advice}")
             return method(node)
 
+    @abstractmethod
     def inline(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        raise NotImplementedError
+        """Translate a helper in place, and give what it returns."""
 
+    @abstractmethod
     def assign(self, target: ast.expr, value: Any) -> None:
-        raise NotImplementedError
+        """To a name, an element, or a tuple of those."""
 
     def call(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
         if isinstance(function, Method):
@@ -250,7 +253,7 @@ class Expressions:
 
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
         if isinstance(op, ast.Is | ast.IsNot):
-            if not (is_known(left) or is_known(right)):
+            if not (is_known((left, right)) or left is None or right is None):
                 raise Refusal("compare numbers with == or !=")
             return (left is right) == isinstance(op, ast.Is)
         if isinstance(op, ast.In | ast.NotIn):

@@ -3,6 +3,7 @@
 from aieplug.compiler import ir
 from aieplug.compiler.packetizer.analysis import VECTOR_BYTES
 from aieplug.compiler.packetizer.analysis.facts import Facts, Memory, accessed_type
+from aieplug.design.linking.convention import SCRATCH_PREFIX
 
 
 def align_local_arrays(function: ir.Function, memory: Memory) -> None:
@@ -18,7 +19,7 @@ def align_local_arrays(function: ir.Function, memory: Memory) -> None:
 
 def with_decoys(memory: Memory) -> Memory:
     """Each array has its own, so that accesses to different arrays stay independent."""
-    names = {array: f"decoy.{number}" for number, array in enumerate(memory.sizes)}
+    names = {array: f"{SCRATCH_PREFIX}.{number}" for number, array in enumerate(memory.sizes)}
     room = bytes(2 * VECTOR_BYTES)  # an access that may be unaligned takes two vectors
     added = {name: ir.Global(name, room, VECTOR_BYTES, constant=False) for name in names.values()}
     decoys: dict[ir.Value, ir.Value] = {array: ir.Symbol(name) for array, name in names.items()}

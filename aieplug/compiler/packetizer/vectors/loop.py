@@ -49,7 +49,10 @@ class VectorLoop:
     scalar_edges: bool
 
     @classmethod
-    def of(cls, function: ir.Function, name: str, memory: Memory, lanes: int) -> "VectorLoop":
+    def of(
+        cls, function: ir.Function, name: str, memory: Memory, lanes: int, scalar_edges: bool
+    ) -> "VectorLoop":
+        """`scalar_edges` asks for the scalar loop, which is shorter, in place of a masked body."""
         edge = main = plan_loop(function, name, memory)
         limits, fallback, gaps = [], "", edge.dependences.gaps
         if gaps:
@@ -67,7 +70,7 @@ class VectorLoop:
                 main, limits = edge, []
         reductions = [find_reduction(phi, edge.loop) for phi in edge.carried]
         # What only the first or last item does may be all that is in the way.
-        scalar_edges = bool(limits) and not reductions and edge.dependences.most_lanes < lanes
+        scalar_edges |= bool(limits) and not reductions and edge.dependences.most_lanes < lanes
         for plan in [main] if scalar_edges else [edge, main]:
             if plan.dependences.obstacle and plan.dependences.most_lanes < lanes:
                 raise plan.dependences.obstacle
