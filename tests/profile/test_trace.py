@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aieplug.arch.devices import NPU1, NPU2
@@ -60,6 +60,13 @@ def intervals(words):
     return collect(trace).tiles[0, 2].intervals, " ".join(trace.warnings)
 
 
+@pytest.fixture(params=[3, 1 << 16])
+def in_pieces(request, monkeypatch):
+    monkeypatch.setattr("aieplug.profile.trace.frames._PIECE", request.param)
+
+
+@pytest.mark.usefixtures("in_pieces")
+@settings(max_examples=50)
 @given(st.lists(st.tuples(st.integers(1, 255), st.integers(0, 3), st.integers(0, 20)), min_size=1))
 def test_frames_decode_to_the_cycles_that_they_describe(story):
     encoded, masks = [START], [0]
@@ -139,13 +146,6 @@ def test_event_tables_end_where_the_drivers_do():
 
 LENGTHS = list(range(100, 120))
 WHOLE = packets([START, *calls(*LENGTHS), STOP])
-
-
-def test_a_trace_that_is_decoded_in_pieces_reads_as_one(monkeypatch):
-    monkeypatch.setattr("aieplug.profile.trace.frames._PIECE", 3)
-    (unit,) = decode_trace(WHOLE, SETUP).units
-    assert intervals(WHOLE) == (LENGTHS, "")
-    assert unit.totals()["INSTR_EVENT_1"] == len(LENGTHS)
 
 
 @pytest.mark.parametrize("padding", [0, 30])

@@ -73,33 +73,42 @@ class Frames:
 
     def spans(self, slot: int, limit: int) -> Spells:
         """The first cycle and the length of a slot's unbroken spells, up to `limit` of them."""
-        frames = 8 * (limit + 1)
-        while True:  # the start of a long trace is usually enough; a spell more shows that it was
-            starts, lengths = self._spells(self._firing(1 << slot, frames), limit + 1)
-            if len(starts) > limit or frames >= len(self.slots):
-                return starts[:limit], lengths[:limit]
-            frames *= 8
-
-    def _spells(self, own: Numbers, limit: int) -> Spells:
-        first, period, count = self._first(own), self.period[own], self.count[own]
-        solid = period == 1
-        pieces = np.where(solid, 1, count)
-        joins = np.append(False, first[1:] == self.end[own[:-1]] + 1)[: len(own)]
-        pieces[np.searchsorted(np.cumsum(pieces - joins), limit, "right") + 1 :] = 0
-        frame = np.repeat(np.arange(len(own)), pieces)
-        turn = np.arange(len(frame)) - (np.cumsum(pieces) - pieces)[frame]
-        starts = first[frame] + turn * period[frame]
-        ends = starts + np.where(solid, count, 1)[frame]
-        fresh = (turn > 0) | ~joins[frame]
-        starts, ends = starts[fresh], ends[np.roll(fresh, -1)]
+        parts, finished = [], 0
+        for piece in _pieces(len(self.slots)):
+            parts.append(self._spells(self._firing(1 << slot, piece), limit + 1))
+            finished += max(len(parts[-1][0]) - 1, 0)  # the last may go on in the next piece
+            if finished >= limit:
+                break
+        starts, ends = _joined(*map(np.concatenate, zip(*parts, strict=True)))
         return starts[:limit], (ends - starts)[:limit]
 
-    def _firing(self, mask: int, among: int | None = None) -> Numbers:
-        return np.flatnonzero(self.slots[:among] & np.uint8(mask) != 0)
+    def _spells(self, frames: Numbers, enough: int) -> tuple[Numbers, Numbers]:
+        """Where those frames' spells start and end. A repeat with gaps makes one for each turn."""
+        first, period, count = self._first(frames), self.period[frames], self.count[frames]
+        has_gaps = (period > 1) & (count > 1)
+        if not has_gaps.any():
+            return _joined(first, self.end[frames] + 1)
+        turns = np.where(has_gaps, count, 1)
+        turns[np.searchsorted(np.cumsum(turns - 1), enough) + 1 :] = 0  # which bounds the memory
+        frame = np.repeat(np.arange(len(frames)), turns)
+        turn = np.arange(len(frame)) - (np.cumsum(turns) - turns)[frame]
+        starts = first[frame] + turn * period[frame]
+        return _joined(starts, starts + np.where(has_gaps, 1, count)[frame])
+
+    def _firing(self, mask: int, among: slice = slice(0, None)) -> Numbers:
+        frames: Numbers = np.flatnonzero(self.slots[among] & np.uint8(mask) != 0)
+        frames += among.start
+        return frames
 
     def _first(self, frames: Numbers) -> Numbers:
         first: Numbers = self.end[frames] - (self.count[frames] - 1) * self.period[frames]
         return first
+
+
+def _joined(starts: Numbers, ends: Numbers) -> tuple[Numbers, Numbers]:
+    """Spells that touch become one."""
+    apart = np.flatnonzero(starts[1:] != ends[:-1])
+    return np.append(starts[:1], starts[apart + 1]), np.append(ends[apart], ends[-1:])
 
 
 class _Tables:
