@@ -67,8 +67,6 @@ class SimulatedSession(Session):
 
     def run(self, launch: Launch) -> Outcome:
         self._profiling = launch.profile
-        if launch.instructions.commands is not self._stream.commands:
-            self._stream = Script(launch.instructions.commands, timed=True)
         if not self._intact:  # as a driver does after a time-out
             self.reset()
             self.machine.partition.warn(RELOADED)
@@ -76,6 +74,8 @@ class SimulatedSession(Session):
         if is_first and launch.profile and not self.machine.fabric.logging:
             self.reset()  # to watch the cores from their first bundle
         machine, self._intact = self.machine, False
+        if launch.instructions.commands is not self._stream.commands:
+            self._stream = Script(launch.instructions.commands, timed=True)
         machine.fabric.logging = launch.profile
         profiler = Profiler(machine, is_first) if launch.profile else None
         if not profiler:

@@ -4,6 +4,7 @@ import numpy as np
 
 import aieplug
 from aieplug.arch import registers
+from aieplug.arch.devices import NPU1
 from aieplug.design.image import MM2S, S2MM, Image, registers_of
 from aieplug.formats.commands import MaskPoll, WaitTokens
 
@@ -62,9 +63,9 @@ def loopback():
     return image
 
 
-def through(tile, columns=1):
+def through(tile, columns=1, device=NPU1):
     """Routes from the host to a tile's first channel, and back."""
-    image = Image(columns)
+    image = Image(columns, device)
     image.route(SHIM, "dma0", tile, "dma0")
     image.route(tile, "dma0", SHIM, "dma0")
     return image
@@ -104,10 +105,29 @@ def forever(*lines):
     return ".p2align 4\nagain:\n" + program(*lines, "j #again")
 
 
-def streaming(*lines):
+def streaming(*lines, device=NPU1):
     """A core between the host's first two channels."""
-    image = Image()
+    image = Image(device=device)
     image.route(SHIM, "dma0", CORE, "core0")
     image.route(CORE, "core0", SHIM, "dma0")
     image.program(CORE, "".join(lines))
     return image
+
+
+def ring(image, tile, length, depth, address=None, lock=None):
+    """Pass data through `depth` buffers, as an object FIFO does."""
+    address = own(tile)[0] if address is None else address
+    free = own(tile)[1] if lock is None else lock
+    for to_stream, first, taken, given_back in (S2MM, 0, free, free + 1), (MM2S, 8, free + 1, free):
+        locks = {"acquire_lock": taken, "release_lock": given_back}
+        for index in range(depth):
+            place = {"address": address + index * length, "next": first + (index + 1) % depth}
+            image.descriptor(
+                tile,
+                first + index,
+                length=length,
+                acquire_value=-1,
+                release_value=1,
+                **locks | place,
+            )
+        image.start(tile, to_stream, 0, first)

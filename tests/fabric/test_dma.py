@@ -19,8 +19,8 @@ from tests.fabric.rig import (
     feed,
     loopback,
     open_runner,
-    own,
     poll,
+    ring,
     route_tokens,
     run,
     through,
@@ -28,25 +28,6 @@ from tests.fabric.rig import (
     words,
     zeros,
 )
-
-
-def ring(image, tile, length, depth, address=None, lock=None):
-    """Pass data through `depth` buffers, as an object FIFO does."""
-    address = own(tile)[0] if address is None else address
-    free = own(tile)[1] if lock is None else lock
-    for to_stream, first, taken, given_back in (S2MM, 0, free, free + 1), (MM2S, 8, free + 1, free):
-        locks = {"acquire_lock": taken, "release_lock": given_back}
-        for index in range(depth):
-            place = {"address": address + index * length, "next": first + (index + 1) % depth}
-            image.descriptor(
-                tile,
-                first + index,
-                length=length,
-                acquire_value=-1,
-                release_value=1,
-                **locks | place,
-            )
-        image.start(tile, to_stream, 0, first)
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
@@ -209,3 +190,25 @@ def test_a_stream_moves_a_word_a_cycle():
         return run(image, words(length), zeros(length), profile=True).profile.cycles
 
     assert cycles(30_000) - cycles(10_000) == 20_000
+
+
+def test_a_descriptor_counts_its_iterations_in_its_register():
+    image, out = through(CORE), zeros(5)
+    image.data(CORE, 0, words(64, 0).tobytes())
+    image.descriptor(CORE, 0, length=1, iteration_step=10, iteration_wrap=3)
+    image.start(CORE, MM2S, 0, 0, repeats=5)
+    collect(image, 5, buffer=0)
+    poll(image, CORE, 0x1D010, 0x3F << 19, 2 << 19)
+    run(image, out)
+    assert out.tolist() == [0, 10, 20, 0, 10]
+
+
+def test_a_task_for_a_queue_that_never_empties_is_lost():
+    image = Image()
+    image.descriptor(CORE, 0, acquire_lock=0, acquire_value=-1)
+    for _ in range(6):
+        image.stream.start(CORE, MM2S, 0, 0)
+    poll(image, CORE, 0x1DF10, 1 << 18, 1 << 18)
+    assert run(image).warnings == [
+        "MM2S 0 of compute tile (0, 2) lost a task, because its queue was full"
+    ]

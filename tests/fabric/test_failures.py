@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import aieplug
 from aieplug.backend import Launch, Options
 from aieplug.design.image import MM2S, S2MM, Image, registers_of
+from aieplug.formats.commands import BlockWrite, PatchAddress, WaitTokens, Write
 from aieplug.formats.design import load_design
 from aieplug_sim import Simulator
 from tests.fabric.rig import (
@@ -169,6 +171,28 @@ def test_what_is_not_modelled_is_named():
     ):
         with pytest.raises(aieplug.NotModelled, match=rf"compute tile \(0, 2\).*{what}"):
             launch(image, words(4))
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (Write(0x21D002, 0), "offset 0x1d002 is not a multiple of 4"),
+        (BlockWrite(0x20FFFC, bytes(8)), "writing register 0x10000 is not modelled"),
+        (BlockWrite(0x200000, bytes(6)), "6 bytes at 0x0 are not whole words"),
+        (Write(0x600000, 0), r"there is no tile \(0, 6\)"),
+        (WaitTokens(0, 0, S2MM, 2), "has no channel 2 to wait for"),
+        (WaitTokens(1, 0, S2MM, 0), r"there is no tile \(1, 0\)"),
+        (PatchAddress(0x21D004, 0, 0), "only shim descriptors take one"),
+        (PatchAddress(0x1D000, 0, 0), "only shim descriptors take one"),
+        (PatchAddress(0x1D004, 255, 0), "no descriptor reaches byte 0 of buffer 255"),
+    ],
+)
+def test_a_command_that_cannot_be_carried_out_is_named(command, message):
+    image = Image()
+    design = load_design(image.xclbin(), image.instructions())
+    instructions = replace(design.instructions, commands=(command,))
+    with pytest.raises((aieplug.DesignError, aieplug.NotModelled), match=message):
+        Simulator().open(design, Options()).run(Launch([], instructions))
 
 
 def scribble(rng, script):

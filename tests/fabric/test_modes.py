@@ -1,4 +1,4 @@
-"""The rarer modes of DMAs and switches, and events that control cores."""
+"""The rarer modes of DMAs and switches."""
 
 import numpy as np
 import pytest
@@ -128,40 +128,12 @@ def test_a_deterministic_merge_takes_packets_in_its_order():
     assert list(out) == [2, 2, 1, 2, 2, 1]
 
 
-FAR = (1, 4)
-SHIM_USER_EVENT, CORE_BROADCAST = 126, 107
-
-
-def started_by_broadcast():
-    image = Image(2)
-    image.program(FAR, "done\n" + "nop\n" * 8)
-    image.stream.write(FAR, 0x32000, 2)
-    image.stream.write(FAR, 0x32000, 0)
-    image.stream.write(FAR, 0x32008, CORE_BROADCAST + 3)
-    image.stream.write(SHIM, 0x3401C, SHIM_USER_EVENT)
-    poll(image, FAR, 0x32004, 1 << 20, 0)
-    return image
-
-
-def fire(image):
-    image.stream.write(SHIM, 0x34008, SHIM_USER_EVENT)
-    poll(image, FAR, 0x32004, 1 << 20, 1 << 20)
-    return run(image)
-
-
-def test_a_broadcast_starts_a_core_unless_it_is_blocked():
-    assert fire(started_by_broadcast()).warnings == []
-    blocked, unblocked = started_by_broadcast(), started_by_broadcast()
-    for image in blocked, unblocked:
-        image.stream.write((0, 4), 0x14080, 1 << 3)  # eastward, from the memory's module
-    unblocked.stream.write((0, 4), 0x14084, 1 << 3)
-    assert fire(unblocked).warnings == []
-    with pytest.raises(aieplug.Hang):
-        fire(blocked)
-
-
-def test_a_broadcast_of_the_arrays_own_events_cannot_control_a_core():
-    image = started_by_broadcast()
-    image.stream.write(CORE, 0x3401C, 33)
-    with pytest.raises(aieplug.NotModelled, match=r"\(1, 4\): core control by event 110"):
-        run(image)
+@pytest.mark.parametrize(("control", "memory"), [(0x16010, 0x400), (0x36070, 0x20400)])
+def test_a_memory_can_be_zeroed(control, memory):
+    image = Image()
+    image.write(CORE, memory, 7)
+    poll(image, CORE, memory, 7, 7)
+    image.stream.write(CORE, control, 1)
+    poll(image, CORE, memory, 7, 0)
+    poll(image, CORE, control, 1, 0)
+    assert not run(image).warnings

@@ -19,19 +19,7 @@ from tests.fabric.rig import (
     words,
     zeros,
 )
-
-OWN, SOUTH = 0x70000, 0x40000
-BOTH = pytest.mark.parametrize("device", [NPU1, NPU2], ids=lambda device: device.name)
-
-
-def loop(count, body):
-    """A hardware loop of one bundle, between the two events."""
-    setup = program("movxm ls, #body", "movxm le, #body", f"movxm lc, #{count}", "event #0")
-    return f"{setup}.p2align 4\nbody:\n{body}\n" + program("nop", "event #1")
-
-
-def pointers(**addresses):
-    return program(*(f"movxm {name}, #{address}" for name, address in addresses.items()))
+from tests.timing.rig import BOTH, OWN, SOUTH, loop, pointers
 
 
 def profiled(text, device=NPU1):
@@ -140,7 +128,7 @@ def test_a_run_is_split_among_its_causes_whatever_ran_before(profiles):
 
 @pytest.mark.parametrize(("before", "after"), [(300, 1), (1, 300), (5000, 1), (1, 5000)])
 def test_work_on_either_side_of_a_run_fits_within_its_total(before, after):
-    late = loop(after, "nop").replace("body", "late")
+    late = loop(after, "nop", label="late")
     image = streaming(
         loop(before, "nop"), program("mov r0, SS", "mov ms, r0"), late, program("done")
     )
@@ -153,12 +141,13 @@ def test_work_on_either_side_of_a_run_fits_within_its_total(before, after):
     assert tile.spans[-1].end <= profile.cycles
 
 
-def test_a_core_that_never_rests_does_not_lengthen_the_run():
+@pytest.mark.parametrize("ending", ["j #again", "done"])
+def test_a_core_that_spins_does_not_lengthen_the_run(ending):
     image = Image()
-    image.program(CORE, forever("nop"))
-    image.stream.lock(CORE, 0, 1)
+    image.program(CORE, forever(f"movxm p0, #{OWN}", "lda r0, [p0, #0]", "jz r0, #again", ending))
+    image.stream.write(CORE, 0, 1)
     profile = run(image, profile=True).profile
-    assert profile.cycles == 100 and "core (0, 2) never came to rest" in profile.notes[0]
+    assert profile.cycles == 100 and "core (0, 2) did not rest" in profile.notes[0]
 
 
 @BOTH

@@ -4,13 +4,27 @@ import numpy as np
 import pytest
 
 from aieplug.arch import registers
-from aieplug.design.image import MM2S, S2MM, Image, registers_of
+from aieplug.arch.devices import NPU1
+from aieplug.design.image import S2MM, registers_of
 from aieplug.formats import trace_setup
 from aieplug.formats.binary import to_words
 from aieplug.formats.trace_events import Module, event_names
 from aieplug.formats.trace_packets import Mode
-from tests.fabric.rig import CORE, MEMORY, SHIM, collect, feed, own, program, run, words, zeros
-from tests.timing.test_profile import BOTH, OWN, loop, pointers
+from tests.fabric.rig import (
+    CORE,
+    MEMORY,
+    SHIM,
+    collect,
+    feed,
+    program,
+    ring,
+    run,
+    streaming,
+    through,
+    words,
+    zeros,
+)
+from tests.timing.rig import BOTH, OWN, loop, pointers
 
 MARKERS = "INSTR_EVENT_0", "INSTR_EVENT_1"
 TILES = {Module.CORE: CORE, Module.MEMORY: CORE, Module.MEMORY_TILE: MEMORY, Module.SHIM: SHIM}
@@ -48,16 +62,12 @@ def finish(image, module, length, room=4096):
     return run(image, words(length), zeros(length), buffer, trace=buffer)
 
 
-def with_core(text, *device):
-    image = Image(1, *device)
-    image.route(SHIM, "dma0", CORE, "core0")
-    image.route(CORE, "core0", SHIM, "dma0")
-    image.program(CORE, program("mov r0, SS") + text + program("mov ms, r0", "done"))
-    return image
+def with_core(text, device=NPU1):
+    return streaming(program("mov r0, SS"), text, program("mov ms, r0", "done"), device=device)
 
 
-def colliding(count):
-    return pointers(p0=OWN) + loop(count, "lda r1, [p0, #0]; st r0, [p0, #0]")
+def colliding(count, label="body"):
+    return pointers(p0=OWN) + loop(count, "lda r1, [p0, #0]; st r0, [p0, #0]", label)
 
 
 @BOTH
@@ -92,9 +102,7 @@ def test_event_pc_mode_names_the_bundles():
 
 
 def test_a_broadcast_of_a_cores_event_starts_its_memorys_trace():
-    image = with_core(
-        colliding(70).replace("body", "early").replace("event #0", "nop") + colliding(9)
-    )
+    image = with_core(colliding(70, "early").replace("event #0", "nop") + colliding(9))
     image.write(
         CORE, block(Module.CORE) + registers.BROADCAST_OFFSET, number(Module.CORE, MARKERS[0])
     )
@@ -103,17 +111,11 @@ def test_a_broadcast_of_a_cores_event_starts_its_memorys_trace():
     assert list(unit.totals().values()) == [9, 0]
 
 
-def relaying(tile, *device):
+def relaying(tile, device=NPU1):
     """Three buffers of 500 words pass through a tile's memory."""
-    image, (address, lock) = Image(1, *device), own(tile)
-    image.route(SHIM, "dma0", tile, "dma0")
-    image.route(tile, "dma0", SHIM, "dma0")
+    image = through(tile, device=device)
     image.lock(tile, 0, 1)
-    for direction, taken in (S2MM, 0), (MM2S, 1):
-        locks = {"acquire_lock": lock + taken, "release_lock": lock + 1 - taken}
-        fields = {"address": address, "length": 500, "acquire_value": -1, "release_value": 1}
-        image.descriptor(tile, taken, next=taken, **fields, **locks)
-        image.start(tile, direction, 0, taken)
+    ring(image, tile, 500, depth=1)
     return image
 
 

@@ -183,10 +183,11 @@ class Machine:
 
     def _translate(self, core: Core) -> None:
         self.fabric.work -= _TRANSLATION_WORK
-        self._translated[core] = None
         if core.program.reads_timer:  # what it reads must not depend on profiling
             self.partition.meters.require()
-        self._equip(core)
+        if core not in self._translated or self.fabric.unequipped:
+            self._equip(core)
+        self._translated[core] = None
         if core.at_stop and self._breaks.on_stop:
             stopped = time.monotonic()
             self._breaks.on_stop(core.place)

@@ -32,6 +32,7 @@ _ADDRESS_HIGH = regs.SHIM.descriptor.fields["address_high"]
 _POINTER_MASK = _ADDRESS_HIGH.mask << 32 | _ADDRESS.mask
 _WAITS = WaitTokens, WaitAnyTokens, MaskPoll
 
+_Sections = dict[Embedded, tuple[int, NDArray[np.uint32]]]  # its buffer, and a patched copy
 _Row = tuple[int, ...]  # the fields of a `Step`
 
 
@@ -44,13 +45,10 @@ class Script:
         self.commands, self._delay = commands, timing.COMMAND if timed else 0
         self.waits = any(isinstance(command, _WAITS) for command in commands)
         # Data that comes with the stream has buffers of its own, counting from the last.
-        self.sections: dict[Embedded, tuple[int, NDArray[np.uint32]]] = (
-            parent.sections if parent else {}
-        )
+        self.sections: _Sections = parent.sections if parent else {}
         self.configurations: dict[int, Script] = {}  # of the PDIs that it loads, by number
-        self._blocks = np.frombuffer(
-            b"".join(c.data for c in commands if isinstance(c, BlockWrite)), np.uint8
-        )
+        blocks = (command.data for command in commands if isinstance(command, BlockWrite))
+        self._blocks = np.frombuffer(b"".join(blocks), np.uint8)
         self._next_block = self._blocks.ctypes.data
         self._rows = np.fromiter(chain.from_iterable(map(self._step, commands)), np.int64)
         self.steps = Steps.from_address(self._rows.ctypes.data)
@@ -61,27 +59,15 @@ class Script:
                 return self._access(Action.WRITE, command.address, 0, command.value)
             case BlockWrite():
                 return self._block(command.address, len(command.data))
-            case MaskWrite():
-                return self._access(
-                    Action.WRITE_MASKED, command.address, command.mask, command.value
-                )
-            case MaskPoll():
-                return self._access(Action.POLL, command.address, command.mask, command.value)
+            case MaskWrite() | MaskPoll():
+                action = Action.POLL if isinstance(command, MaskPoll) else Action.WRITE_MASKED
+                return self._access(action, command.address, command.mask, command.value)
             case PatchAddress():
                 return self._patch(command.address, command.buffer, command.offset)
             case PatchEmbedded():
                 return self._patch(command.address, self._lend(command.embedded), command.offset)
             case WaitTokens(column, row, to_stream, channel, columns, rows):
-                return (
-                    Action.WAIT,
-                    self._delay,
-                    column,
-                    row,
-                    to_stream,
-                    rows,
-                    channel,
-                    columns * rows,
-                )
+                return Action.WAIT, self._delay, column, row, to_stream, channel, columns, rows
             case WaitAnyTokens(count, columns):
                 return Action.WAIT_ANY, self._delay, columns, 0, 0, 0, 0, count
             case LoadPdi(number, tuple(configuration)) if number not in self.configurations:

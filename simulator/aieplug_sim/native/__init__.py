@@ -1,17 +1,17 @@
 """Runs a small subset of typed Python as host machine code.
 
-`records` declares the data, `intrinsics` reaches raw memory, `compiler` defines the subset, and
-`NativeModule` makes the functions callable.
+`records` declares the data, `functions` describes the code, `intrinsics` reaches raw memory,
+`compiler` defines the subset, and `NativeModule` makes the functions callable.
 """
 
 import ctypes
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from ..jit.engine import cached_library
-from .records import is_record, signature, symbol
+from aieplug_sim.jit.engine import cached_library
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from .functions import Function, signature, symbol
+from .records import is_record
 
 
 class NativeModule:

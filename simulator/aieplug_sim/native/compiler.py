@@ -21,7 +21,8 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from . import intrinsics
-from .records import is_record, reference_field, reference_type, signature, symbol
+from .functions import OUT_OF_LINE, signature, symbol
+from .records import is_record, reference_field, reference_type
 
 _ARITHMETIC: dict[type, str] = {
     ast.Add: "add",
@@ -101,7 +102,8 @@ class _Function:
         self.statements(tree.body[1:] if ast.get_docstring(tree) else tree.body)
         linkage = "" if exported else "internal "
         arguments = ", ".join(f"i64 %{name}" for name in parameters)
-        head = f"define {linkage}i64 @{symbol(self.function)}({arguments}) nounwind {{"
+        attributes = "nounwind noinline" if self.function in OUT_OF_LINE else "nounwind"
+        head = f"define {linkage}i64 @{symbol(self.function)}({arguments}) {attributes} {{"
         return "\n".join([head, *self.allocations, *self.lines, "ret i64 0", "}"])
 
     def refuse(self, node: ast.AST, reason: str = "is outside the native subset") -> SyntaxError:

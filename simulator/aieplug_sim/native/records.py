@@ -16,7 +16,7 @@ import functools
 import inspect
 import mmap
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any, Protocol, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -60,26 +60,14 @@ def is_record(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, ctypes.Structure)
 
 
-def _value_type(hint: Any) -> Any:
+def value_type(hint: Any) -> Any:
     """The record class that a hint names, with or without `| None`; for anything else, `int`."""
     return next((kind for kind in (hint, *typing.get_args(hint)) if is_record(kind)), int)
 
 
-def signature(function: Callable[..., Any]) -> tuple[dict[str, Any], Any]:
-    """The types of a function's parameters, and of its result."""
-    types = {name: _value_type(hint) for name, hint in typing.get_type_hints(function).items()}
-    result = types.pop("return")
-    return types, result
-
-
-def symbol(function: Callable[..., Any]) -> str:
-    """Its name in compiled code, which no other function has, nor the C library."""
-    return f"{function.__module__}.{function.__name__}"
-
-
 @functools.cache
 def reference_type(owner: type, name: str) -> Any:
-    return _value_type(typing.get_type_hints(owner)[name])
+    return value_type(typing.get_type_hints(owner)[name])
 
 
 def reference_field(name: str) -> str:

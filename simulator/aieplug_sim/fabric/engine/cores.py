@@ -3,6 +3,7 @@
 from aieplug.arch import registers as regs
 from aieplug_sim.core.state import Request, Service, Stop
 from aieplug_sim.fabric import timing
+from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import (
     address_of,
     call_pointer,
@@ -154,6 +155,7 @@ def serve(fabric: Fabric, core: Processor, request: Request) -> bool:
     return False
 
 
+@out_of_line
 def step_core(fabric: Fabric, core: Processor) -> None:
     state = core.state
     if TIMED and settle_log(fabric, core):

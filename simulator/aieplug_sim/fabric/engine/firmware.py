@@ -7,6 +7,7 @@ from typing import cast
 
 from aieplug.arch import registers as regs
 from aieplug_sim.fabric import timing
+from aieplug_sim.native.functions import out_of_line
 
 from .queues import ask, park, refer, wake
 from .records import (
@@ -20,6 +21,7 @@ from .records import (
     Stage,
     Step,
     TileState,
+    TokenStep,
     Wait,
 )
 from .registers.access import UNDONE, lock_at, read, write, write_block, write_masked
@@ -114,17 +116,16 @@ def _poll(fabric: Fabric, host: Firmware, tile: TileState, step: Step) -> bool:
     return False
 
 
-def _take_tokens(fabric: Fabric, host: Firmware, step: Step) -> bool:
-    """One from each tile of a rectangle."""
-    while host.done < step.count:
-        column = step.column + host.done // step.mask
-        tile = _tile_at(fabric, column, step.row + host.done % step.mask)
+def _take_tokens(fabric: Fabric, host: Firmware, step: TokenStep) -> bool:
+    while host.done < step.columns * step.rows:
+        column = step.column + host.done // step.rows
+        tile = _tile_at(fabric, column, step.row + host.done % step.rows)
         if tile is None:
             return False
-        if step.value < 0 or step.value >= tile.map.channels:
-            refer(fabric, Need.NO_CHANNEL, tile.column, tile.row, step.value)
+        if step.channel < 0 or step.channel >= tile.map.channels:
+            refer(fabric, Need.NO_CHANNEL, tile.column, tile.row, step.channel)
             return False
-        channel = channel_at(fabric, tile, step.offset * tile.map.channels + step.value)
+        channel = channel_at(fabric, tile, step.to_stream * tile.map.channels + step.channel)
         if channel is None:
             return False
         if channel.tokens == 0:
@@ -197,7 +198,7 @@ def _carry_out(fabric: Fabric, host: Firmware, step: Step) -> bool:
         fabric.need = Need.HOST
         return False
     if step.action == Action.WAIT:
-        return _take_tokens(fabric, host, step)
+        return _take_tokens(fabric, host, cast(TokenStep, step))
     if step.action == Action.WAIT_ANY:
         return _take_any_tokens(fabric, host, step)
     tile = _tile_at(fabric, step.column, step.row)
@@ -213,6 +214,7 @@ def go_to(host: Firmware, index: int) -> None:
     host.acting = True
 
 
+@out_of_line
 def step_firmware(fabric: Fabric, host: Firmware) -> None:
     if host.index >= host.count:
         fabric.need = Need.HOST

@@ -1,5 +1,7 @@
 """Putting actors to sleep and waking them. An actor is in one queue at most."""
 
+from aieplug_sim.native.functions import out_of_line
+
 from .records import Actor, Fabric, Need, Queue, Wait
 
 
@@ -19,6 +21,7 @@ def withdraw(actor: Actor) -> None:
         before = before.next
 
 
+@out_of_line
 def park(actor: Actor, wait: Wait, queue: Queue | None) -> None:
     """With no queue, the actor is woken by whoever finds it waiting."""
     withdraw(actor)

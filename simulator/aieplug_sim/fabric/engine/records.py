@@ -105,7 +105,7 @@ class Action(IntEnum):
     WRITE_BLOCK = 2  # of `count` bytes, which lie at the host address `value`
     POLL = 3
     PATCH = 4  # `mask` and `value` cover both address words of a shim descriptor
-    WAIT = 5  # for channel `value` of `count` tiles, `mask` to a column; `offset` is 1 for MM2S
+    WAIT = 5  # the step is a `TokenStep`
     WAIT_ANY = 6  # for `count` tokens from the columns before `column`
     REFER = 7  # to Python
 
@@ -397,6 +397,20 @@ class Step(Record):
 
 
 @record
+class TokenStep(Record):
+    """A `Step` that waits for a token from one channel of each tile in a rectangle."""
+
+    action: Action
+    delay: int
+    column: int
+    row: int
+    to_stream: bool
+    channel: int
+    columns: int
+    rows: int
+
+
+@record
 class Steps(Record):
     entries: Annotated[Array[Step], 0]  # as many as the script has
 
@@ -407,7 +421,7 @@ class Firmware(Actor):
     count: int
     index: int
     stage: Stage
-    done: int  # of the step's `count`
+    done: int  # of the step's bytes or tokens
     acting: bool  # no other actor runs until it has to wait
     watching: bool
     since: int  # when it began to watch

@@ -9,6 +9,7 @@ sender reaches through open packets form a tree, and the recursion here ends.
 
 from typing import cast
 
+from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import address_of, copy_bytes, load_word, zero_bytes
 
 from .dma.patterns import locate, transfer
@@ -246,6 +247,7 @@ def win_arbiter(fabric: Fabric, relay: Relay) -> bool:
     return True
 
 
+@out_of_line
 def step_relay(fabric: Fabric, relay: Relay) -> None:
     """Forward what is in the FIFO, to the end of one packet at most."""
     port = relay.input

@@ -1,7 +1,8 @@
 """Reads a timed run's meters into a profile.
 
 Some work is done just outside a run: cores start up as the design loads, and finish an iteration
-after the stream has ended. It is counted, as if it had been done while they waited in the run.
+after the stream has ended. It is counted, as if it had been done while they waited in the run. If
+they did not wait that long, the run lasts until they are done, unless they would spin for ever.
 """
 
 from collections import defaultdict
@@ -41,6 +42,7 @@ class Profiler:
         early = {
             core: each.activity.totals[State.MEMORY] for core, each in cores.items() if is_first
         }
+        self._spinning = _running(cores) if is_first else set()
         self._meters.begin_run(profile=True)
         for core, processor in cores.items():
             processor.activity.totals[State.MEMORY] = early.get(core, 0)
@@ -50,8 +52,8 @@ class Profiler:
 
     def finish(self, stream_cycles: int) -> Profile:
         cores = self._cores()
-        # A core may be given more than the stream waits for. One that never rests is left out.
-        rested = [self._busy(*each) for each in cores.items() if each[1].wait != Wait.NOTHING]
+        spinning = self._spinning | _running(cores)
+        rested = (self._busy(core, each) for core, each in cores.items() if core not in spinning)
         self._cycles = max([stream_cycles, *rested])
         fabric = self._machine.fabric
         for actor in self._meters.activities:
@@ -69,7 +71,7 @@ class Profiler:
             self._cycles,
             dict(sorted(tiles.items())),
             notes=[
-                f"core {place} never came to rest, so its counts go on beyond the end of the run"
+                f"core {place} did not rest between runs, so its counts cover more than this one"
                 for place, own in tiles.items()
                 if (own.cycles or 0) > self._cycles
             ],
@@ -147,6 +149,10 @@ class Profiler:
         edges[:-1], edges[-1] = changes >> STATE_BITS, end
         edges = np.minimum(edges - self._start, self._cycles)
         return Spans(edges, changes & (1 << STATE_BITS) - 1, _SPAN_NAMES | {State.RUNNING: running})
+
+
+def _running(cores: dict[Core, Processor]) -> set[Core]:
+    return {core for core, processor in cores.items() if processor.wait == Wait.NOTHING}
 
 
 def _traffic(tiles: dict[Tile, TileProfile]) -> dict[str, Traffic]:

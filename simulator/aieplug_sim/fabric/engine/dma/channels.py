@@ -21,6 +21,7 @@ from aieplug_sim.fabric.engine.streams import await_data, await_room, receive, r
 from aieplug_sim.fabric.engine.timed.records import TIMED, Pulse, State
 from aieplug_sim.fabric.engine.timed.signals import announce, enter
 from aieplug_sim.fabric.engine.timed.traffic import note_moved
+from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import address_of, copy_bytes, size_of, store_word
 
 from .compression import receive_compressed, send_compressed
@@ -193,6 +194,7 @@ def has_data(channel: Channel) -> bool:
     return channel.remaining > 0 or channel.packed_words > 0
 
 
+@out_of_line
 def step_channel(fabric: Fabric, channel: Channel) -> None:
     """Do all that happens at the channel's clock, and start what follows."""
     if channel.held:

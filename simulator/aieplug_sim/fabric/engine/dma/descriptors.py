@@ -19,6 +19,7 @@ from aieplug_sim.fabric.engine.registers.maps import (
     width_of_field,
     word_of_field,
 )
+from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import count_bits
 
 _HEADER = fields(regs.PACKET_HEADER)
@@ -35,6 +36,7 @@ def _slot(tile: TileState, number: int, field: int) -> int:
     return first + word_of_field(field)
 
 
+@out_of_line
 def _get(tile: TileState, number: int, field: int) -> int:
     return get_field(field, tile.values[_slot(tile, number, field)])
 

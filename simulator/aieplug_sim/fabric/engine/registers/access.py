@@ -10,6 +10,7 @@ from aieplug_sim.fabric.engine.dma.shadows import mark_written
 from aieplug_sim.fabric.engine.locks import release, set_lock, try_acquire
 from aieplug_sim.fabric.engine.queues import refer
 from aieplug_sim.fabric.engine.records import LOCKS_PER_SIDE, Fabric, Lock, Need, TileState, Wait
+from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import (
     address_of,
     copy_bytes,
@@ -119,6 +120,7 @@ def _read_channel(fabric: Fabric, tile: TileState, kind: int, index: int) -> int
     return channel.moved if kind == Register.WRITE_COUNT else take_count(fabric, channel)
 
 
+@out_of_line
 def read(fabric: Fabric, tile: TileState, offset: int) -> int:
     kind = kind_at(tile.map, offset)
     if kind >= FIRST_READ_BACK:
@@ -198,6 +200,7 @@ def _concerns_python(fabric: Fabric, tile: TileState, kind: int, value: int) -> 
     return kind != Register.STORED
 
 
+@out_of_line
 def write(fabric: Fabric, tile: TileState, offset: int, value: int) -> bool:
     """False if it must be tried again."""
     kind = kind_at(tile.map, offset)

@@ -9,6 +9,7 @@ from aieplug_sim.fabric.engine.dma.descriptors import packet_header
 from aieplug_sim.fabric.engine.queues import ask
 from aieplug_sim.fabric.engine.records import TLAST, ControlPort, Fabric, Need
 from aieplug_sim.fabric.engine.streams import await_data, await_room, remove, send
+from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import address_of, count_bits, load_word
 
 from .access import UNDONE, read, write
@@ -70,6 +71,7 @@ def _serve_requests(fabric: Fabric, port: ControlPort) -> None:
     remove(fabric, port.input, used, port.clock)
 
 
+@out_of_line
 def step_control(fabric: Fabric, port: ControlPort) -> None:
     if port.unsent > 0:
         count = min(port.unsent, await_room(fabric, port))

@@ -9,7 +9,7 @@ from typing import cast
 from aieplug_sim.core.meter import BUNDLE_SHIFT, SLOT_SHIFT, SLOTS, TAG_BITS, Entry, Kind
 from aieplug_sim.core.state import PAGES
 from aieplug_sim.fabric import timing
-from aieplug_sim.fabric.engine.records import UNBOUNDED, Fabric, Processor
+from aieplug_sim.fabric.engine.records import Fabric, Processor
 from aieplug_sim.native.intrinsics import address_of, copy_bytes, lowest_bit, size_of
 
 from .records import (
@@ -34,6 +34,7 @@ _ALL_BANKS = (1 << PAGES * BANKS) - 1
 _BUNDLE_BITS = (1 << TAG_BITS) - (1 << BUNDLE_SHIFT)
 _TIME_SHIFT = TAG_BITS + BUNDLE_SHIFT
 _LAST_BUNDLE = (1 << 63 - _TIME_SHIFT) - 1  # which no log reaches
+_NEVER = 1 << 56  # a cycle
 _LOOK_AHEAD = 3
 _CROWDED = 4  # in a tag: a later access of the bundle may want the same bank
 _FLAGS = (_CROWDED | Entry.ISSUE) << TAG_BITS
@@ -64,7 +65,7 @@ def _follow(rival: Rival, transfers: Transfers, time: int) -> int:
     if time < found.start:
         return found.start
     if time >= found.end:
-        return UNBOUNDED << 16
+        return _NEVER
     address = found.address + (time - found.start >> found.pace) * found.stride
     rival.reach = 3 << (address >> PAIR_SHIFT - 1 & BANKS - 2)
     left = (1 << PAIR_SHIFT) - address % (1 << PAIR_SHIFT)
@@ -72,7 +73,7 @@ def _follow(rival: Rival, transfers: Transfers, time: int) -> int:
 
 
 def review(meter: Meter, time: int) -> None:
-    meter.review = UNBOUNDED << 16
+    meter.review = _NEVER
     meter.contested = 0
     meter.shared = 0
     meter.rivals = None

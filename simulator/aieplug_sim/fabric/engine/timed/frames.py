@@ -1,7 +1,8 @@
 """Encodes a trace unit's events as frames, words and packets."""
 
 from aieplug.formats.trace_packets import FILLER_WORD, PACKET_WORDS, SYNC_CYCLES
-from aieplug_sim.native.intrinsics import address_of, store_word
+from aieplug_sim.native.functions import out_of_line
+from aieplug_sim.native.intrinsics import address_of, count_bits, lowest_bit, store_word
 
 from .records import OUTPUT_WORDS, RING_CYCLES, START_SLOT, STOP_SLOT, FrameCode, Recorder
 
@@ -12,6 +13,7 @@ _SLOT_BITS = (1 << FLIP_SHIFT) - 1
 _SPARE_WORDS = 4 * PACKET_WORDS
 
 
+@out_of_line
 def _push_word(recorder: Recorder, word: int) -> None:
     output = address_of(recorder.output)
     if recorder.written % PACKET_WORDS == 0:
@@ -29,6 +31,7 @@ def _close_word(recorder: Recorder) -> None:
         recorder.word_bytes = 0
 
 
+@out_of_line
 def _push_frame(recorder: Recorder, code: FrameCode, upper: int, number: int) -> None:
     if recorder.word_bytes + code.size > 4:
         _close_word(recorder)
@@ -79,13 +82,10 @@ def _push_event(recorder: Recorder, slots: int, number: int) -> None:
     size = 0
     while number >= codes.singles[size].limit:
         size += 1
-    if slots & slots - 1:
+    if count_bits(slots) > 1:
         _push_frame(recorder, codes.multiples[size], slots, number)
-        return
-    slot = 0
-    while slots >> slot > 1:
-        slot += 1
-    _push_frame(recorder, codes.singles[size], slot, number)
+    else:
+        _push_frame(recorder, codes.singles[size], lowest_bit(slots), number)
 
 
 def _push_start(recorder: Recorder) -> None:
@@ -132,6 +132,7 @@ def _record_cycles(recorder: Recorder, events: int, cycles: int) -> None:
         _push_stop(recorder)
 
 
+@out_of_line
 def encode(recorder: Recorder, until: int) -> None:
     """Events before `until` can no longer change."""
     while recorder.cursor < until:

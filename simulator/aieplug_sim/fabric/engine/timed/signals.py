@@ -4,6 +4,7 @@ from typing import cast
 
 from aieplug_sim.fabric.engine.queues import wake
 from aieplug_sim.fabric.engine.records import Actor, Fabric, Wait
+from aieplug_sim.native.functions import out_of_line
 
 from .frames import FLIP_SHIFT, PC_SHIFT, encode
 from .records import (
@@ -17,6 +18,7 @@ from .records import (
 )
 
 
+@out_of_line
 def _place_in_ring(fabric: Fabric, recorder: Recorder, time: int) -> int:
     if time >= recorder.cursor + RING_CYCLES:
         encode(recorder, time - RING_CYCLES // 2)

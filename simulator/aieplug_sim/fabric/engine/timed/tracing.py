@@ -4,6 +4,7 @@ from aieplug.formats.trace_packets import PACKET_WORDS
 from aieplug_sim.fabric.engine.queues import park
 from aieplug_sim.fabric.engine.records import TLAST, Fabric, TracePort, Wait
 from aieplug_sim.fabric.engine.streams import await_room, send
+from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import address_of
 
 from .frames import encode
@@ -23,6 +24,7 @@ def _horizon(fabric: Fabric) -> int:
     return horizon
 
 
+@out_of_line
 def step_trace(fabric: Fabric, port: TracePort) -> None:
     recorder = port.recorder
     if recorder.written // PACKET_WORDS == recorder.sent // PACKET_WORDS:
