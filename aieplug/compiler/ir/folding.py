@@ -76,8 +76,6 @@ def _evaluated(it: Instruction, operands: list[Constant]) -> Value | None:
 def _evaluated_by_lane(it: Instruction) -> Value | None:
     """Such as the mask of a tail whose length is known."""
     vectors = [each for each in it.operands if isinstance(each, ConstantVector)]
-    if not vectors or not all(isinstance(x, Constant | ConstantVector) for x in it.operands):
-        return None
     if it.callee.startswith("llvm.vector.reduce.or.") and it.type == I1:
         return Constant(I1, any(vectors[0].lanes))
     if it.op != "icmp" and it.op not in _ARITHMETIC:
@@ -109,13 +107,15 @@ def fold(it: Instruction) -> Value | None:
         return operands[1] if operands[1] == operands[2] else None
     if it.op == "shufflevector" and isinstance(scalar := splatted(it), Constant):
         return Constant(it.type, scalar.bits)
-    if by_lane := _evaluated_by_lane(it):
-        return by_lane
-    constants = [each for each in operands if isinstance(each, Constant)]
-    if constants and len(constants) == len(operands) and (result := _evaluated(it, constants)):
-        return result
+    if operands and all(isinstance(each, (Constant, ConstantVector)) for each in operands):
+        constants = [each for each in operands if isinstance(each, Constant)]
+        is_uniform = len(constants) == len(operands)
+        if result := _evaluated(it, constants) if is_uniform else _evaluated_by_lane(it):
+            return result
     if it.op in _RIGHT_IDENTITY:
         for a, b in (operands, operands[::-1])[: 1 + (it.op in _COMMUTATIVE)]:
+            if not isinstance(b, Constant):
+                continue
             if b == Constant(b.type, _RIGHT_IDENTITY[it.op]):
                 return a
             if it.op in _ABSORBING and b == Constant(b.type, _ABSORBING[it.op]):

@@ -25,7 +25,7 @@ ROUNDINGS = ("floor", "half_up", "half_even", "half_away")
 
 
 def number(call: Instruction) -> int:
-    """The dimension of an id or a size, or the number of an event."""
+    """The dimension of an id, or the number of an event."""
     return int(call.callee.split(".")[2])
 
 

@@ -189,9 +189,9 @@ def _check_widths(function: ir.Function, lanes: int) -> None:
 
 def _is_open_sum(outcome: Outcome) -> bool:
     plan = outcome.plan
-    return bool(
-        outcome.vector and plan and plan.carried and not plan.facts.constant_trips(plan.loop)
-    )
+    if not outcome.vector or not plan:
+        return False
+    return bool(plan.carried) and not plan.counter.constant_trips
 
 
 def _irregular(plan: Plan | None) -> list[ir.Instruction]:

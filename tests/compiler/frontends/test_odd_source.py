@@ -49,6 +49,7 @@ def test_damaged_c(text):
     "body",
     [
         "d[i] = decorated(s[i])",
+        "d[i] = dict(a=10**6).get('b', 10**7) + np.int32(10**8) + np.clip(s[i], 0, 10**9)",
         "d[i] = 'ab' in 'abc' and 5 in range(10**12)",
         "d[i] = np.int64(s[i]) < 2**63",
         "d[i] = int(np.uint64(s[i])) >> 40",
@@ -86,6 +87,7 @@ def test_odd_python_does_what_python_does(body):
         ("for x in map(int, 'ax'): pass", "ValueError"),
         ("d[i] = sum(generator(s[i]))", "cannot yield"),
         ("d[i] = 1 if range(s[i]) else 0", "not a range"),
+        ("d[i] = (i > 0) is True", "compare numbers with =="),
         ("d[i] = s[2**63]", "no array has"),
         ("d[i] = math.inf", "int32 has no inf"),
         ("d[i] = np.array([[1, 2], [3]], np.int32)[1, 1]", "one length"),

@@ -15,13 +15,7 @@ from aieplug.compiler.frontends.python import numbers, operators, prelude, print
 from aieplug.compiler.frontends.python.arrays import Array
 from aieplug.compiler.frontends.python.context import Context, RunTimeRange
 from aieplug.compiler.frontends.python.known_values import called, evaluated, leaves
-from aieplug.compiler.frontends.python.numbers import (
-    FLOAT32,
-    FLOAT64,
-    INT32,
-    Number,
-    number,
-)
+from aieplug.compiler.frontends.python.numbers import FLOAT32, FLOAT64, INT32, Number, number
 from aieplug.compiler.frontends.python.source import Refusal
 from aieplug.compiler.ir import intrinsics
 from aieplug.log import layout

@@ -19,11 +19,8 @@ _OUTSIDE = "work it out outside the kernel"
 _SEQUENCES = (tuple, list, str, bytes)
 _POWERS = (operator.pow, pow)
 _TAKE_ANY_RANGE = (len, bool, reversed, getattr, operator.getitem, operator.contains)
-_TAKE_ANY_NUMBER = (
-    *(abs, bool, divmod, float, int, max, min, pow, range, slice, sum, zip),
-    *(np.clip, np.where, np.round),
-)
-_COMBINATORIAL = (math.comb, math.factorial, math.perm)
+_TAKE_LENGTHS = (bytes, bytearray, math.comb, math.factorial, math.perm)
+_TAKE_NO_LENGTHS = (np.asarray, np.clip, np.interp, np.round, np.where)
 _UNCHANGING = (ModuleType, type, np.ndarray, np.generic, np.dtype, np.ufunc, int, float, range)
 _CONTAINERS = (*_SEQUENCES, dict, set, frozenset)
 _MUTATORS = {
@@ -79,13 +76,18 @@ def _is_too_large(function: Any, *arguments: Any) -> bool:
     if function is operator.mul:
         lengths = [len(each) for each in arguments if isinstance(each, _SEQUENCES)]
         return max(lengths, default=0) * largest > MOST_ITEMS
-    is_arithmetic = (
-        function in _TAKE_ANY_NUMBER
-        or isinstance(function, np.ufunc)
-        or (isinstance(function, type) and issubclass(function, np.generic | tuple))
-        or getattr(function, "__module__", "") in ("math", "_operator")
-    )
-    return largest > _LARGEST_COUNT and (function in _COMBINATORIAL or not is_arithmetic)
+    return largest > _LARGEST_COUNT and _may_take_a_length(function)
+
+
+def _may_take_a_length(function: Any) -> bool:
+    """As `np.arange` and `str.ljust` do."""
+    owner = getattr(function, "__self__", None)
+    if function in _TAKE_LENGTHS or isinstance(owner, str | bytes | int | np.ndarray):
+        return True
+    if isinstance(function, np.ufunc) or function in (*np.ScalarType, *_TAKE_NO_LENGTHS):
+        return False
+    library = str(getattr(function, "__module__", "")).partition(".")[0]
+    return library in ("numpy", "itertools")
 
 
 def _guarded(function: Any, argument: Any) -> Any:

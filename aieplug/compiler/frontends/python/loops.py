@@ -13,17 +13,10 @@ from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import calls, numbers, paths
 from aieplug.compiler.frontends.python.arrays import Array
 from aieplug.compiler.frontends.python.context import RunTimeRange
-from aieplug.compiler.frontends.python.expressions import (
-    Expressions,
-    is_known,
-)
+from aieplug.compiler.frontends.python.expressions import Expressions, is_known
 from aieplug.compiler.frontends.python.numbers import INT32, Number, number
 from aieplug.compiler.frontends.python.paths import Path
-from aieplug.compiler.frontends.python.source import (
-    Refusal,
-    assigned_names,
-    contains,
-)
+from aieplug.compiler.frontends.python.source import Refusal, assigned_names, contains
 
 _MOST_UNROLLED = 64  # items of a captured array
 _MOST_TURNS = (1 << 31) - 1

@@ -11,20 +11,12 @@ from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import numbers, prelude
 from aieplug.compiler.frontends.python.arrays import Array
 from aieplug.compiler.frontends.python.context import Context
-from aieplug.compiler.frontends.python.expressions import (
-    OPERATORS,
-    is_known,
-)
+from aieplug.compiler.frontends.python.expressions import OPERATORS, is_known
 from aieplug.compiler.frontends.python.known_values import evaluated
 from aieplug.compiler.frontends.python.loops import Jumps, Loops
 from aieplug.compiler.frontends.python.numbers import Number, number
 from aieplug.compiler.frontends.python.paths import Path, Unusable
-from aieplug.compiler.frontends.python.source import (
-    Refusal,
-    Source,
-    contains,
-    source_of,
-)
+from aieplug.compiler.frontends.python.source import Refusal, Source, contains, source_of
 
 _DEEPEST_CALLS = 16
 _INSTEAD: dict[type[ast.AST], str] = {

@@ -85,9 +85,8 @@ class Facts:
                 found = whole
             # A counter that is tested itself stops at its bound, or C's would have overflowed.
             if stops and counter.tested.terms == {phi: 1} and step > 0 and self._never_wraps(phi):
-                last = (
-                    bound.high if counter.relation == "ne" else max(start.high, bound.high + step)
-                )
+                overshot = max(start.high, bound.high + step)
+                last = bound.high if counter.relation == "ne" else overshot
                 if counter.relation[0] != "u" or bound.low + counter.tested.constant >= 0:
                     found = Range(max(start.low, whole.low), min(found.high, last))
             ranges[phi] = found

@@ -68,11 +68,11 @@ class LoadsAndStores:
         else:
             span = self._span(access)
             if mask and self._needs_guard(access, mask, span):
-                parts = [
-                    builder.load(type, self._guarded(access, span, start, active), align)
-                    for start, type, align in self._blocks(access, span)
-                    for active in [self._lanes_within(span, start, type.lanes, mask)]
-                ]
+                parts = []
+                for start, type, align in self._blocks(access, span):
+                    active = self._lanes_within(span, start, type.lanes, mask)
+                    pointer = self._guarded(access, span, start, active)
+                    parts.append(builder.load(type, pointer, align))
                 whole = builder.concatenate(parts)
             else:
                 whole = self._load_span(span)
@@ -89,14 +89,13 @@ class LoadsAndStores:
         def fetch(lane: ir.Value) -> ir.Value:
             pointer = self.lanes.lane(it.operands[0], lane)
             if mask and not self.at_edge:
-                pointer = builder.select(
-                    builder.extract(mask, lane), pointer, self._idle_place(access)
-                )
+                is_active = builder.extract(mask, lane)
+                pointer = builder.select(is_active, pointer, self._idle_place(access))
             return builder.copy(it, it.type, pointer)
 
-        return self.lanes.each_lane(
-            mask if self.at_edge else None, it.type, fetch, not self.at_edge
-        )
+        if self.at_edge:
+            return self.lanes.each_lane(mask, it.type, fetch)
+        return self.lanes.each_lane(None, it.type, fetch, unroll=True)
 
     def store(self, access: Access, mask: Mask) -> None:
         it, lanes, builder = access.instruction, self.lanes, self.builder
@@ -128,11 +127,8 @@ class LoadsAndStores:
 
     def _make_way(self, access: Access, joining: _Group | None = None) -> None:
         groups = [group for group in self._waiting.values() if group is not joining]
-        if any(
-            access.may_meet(it.access, self.lanes.count)
-            for group in groups
-            for it in group.members.values()
-        ):
+        waiting = (member.access for group in groups for member in group.members.values())
+        if any(access.may_meet(each, self.lanes.count) for each in waiting):
             self.flush()
 
     def _span(self, access: Access) -> _Span:
@@ -176,9 +172,8 @@ class LoadsAndStores:
         return self.at_edge or not (self.plan.is_safe(access) or access in self.plan.confined)
 
     def _align(self, span: _Span) -> int:
-        return max(
-            math.gcd(*self.alignment.residue(self.plan, span.address)), span.type.element.size
-        )
+        known = math.gcd(*self.alignment.residue(self.plan, span.address))
+        return max(known, span.type.element.size)
 
     def _blocks(self, access: Access, span: _Span) -> list[tuple[int, ir.Type, int]]:
         """The first element, type and alignment of each part that is guarded by itself."""
@@ -189,11 +184,9 @@ class LoadsAndStores:
 
     def _lanes_within(self, span: _Span, start: int, count: int, mask: ir.Value) -> ir.Value:
         inside = tuple(int(start <= position < start + count) for position in span.positions)
-        return (
-            mask
-            if all(inside)
-            else self.builder.binary("and", mask, ir.ConstantVector(mask.type, inside))
-        )
+        if all(inside):
+            return mask
+        return self.builder.binary("and", mask, ir.ConstantVector(mask.type, inside))
 
     def _guarded(self, access: Access, span: _Span, start: int, active: ir.Value) -> ir.Value:
         pointer = self.builder.apply("add", span.pointer, start * access.type.size)
