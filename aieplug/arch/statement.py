@@ -12,7 +12,7 @@ from aieplug.arch.instruction import Register
 from aieplug.arch.isa import Isa
 from aieplug.errors import FormatError
 
-SYMBOL = r"[A-Za-z_.$][\w.$]*"
+SYMBOL = r"(?:[^\W\d]|[.$])[\w.$]*"
 _WORD_BITS = 32
 _OPERAND = re.compile(r"[^\s,\[\]][^,\[\]]*")
 _SUBSCRIPT = re.compile(r"\[\s*(?=\d)")  # the one immediate that has no #

@@ -81,6 +81,10 @@ def test_only_a_line_end_ends_a_comment(character):
     assert texts(f"nop // and{character}done\rret lr") == ["nop", "ret lr"]
 
 
+def test_a_label_may_begin_with_an_accent():
+    assert assemble("nop\néchelle: j #échelle", ISA).symbols == {"échelle": 2}
+
+
 def test_a_whole_word_may_be_written_unsigned():
     assert texts("movxm r0, #0x80000000") == ["movxm r0, #-2147483648"]
 

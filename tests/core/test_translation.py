@@ -73,6 +73,14 @@ def test_whole_regions_agree_with_one_bundle_at_a_time(isa, seed, forget, monkey
     assert final_state(isa, text, seed) == whole
 
 
+def test_writes_that_land_together_do_not_depend_on_where_blocks_end(forget, monkeypatch):
+    text = "vlda.ups.s64.s32 bml2, s0, [p0, #0]\nnop\nnop\nnop\nvmov.d cm2, cm0"
+    whole = Machine(text).run(cm0=5)["cm2"]
+    forget()
+    monkeypatch.setattr(block, "_LONGEST", 1)
+    assert Machine(text).run(cm0=5)["cm2"] == whole
+
+
 def test_a_mode_that_changes_in_a_loop_gets_code_for_each_value():
     accumulator = np.arange(-8, 8, dtype=np.int32)
     machine = Machine(

@@ -11,10 +11,10 @@ from aieplug.arch.instruction import Bundle
 from aieplug.arch.isa import load_isa
 from aieplug.errors import Error, NotModelled
 
-from .dispatch import EntryTable, dispatcher
+from .dispatch import dispatcher
 from .layout import AFTER_RESET, Place, register_places
 from .probe import Options
-from .program import Program, shared_program
+from .program import Program, Translation, shared_program
 from .state import ALIGNMENT, PAGE_BITS, PAGES, CoreState, check_offset, warning_slot
 from .translation.flight import EMPTY, Flight
 from .translation.frame import Hints
@@ -30,7 +30,7 @@ _DISCARDED = np.zeros(_PAGE_BYTES, np.uint8)
 
 class Core:
     _program: Program | None
-    _entries: EntryTable
+    _translation: Translation
 
     def __init__(self, isa_name: str, column: int, row: int) -> None:
         self.isa_name, self.column, self.row = isa_name, column, row
@@ -38,15 +38,14 @@ class Core:
         storage = np.zeros(ctypes.sizeof(CoreState) + ALIGNMENT, np.uint8)
         self._bytes = storage[-storage.ctypes.data % ALIGNMENT :]
         self.state = CoreState.from_buffer(self._bytes.data)
-        self._dispatcher = dispatcher()
-        self.state.run = self._dispatcher.address("run")
+        self._dispatcher, self.state.run = dispatcher()
         self.state.load_pages[:] = [_ZEROS.ctypes.data] * PAGES
         self.state.store_pages[:] = [_DISCARDED.ctypes.data] * PAGES
         self._places = register_places(isa_name)
         self._code = b""
         self.reach = 0  # no bundle at or beyond this address has been translated
         self._options = Options()
-        self._possible_warnings: dict[str, int] = {}
+        self._possible_warnings: set[str] = set()
         self._forget_translations()
         self.reset()
 
@@ -80,10 +79,11 @@ class Core:
 
     def take_warnings(self) -> list[tuple[str, int]]:
         """What instructions have warned of since the last call, with an address of each."""
-        warned, slots = self.state.warned, self._possible_warnings
-        found = [(text, warned[slot] - 1) for text, slot in slots.items() if warned[slot]]
-        for text, _ in found:
-            warned[slots[text]] = 0
+        warned, found = self.state.warned, []
+        for text in sorted(self._possible_warnings):
+            if address_plus_one := warned[slot := warning_slot(text)]:
+                found.append((text, address_plus_one - 1))
+                warned[slot] = 0
         return found
 
     def reset(self) -> None:
@@ -131,24 +131,25 @@ class Core:
         if self.at_stop:
             state.variant = _RESUMING
         try:
-            region = self.program.region(
+            translation = self.program.translation(
                 state.pc, state.flight, state.variant, self._options, self._hints
             )
         except Error as error:
             raise type(error)(f"core ({self.column}, {self.row}) {error}") from None
-        self._entries.add(region.keys, region.function)
-        state.entries = self._entries.address
-        self.reach = max(self.reach, region.reach)
-        self._possible_warnings.update((text, warning_slot(text)) for text in region.warnings)
+        self._use(translation)
+
+    def _use(self, translation: Translation) -> None:
+        self._translation, self.state.entries = translation, translation.entries.address
+        self.reach = max(self.reach, translation.reach)
+        self._possible_warnings |= translation.warnings
 
     def _forget_translations(self) -> None:
         self._program = None
         self._forget_entries()
 
     def _forget_entries(self) -> None:
-        self._entries = EntryTable()
+        self._use(Translation())
         self._variants: Counter[int] = Counter()  # by address
-        self.state.entries = self._entries.address
 
     def _words(self, place: Place) -> NDArray[np.uint32]:
         return self._bytes[place.offset : place.offset + 4 * place.words].view(np.uint32)

@@ -8,6 +8,8 @@ from aieplug_sim.jit.engine import Library, cached_library
 from .state import CoreState, Stop
 
 _SPREAD = 0x9E37_79B9
+_HOME_SHIFT = 8  # of a key, to give the first slot to try
+_SPARSENESS = 4  # the fewest slots for each entry
 _SLOT_WORDS = 3  # key, function, and the entry's number in that function
 
 
@@ -16,32 +18,35 @@ def entry_key(pc: int, flight: int, variant: int) -> int:
 
 
 class EntryTable:
-    """An open-addressed hash table. Its first word is the mask of a slot's index."""
+    """An open-addressed hash table. Its first word is the mask of a slot's index.
 
-    def __init__(self) -> None:
+    It never changes once made, so cores in any thread may share it.
+    """
+
+    def __init__(self, slots: int = 256) -> None:
         self._entries: dict[int, tuple[int, int]] = {}
-        self._allocate(1024)
-
-    @property
-    def address(self) -> int:
-        return ctypes.addressof(self._words)
-
-    def add(self, keys: list[int], function: int) -> None:
-        """A function's entries, in the order of their numbers."""
-        while len(self._entries) + len(keys) > self._words[0] // 3:
-            self._allocate(4 * (self._words[0] + 1))
-        for number, key in enumerate(keys):
-            if key not in self._entries:
-                self._entries[key] = function, number
-                self._insert(key)
-
-    def _allocate(self, slots: int) -> None:
         self._words = (ctypes.c_int64 * (1 + _SLOT_WORDS * slots))(slots - 1)
-        for key in self._entries:
-            self._insert(key)
+        self.address = ctypes.addressof(self._words)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._entries
+
+    def extended(self, keys: list[int], function: int) -> "EntryTable":
+        """A copy that also has a function's entries, which come in the order of their numbers."""
+        new = {key: (function, number) for number, key in enumerate(keys) if key not in self}
+        entries, slots = self._entries | new, self._words[0] + 1
+        if _SPARSENESS * len(entries) > slots:
+            table, new = EntryTable(2 << (_SPARSENESS * len(entries)).bit_length()), entries
+        else:
+            table = EntryTable(slots)
+            ctypes.memmove(table._words, self._words, ctypes.sizeof(self._words))
+        table._entries = entries
+        for key in new:
+            table._insert(key)
+        return table
 
     def _insert(self, key: int) -> None:
-        words, index = self._words, key >> 8
+        words, index = self._words, key >> _HOME_SHIFT
         while words[first := 1 + _SLOT_WORDS * (index & words[0])]:
             index += 1
         words[first] = key
@@ -72,7 +77,7 @@ def _dispatcher_ir() -> str:
         %table = load ptr, ptr %entries.at
         %mask = load i64, ptr %table
         %slots = getelementptr i64, ptr %table, i64 1
-        %home = lshr i64 %key, 8
+        %home = lshr i64 %key, {_HOME_SHIFT}
         br label %probe
     probe:
         %index = phi i64 [%home, %hash], [%following, %other]
@@ -104,5 +109,7 @@ def _dispatcher_ir() -> str:
 
 
 @functools.cache
-def dispatcher() -> Library:
-    return cached_library("dispatcher", _dispatcher_ir)
+def dispatcher() -> tuple[Library, int]:
+    """The library, which must be kept, and the address of `Stop run(CoreState *)` in it."""
+    library = cached_library("dispatcher", _dispatcher_ir)
+    return library, library.address("run")

@@ -3,16 +3,17 @@
 import functools
 import pickle
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 from aieplug.arch.instruction import Bundle
 from aieplug.arch.isa import load_isa
-from aieplug.cache import digest
+from aieplug.cache import MOST_ON_A_SHELF, digest
 from aieplug.errors import DesignError, FormatError, NotModelled
 from aieplug_sim.jit import cache
 
-from .dispatch import entry_key
+from .dispatch import EntryTable, entry_key
 from .probe import Options
 from .translation.block import Start
 from .translation.flight import EMPTY, Flight
@@ -27,9 +28,26 @@ _TRAILING_ZEROS = 32  # the most that a last bundle and its delay slots can end 
 
 
 @functools.lru_cache(maxsize=1024)
-def _shelved(shelf: str) -> list[Region]:
+def _shelved(shelf: str) -> deque[Region]:
     """Regions with one entry point. Programs that agree in all of a region's bytes share it."""
-    return [pickle.loads(item) for item in cache.read(shelf)]
+    return deque(map(pickle.loads, cache.read(shelf)), MOST_ON_A_SHELF)
+
+
+class Translation(NamedTuple):
+    """As much of a program as has been translated with some options."""
+
+    entries: EntryTable = EntryTable()
+    regions: tuple[Region, ...] = ()  # their code stays loaded while they are held
+    reach: int = 0  # no bundle at or beyond this address is among them
+    warnings: frozenset[str] = frozenset()  # that they may give
+
+    def extended(self, region: Region) -> "Translation":
+        return Translation(
+            self.entries.extended(region.keys, region.load()),
+            (*self.regions, region),
+            max(self.reach, region.reach),
+            self.warnings | region.warnings,
+        )
 
 
 class Program:
@@ -39,39 +57,37 @@ class Program:
         self.reads_timer = self._survey.reads_timer
         # AIE2P's no-op is zeros, so there they mean empty memory only beyond the program's end.
         self._empty_from = 0 if isa_name == "aie2" else len(code.rstrip(b"\0")) + _TRAILING_ZEROS
-        self._regions: defaultdict[Options, dict[int, Region]] = defaultdict(dict)
+        self._translations: defaultdict[Options, Translation] = defaultdict(Translation)
         self._flights: dict[int, Flight] = {EMPTY.id: EMPTY}
 
-    def region(
+    def translation(
         self, pc: int, flight: int, variant: int, options: Options, hints: Callable[[Flight], Hints]
-    ) -> Region:
-        """A loaded region with this entry. `hints` is asked only if one has to be translated."""
+    ) -> Translation:
+        """One that has this entry. `hints` is asked only if a region has to be translated."""
         key = entry_key(pc, flight, variant)
         with _lock:
-            regions = self._regions[options]
-            if key not in regions:
+            known = self._translations[options]
+            if key not in known.entries:
                 shelf = self._shelf(key, pc, options)
                 region = next((each for each in _shelved(shelf) if each.fits(self._code)), None)
                 if region is None:
                     in_flight = self._flights[flight]
                     entry = Start(pc, in_flight, hints(in_flight), variant)
-                    region = self._translate(entry, options)
+                    region = self._translate(entry, options, known.entries)
                     cache.write(shelf, pickle.dumps(region))
                     _shelved(shelf).append(region)
-                region.load()
                 self._flights.update(region.flights)
-                for each in region.keys:
-                    regions.setdefault(each, region)
-            return regions[key]
+                self._translations[options] = known.extended(region)
+            return self._translations[options]
 
     def _shelf(self, key: int, pc: int, options: Options) -> str:
         opening, observed = self._code[pc : pc + _LONGEST_BUNDLE], sorted(self._survey.observed)
         identity = self._isa.name, key, opening, observed, options.identity()
         return f"region-{digest(repr(identity).encode()).hex()}"
 
-    def _translate(self, entry: Start, options: Options) -> Region:
+    def _translate(self, entry: Start, options: Options, known: EntryTable) -> Region:
         context = Context(self._isa, self._fetch, self._survey.observed, options, set())
-        return translate_region(context, self._survey.joins, entry, self._regions[options])
+        return translate_region(context, self._survey.joins, entry, known)
 
     def _fetch(self, address: int) -> tuple[Bundle, bytes]:
         if address % 2:

@@ -26,25 +26,26 @@ def _new_machine(level: int) -> llvm.TargetMachine:
 _machine = functools.cache(_new_machine)
 
 
-def _prepare(ir: str, thorough: bool) -> llvm.ModuleRef:
-    machine = _machine(2)
-    module = llvm.parse_assembly(ir, llvm.create_context())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
+def _optimise(module: llvm.ModuleRef, thorough: bool) -> None:
+    builder = llvm.create_pass_builder(_machine(2), llvm.create_pipeline_tuning_options(2))
     if thorough:
         passes = builder.getModulePassManager()
     else:
         passes = llvm.create_new_module_pass_manager()
         passes.add_instruction_combine_pass()
     passes.run(module, builder)
-    return module
+    llvm.NewPassManager._dispose(passes)  # llvmlite's own `close` leaves it allocated
+    passes.detach()
 
 
 def compile_object(ir: str, *, thorough: bool = False) -> bytes:
     """`thorough` runs LLVM's whole optimiser; translated bundles gain too little from it."""
-    with _lock:
-        return bytes(_machine(2).emit_object(_prepare(ir, thorough)))
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
+        machine = _machine(2)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        _optimise(module, thorough)
+        return bytes(machine.emit_object(module))
 
 
 class Library:

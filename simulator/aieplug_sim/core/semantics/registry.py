@@ -32,12 +32,14 @@ _Function = TypeVar("_Function", bound=Callable[..., None])
 _PORTS = ("ss", "ms", "scd", "mcd", "cntr")
 _CONVERTERS = ("flt2fx", "fx2flt")
 _reasons: dict[re.Pattern[str], str] = {}
-_bindings: list[tuple[re.Pattern[str], Phase, Callable[..., None]]] = []
+# By name, so that a module whose import Ctrl-C cut short can be imported again.
+_bindings: dict[tuple[str, Phase, str], tuple[re.Pattern[str], Phase, Callable[..., None]]] = {}
 
 
 def meaning(pattern: str, phase: Phase = Phase.EXECUTE) -> Callable[[_Function], _Function]:
     def bind(function: _Function) -> _Function:
-        _bindings.append((re.compile(pattern), phase, function))
+        name = f"{function.__module__}.{function.__qualname__}"
+        _bindings[pattern, phase, name] = re.compile(pattern), phase, function
         return function
 
     return bind
@@ -56,7 +58,7 @@ def _applied(function: Callable[..., None], groups: tuple[str | None, ...]) -> G
 @functools.cache
 def lookup(name: str) -> dict[Phase, Generator]:
     phases: dict[Phase, Generator] = {}
-    for pattern, phase, function in _bindings:
+    for pattern, phase, function in _bindings.values():
         if match := pattern.fullmatch(name):
             assert phase not in phases, f"{name} has two meanings"
             phases[phase] = _applied(function, match.groups())

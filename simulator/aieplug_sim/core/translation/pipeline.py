@@ -63,11 +63,12 @@ class Pipeline:
             self.pending.append(replace(item, values=values))
 
     def suspend(self) -> Flight:
-        """Put the values in flight where the next block will look for them."""
-        pairs = [(Suspended.of(each), each.values) for each in self.pending]
-        pairs.sort(key=lambda pair: repr(pair[0]))
-        flight = Flight.of([suspended for suspended, _ in pairs])
-        waiting = [values[name] for suspended, values in pairs for name in suspended.words]
+        """Put the values in flight where the next block will look for them.
+
+        Their order is kept, since it settles two writes that land on one register together.
+        """
+        flight = Flight.of([Suspended.of(each) for each in self.pending])
+        waiting = [each.values[name] for each in self.pending for name in sorted(each.values)]
         for latch, value in zip(flight.latches(), waiting, strict=True):
             self.frame.write([latch], value.astype(u32) if value.type.bits < 32 else value)
         return flight

@@ -29,17 +29,17 @@ class Region:
     warnings: set[str]  # those that it may give
     host_object: bytes
     routines: dict[str, bytes]  # the host objects that it calls, by name
-    function: int = 0  # its host address, once loaded; good for as long as the region lives
     _library: Library | None = None
 
     def fits(self, program: bytes) -> bool:
         return all(program.startswith(encoded, address) for address, encoded in self.code)
 
-    def load(self) -> None:
+    def load(self) -> int:
+        """Its function's host address, which is good for as long as the region lives."""
         if self._library is None:
             load_routines(self.routines)
             self._library = Library(self.host_object)
-            self.function = self._library.address("region")
+        return self._library.address("region")
 
     @property
     def reach(self) -> int:
