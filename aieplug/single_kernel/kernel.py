@@ -8,8 +8,7 @@ from typing import Any
 
 from aieplug.arch.devices import DEVICES, Device
 from aieplug.arch.statement import SYMBOL
-from aieplug.backend import Backend, chosen_backend, default_checks
-from aieplug.backend import chosen_device as chosen_device
+from aieplug.backend import Backend, chosen_backend, chosen_device, default_checks
 from aieplug.design.linking import ObjectFile, Program
 from aieplug.design.linking.sources import Source, object_of
 from aieplug.errors import UsageError
