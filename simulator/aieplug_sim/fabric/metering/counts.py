@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +13,7 @@ from numpy.typing import NDArray
 
 from aieplug.arch.isa import load_isa
 from aieplug.profile import ProgramProfile
-from aieplug_sim.fabric.engine.timed.banks import STALL_STATES
-from aieplug_sim.fabric.engine.timed.records import State
+from aieplug_sim.fabric.engine.timed.records import STALL_STATES, State
 
 Numbers = NDArray[np.int64]
 CAUSES = {
@@ -62,10 +62,10 @@ class ProgramCounts:
     isa_name: str
     code: bytes
     steps: Numbers
-    stalls: Numbers
+    stalls: Counter[int]  # by their index in a meter's
 
     def __add__(self, later: ProgramCounts) -> ProgramCounts:
-        steps, stalls = _sum(self.steps, later.steps), _sum(self.stalls, later.stalls)
+        steps, stalls = _sum(self.steps, later.steps), self.stalls + later.stalls
         return ProgramCounts(self.isa_name, self.code, steps, stalls)
 
     def profile(self) -> ProgramProfile:
@@ -83,17 +83,19 @@ class ProgramCounts:
                 following = 2 * slot + _bundle_size(self.isa_name, self.code, 2 * slot)
         return executions
 
+    def indices(self, state: State) -> list[int]:
+        """Of the stalls in that state."""
+        return [index for index in self.stalls if index % STALL_STATES == state]
+
     def _stalls(self, state: State) -> dict[int, int]:
-        cycles = self.stalls[state::STALL_STATES]
-        return {2 * slot: int(cycles[slot]) for slot in np.flatnonzero(cycles).tolist()}
+        indices = sorted(index for index in self.indices(state) if self.stalls[index])
+        return {2 * (index // STALL_STATES): self.stalls[index] for index in indices}
 
 
 def shorten_waits(programs: Iterable[ProgramCounts], state: State, cycles: int) -> None:
     """Take cycles from the bundles that waited longest in that state."""
     for program in programs if cycles else ():
-        waits = program.stalls[state::STALL_STATES]
-        while cycles and waits.any():
-            longest = waits.argmax()
-            cut = min(cycles, int(waits[longest]))
-            waits[longest] -= cut
+        for index in sorted(program.indices(state), key=program.stalls.__getitem__, reverse=True):
+            cut = min(cycles, program.stalls[index])
+            program.stalls[index] -= cut
             cycles -= cut

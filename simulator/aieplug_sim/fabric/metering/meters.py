@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
 from aieplug.arch.devices import Tile
@@ -12,11 +12,10 @@ from aieplug_sim.core.core import Core
 from aieplug_sim.core.state import PAGES, MeterState
 from aieplug_sim.fabric.engine import load_engine, load_timed_engine
 from aieplug_sim.fabric.engine.records import Actor, Channel, Processor
-from aieplug_sim.fabric.engine.timed.banks import STALL_STATES
-from aieplug_sim.fabric.engine.timed.records import Activity, Banks, Meter, State
+from aieplug_sim.fabric.engine.timed.records import STALL_STATES, Activity, Banks, Meter, State
 from aieplug_sim.native.records import lazily_zeroed
 
-from .counts import Numbers, ProgramCounts, as_numbers
+from .counts import ProgramCounts, as_numbers
 
 if TYPE_CHECKING:
     from aieplug_sim.fabric.array.partition import Partition
@@ -72,31 +71,37 @@ class Meters:
         load_timed_engine().open_period(partition.fabric, actor, self._start, False)
 
     def gather(self, processor: Processor, core: Core) -> None:
-        """Move the counts of bundles to the program that the core holds."""
-        if not self.on or self._gathered.get(processor, 0) == core.state.bundles:
-            return
-        self._gathered[processor] = core.state.bundles
-        steps, stalls = self._counters(processor, core)
-        counts = ProgramCounts(core.isa_name, core.code, steps.copy(), stalls.copy())
-        steps[:], stalls[:] = 0, 0
-        programs = self._programs[processor]
-        programs[core.code] = programs[core.code] + counts if core.code in programs else counts
-
-    def forget(self, processor: Processor, core: Core, waits_only: bool) -> None:
-        steps, stalls = self._counters(processor, core)
-        if waits_only:
-            stalls.reshape(-1, STALL_STATES)[:, : State.MEMORY] = 0
-            return
-        steps[:], stalls[:] = 0, 0
-        self._programs.pop(processor, None)
-        self._gathered[processor] = core.state.bundles
-        core.state.meter = MeterState(core.state.meter.cursor)
-
-    def _counters(self, processor: Processor, core: Core) -> tuple[Numbers, Numbers]:
-        meter, slots = self._meters[processor], core.reach // 2
-        return as_numbers(meter.steps, slots + 1), as_numbers(meter.stalls, slots * STALL_STATES)
+        """Before the core is given another program: credit its counts to the one that it holds."""
+        if self.on and self._gathered.get(processor, 0) != core.state.bundles:
+            self._gather(processor, core)
 
     def take_programs(self, processor: Processor, core: Core) -> list[ProgramCounts]:
-        self._gathered.pop(processor, None)
-        self.gather(processor, core)
+        if core.state.bundles:
+            self._gather(processor, core)
         return list(self._programs.pop(processor, {}).values())
+
+    def forget(self, processor: Processor, core: Core) -> None:
+        self.take_programs(processor, core)
+        core.state.meter = MeterState(core.state.meter.cursor)
+
+    def forget_waits(self, processor: Processor) -> None:
+        meter = self._meters[processor]
+        for index, cycles in _take_stalls(meter).items():
+            if index % STALL_STATES == State.MEMORY:
+                load_timed_engine().count_stall(meter, index // STALL_STATES, State.MEMORY, cycles)
+
+    def _gather(self, processor: Processor, core: Core) -> None:
+        meter, programs = self._meters[processor], self._programs[processor]
+        self._gathered[processor] = core.state.bundles
+        steps = as_numbers(meter.steps, core.reach // 2 + 1)
+        counts = ProgramCounts(core.isa_name, core.code, steps.copy(), _take_stalls(meter))
+        steps[:] = 0
+        programs[core.code] = programs[core.code] + counts if core.code in programs else counts
+
+
+def _take_stalls(meter: Meter) -> Counter[int]:
+    stalls, taken = meter.stalls, Counter[int]()
+    for index in as_numbers(meter.stalled, meter.stalled_count).tolist():
+        taken[index], stalls[index] = stalls[index], 0
+    meter.stalled_count = 0
+    return taken

@@ -31,24 +31,35 @@ _SPAN_NAMES: dict[int, str] = {state: state.name.lower() for state in State if s
 
 
 class Profiler:
-    """Covers one run, from when it is made. The first takes in what cores did after loading."""
+    """Covers one run, from when it is made."""
 
     def __init__(self, machine: Machine, is_first: bool) -> None:
         self._machine, self._meters = machine, machine.partition.meters
         self._start, self._cycles = machine.fabric.now, 0
         self._cuts: list[int] = []
-        self._bundles_before = {} if is_first else machine.bundles()
+        self._bundles_before: dict[Tile, int] = {}
+        self._spinning: set[Core] = set()
+        if is_first:
+            self._begin_first()
+        else:
+            self._begin_later()
+
+    def _begin_first(self) -> None:
+        """What cores did after loading counts, but not how long they then waited."""
         cores = self._cores()
-        early = {
-            core: each.activity.totals[State.MEMORY] for core, each in cores.items() if is_first
-        }
-        self._spinning = _running(cores) if is_first else set()
+        self._spinning = _running(cores)
+        stalls = [processor.activity.totals[State.MEMORY] for processor in cores.values()]
         self._meters.begin_run(profile=True)
-        for core, processor in cores.items():
-            processor.activity.totals[State.MEMORY] = early.get(core, 0)
-            self._meters.forget(processor, core, waits_only=is_first)
-        if not is_first:
-            machine.take_events()
+        for processor, cycles in zip(cores.values(), stalls, strict=True):
+            processor.activity.totals[State.MEMORY] = cycles
+            self._meters.forget_waits(processor)
+
+    def _begin_later(self) -> None:
+        self._bundles_before = self._machine.bundles()
+        self._meters.begin_run(profile=True)
+        for core, processor in self._cores().items():
+            self._meters.forget(processor, core)
+        self._machine.take_events()
 
     def finish(self, stream_cycles: int) -> Profile:
         cores = self._cores()

@@ -121,7 +121,6 @@ def count_iteration(tile: TileState, number: int) -> None:
         following = 0
     if following != descriptor.iteration:
         field = tile.map.descriptor.iteration
-        tile.values[_slot(tile, number, field)] ^= put_field(
-            field, descriptor.iteration ^ following
-        )
+        changed = put_field(field, descriptor.iteration ^ following)
+        tile.values[_slot(tile, number, field)] ^= changed
         descriptor.iteration = following

@@ -16,6 +16,7 @@ from .records import (
     BANKS,
     CLAIM_CYCLES,
     EPISODE_WORDS,
+    STALL_STATES,
     TILE_CHANNELS,
     TRANSFERS,
     Banks,
@@ -28,7 +29,6 @@ from .signals import note_pc, pulse
 from .traffic import WORDS_PER_ACCESS_SHIFT
 
 PAIR_SHIFT = 14  # two banks interleave in each 16 KB
-STALL_STATES = State.MEMORY + 1
 _PAGE_BANKS = (1 << BANKS) - 1
 _ALL_BANKS = (1 << PAGES * BANKS) - 1
 _BUNDLE_BITS = (1 << TAG_BITS) - (1 << BUNDLE_SHIFT)
@@ -168,8 +168,16 @@ def _lost_to_cores(meter: Meter, wanted: int, time: int) -> int:
     return lost
 
 
+def count_stall(meter: Meter, slot: int, state: State, cycles: int) -> None:
+    index = STALL_STATES * slot + state
+    if meter.stalls[index] == 0 and cycles > 0:
+        meter.stalled[meter.stalled_count] = index
+        meter.stalled_count += 1
+    meter.stalls[index] += cycles
+
+
 def _stall(fabric: Fabric, core: Processor, slot: int, crowded: int, time: int) -> None:
-    core.meter.stalls[STALL_STATES * slot + State.MEMORY] += 1
+    count_stall(core.meter, slot, State.MEMORY, 1)
     episode = core.meter.recording
     if episode is not None:
         episode.stalled[episode.stalls % EPISODE_WORDS] = slot

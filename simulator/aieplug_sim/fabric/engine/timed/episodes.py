@@ -8,7 +8,7 @@ from aieplug_sim.core.state import PAGES
 from aieplug_sim.fabric.engine.records import Fabric, Processor
 from aieplug_sim.native.intrinsics import address_of, copy_bytes
 
-from .banks import STALL_STATES, review, serve_log
+from .banks import count_stall, review, serve_log
 from .records import (
     BANKS,
     EPISODE_WORDS,
@@ -93,7 +93,7 @@ def _record(fabric: Fabric, core: Processor, episode: Episode, count: int, playi
 
 def _replay(meter: Meter, episode: Episode, playing: int) -> int:
     for index in range(episode.stalls):
-        meter.stalls[STALL_STATES * episode.stalled[index] + State.MEMORY] += 1
+        count_stall(meter, episode.stalled[index], State.MEMORY, 1)
     for number in range(_RIVALS):
         if playing >> number & 1:
             _copy_progress(_rival(meter, number), episode.rivals[number], meter.origin)

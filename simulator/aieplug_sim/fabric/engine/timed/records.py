@@ -59,6 +59,9 @@ class Pulse(IntEnum):
     REL = 21
 
 
+STALL_STATES = State.MEMORY + 1
+
+
 @record
 class FrameCode(Record):
     """A `trace_packets.Frame`, whose lowest field holds a number."""
@@ -225,9 +228,11 @@ class Meter(Record):
     logs_issues: bool
     described: int  # words of the log, with what `episodes` adds
     recording: Ref["Episode | None"]
+    stalled_count: int
     pages: Annotated[Array[Page], 4]
     steps: Annotated[Array[int], meter.SLOTS + 1]
-    stalls: Annotated[Array[int], meter.SLOTS * (State.MEMORY + 1)]  # by slot, then by state
+    stalls: Annotated[Array[int], meter.SLOTS * STALL_STATES]  # by slot, then by state
+    stalled: Annotated[Array[int], meter.SLOTS * STALL_STATES]  # the indices of those not zero
     log: Annotated[Array[int], LOG_ENTRIES]
     accesses: Annotated[Array[int], LOG_ENTRIES]  # the log, digested
     episodes: Annotated[Array[Episode], EPISODES]

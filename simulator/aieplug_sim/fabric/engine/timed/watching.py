@@ -7,7 +7,7 @@ from aieplug_sim.fabric.engine.queues import park
 from aieplug_sim.fabric.engine.records import Actor, Channel, Fabric, Phase, Processor, Role, Wait
 from aieplug_sim.native.intrinsics import address_of, size_of, zero_bytes
 
-from .banks import STALL_STATES
+from .banks import count_stall
 from .episodes import settle
 from .records import STATE_BITS, TIMED, Pulse, State
 from .signals import announce, enter
@@ -17,7 +17,7 @@ def enter_core(fabric: Fabric, core: Processor, state: State, time: int) -> None
     ending = core.activity.state
     spent = enter(fabric, core.activity, state, time)
     if ending > State.RUNNING:
-        core.meter.stalls[STALL_STATES * (core.state.request_pc // 2) + ending] += spent
+        count_stall(core.meter, core.state.request_pc // 2, ending, spent)
 
 
 def stall_of(request: Request) -> State:
