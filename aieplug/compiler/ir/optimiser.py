@@ -16,6 +16,7 @@ from aieplug.compiler.ir.values import CASTS, Block, Function, Module, Unsupport
 _MOST_TURNS_WITH_IDS, _MOST_TURNS_WITHOUT = 32, 9  # without ids, lanes must come from a loop
 _LONGEST_UNROLLED = 600  # instructions
 _LONGEST_FUNCTION = 6000  # instructions that make code: far beyond 16 KB of program memory
+_MOST_LOOPS = 128
 _MAKE_NO_CODE = CASTS | {"phi", "ptradd", "br", "freeze", "alloca"}
 _OPTION_LOCK = Lock()  # LLVM's options belong to the whole process
 
@@ -81,6 +82,12 @@ def _check_length(function: Function) -> None:
             f"this kernel has {len(work):,} operations, and a tile's program memory holds fewer "
             f"than {_LONGEST_FUNCTION:,}: use loops",
             work[_LONGEST_FUNCTION].line,
+        )
+    if len(loops := natural_loops(function)) > _MOST_LOOPS:
+        raise Unsupported(
+            f"this kernel has {len(loops):,} loops, and may have {_MOST_LOOPS}: nest those that "
+            "are alike in one more",
+            loops[_MOST_LOOPS].latches[0].terminator.line,
         )
 
 

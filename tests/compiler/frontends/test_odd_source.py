@@ -162,3 +162,16 @@ def test_calls_that_double_at_every_level():
     source = "template <int N> int f(int x) { if constexpr (N) return f<N - 1>(f<N - 1>(x));"
     with pytest.raises(aieplug.CompileError, match="with its calls inlined"):
         aieplug.cpp_kernel(source + " else return x * x + 1; } void k(int *d) { *d = f<30>(*d); }")
+
+
+@pytest.mark.parametrize(
+    ("statement", "count", "message"),
+    [
+        ("for k in range(n): d[k] += s[k] * j", 130, "130 loops"),
+        ("x ^= x * x + j", 2100, "operations"),
+    ],
+)
+def test_a_kernel_that_cannot_fit_is_refused_before_it_is_scheduled(statement, count, message):
+    body = f"x = s[i]\nfor j in TAPS:\n    {statement}\nd[i] = x"
+    with pytest.raises(aieplug.CompileError, match=message):
+        lower(case_of(body, f"TAPS = [*range(1, {count + 1})]").function(), arguments(), SIZE)
