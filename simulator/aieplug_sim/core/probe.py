@@ -18,7 +18,8 @@ class Probe:
     """Adds code of its own to a block. Each block has a new one, which is told of all it does.
 
     What a probe adds to a pending item's `values` travels down the pipeline with that item.
-    Its code may not branch, and it keeps what it counts or finds in `CoreState`.
+    It keeps what it counts or finds in `CoreState`. Its code may branch only with `zero_unless`,
+    and must not use the frame's places inside the branch.
     """
 
     def __init__(self, pipeline: "Pipeline") -> None:

@@ -18,7 +18,7 @@ from .pipeline import Context
 
 # Sizes in lines of IR. LLVM is slow on long functions, and short regions suit more programs.
 _MOST_LINES = 5000
-_ENOUGH_LINES = 1500  # to take in no more of the blocks that only the dispatcher enters
+_ENOUGH_LINES = 900  # to take in no more of the blocks that only the dispatcher enters
 
 
 @dataclass
