@@ -141,6 +141,20 @@ def test_work_on_either_side_of_a_run_fits_within_its_total(before, after):
     assert tile.spans[-1].end <= profile.cycles
 
 
+def test_a_start_up_that_does_not_fit_leaves_the_total_alone():
+    def profile(start_up):
+        lines = loop(start_up, "nop"), program("mov r0, SS"), loop(9000, "nop", label="late")
+        image = streaming(*lines, program("mov ms, r0", "done"))
+        feed(image, 1)
+        collect(image, 1)
+        return run(image, zeros(1), zeros(1), profile=True).profile
+
+    short, long = profile(1), profile(5000)
+    tile = long.tiles[CORE]
+    assert tile.cycles == long.cycles == short.cycles
+    assert 9000 < tile.bundles == sum(tile.programs[0].executions.values()) < 9200
+
+
 @pytest.mark.parametrize("ending", ["j #again", "done"])
 def test_a_core_that_spins_does_not_lengthen_the_run(ending):
     image = Image()

@@ -15,7 +15,7 @@ from aieplug_sim.native import NativeModule
 from . import firmware, loop, queues, whole_array
 from .dma import descriptors
 from .registers import channels
-from .timed import banks, signals, watching
+from .timed import signals, watching
 
 
 class Engine:
@@ -49,11 +49,10 @@ class Engine:
 
 class TimedEngine(Engine):
     def __init__(self) -> None:
-        meters = watching.open_period, watching.close_period, banks.count_stall
-        super().__init__("timed-fabric", *meters, signals.pulse_slots, signals.flip_slots)
+        periods = watching.open_period, watching.close_period
+        super().__init__("timed-fabric", *periods, signals.pulse_slots, signals.flip_slots)
         self.open_period = self._module.bind(watching.open_period)
         self.close_period = self._module.bind(watching.close_period)
-        self.count_stall = self._module.bind(banks.count_stall)
         self.pulse_slots = self._module.bind(signals.pulse_slots)
         self.flip_slots = self._module.bind(signals.flip_slots)
 

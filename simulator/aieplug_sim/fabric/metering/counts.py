@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,10 @@ class ProgramCounts:
         steps, stalls = _sum(self.steps, later.steps), self.stalls + later.stalls
         return ProgramCounts(self.isa_name, self.code, steps, stalls)
 
+    def without_waits(self) -> ProgramCounts:
+        stalls = Counter({index: self.stalls[index] for index in self.indices(State.MEMORY)})
+        return replace(self, stalls=stalls)
+
     def profile(self) -> ProgramProfile:
         stalls = {
             cause: _LazyCounts(functools.partial(self._stalls, state))
@@ -90,6 +94,40 @@ class ProgramCounts:
     def _stalls(self, state: State) -> dict[int, int]:
         indices = sorted(index for index in self.indices(state) if self.stalls[index])
         return {2 * (index // STALL_STATES): self.stalls[index] for index in indices}
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a core did in some stretch of time."""
+
+    bundles: int
+    memory_stalls: int
+    programs: list[ProgramCounts]
+    loaded: int  # bytes
+    stored: int
+    macs: Counter[str]
+
+    @property
+    def cycles(self) -> int:
+        return self.bundles + self.memory_stalls
+
+    def __add__(self, later: Work) -> Work:
+        return Work(
+            self.bundles + later.bundles,
+            self.memory_stalls + later.memory_stalls,
+            by_program([*self.programs, *later.programs]),
+            self.loaded + later.loaded,
+            self.stored + later.stored,
+            self.macs + later.macs,
+        )
+
+
+def by_program(counts: Iterable[ProgramCounts]) -> list[ProgramCounts]:
+    """With those of the same code added up."""
+    sums: dict[bytes, ProgramCounts] = {}
+    for each in counts:
+        sums[each.code] = sums[each.code] + each if each.code in sums else each
+    return list(sums.values())
 
 
 def shorten_waits(programs: Iterable[ProgramCounts], state: State, cycles: int) -> None:

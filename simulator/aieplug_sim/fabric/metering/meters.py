@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from aieplug.arch.devices import Tile
 from aieplug.arch.registers import COMPUTE
 from aieplug_sim.core.core import Core
-from aieplug_sim.core.state import PAGES, MeterState
+from aieplug_sim.core.state import MAC_TYPES, PAGES, MeterState
 from aieplug_sim.fabric.engine import load_engine, load_timed_engine
 from aieplug_sim.fabric.engine.records import Actor, Channel, Processor
-from aieplug_sim.fabric.engine.timed.records import STALL_STATES, Activity, Banks, Meter, State
+from aieplug_sim.fabric.engine.timed.records import Activity, Banks, Meter, State
 from aieplug_sim.native.records import lazily_zeroed
 
-from .counts import ProgramCounts, as_numbers
+from .counts import ProgramCounts, Work, as_numbers, by_program
 
 if TYPE_CHECKING:
     from aieplug_sim.fabric.array.partition import Partition
@@ -29,7 +29,7 @@ class Meters:
         self.activities: dict[Actor, Activity] = {}
         self.banks: defaultdict[Tile, Banks] = defaultdict(functools.partial(lazily_zeroed, Banks))
         self._meters: dict[Actor, Meter] = {}
-        self._programs: defaultdict[Actor, dict[bytes, ProgramCounts]] = defaultdict(dict)
+        self._programs: defaultdict[Actor, list[ProgramCounts]] = defaultdict(list)
         self._gathered: dict[Actor, int] = {}  # bundles
         self._start = 0
 
@@ -75,28 +75,29 @@ class Meters:
         if self.on and self._gathered.get(processor, 0) != core.state.bundles:
             self._gather(processor, core)
 
-    def take_programs(self, processor: Processor, core: Core) -> list[ProgramCounts]:
+    def take_work(self, processor: Processor, core: Core, bundles: int) -> Work:
+        """The counts since they were last taken, in which time it executed `bundles`."""
         if core.state.bundles:
             self._gather(processor, core)
-        return list(self._programs.pop(processor, {}).values())
-
-    def forget(self, processor: Processor, core: Core) -> None:
-        self.take_programs(processor, core)
-        core.state.meter = MeterState(core.state.meter.cursor)
-
-    def forget_waits(self, processor: Processor) -> None:
-        meter = self._meters[processor]
-        for index, cycles in _take_stalls(meter).items():
-            if index % STALL_STATES == State.MEMORY:
-                load_timed_engine().count_stall(meter, index // STALL_STATES, State.MEMORY, cycles)
+        counted = core.state.meter
+        work = Work(
+            bundles,
+            self.activities[processor].totals[State.MEMORY],
+            self._programs.pop(processor, []),
+            counted.loaded,
+            counted.stored,
+            Counter({name: n for name, n in zip(MAC_TYPES, counted.macs[:], strict=True) if n}),
+        )
+        core.state.meter = MeterState(counted.cursor)
+        return work
 
     def _gather(self, processor: Processor, core: Core) -> None:
-        meter, programs = self._meters[processor], self._programs[processor]
+        meter = self._meters[processor]
         self._gathered[processor] = core.state.bundles
         steps = as_numbers(meter.steps, core.reach // 2 + 1)
         counts = ProgramCounts(core.isa_name, core.code, steps.copy(), _take_stalls(meter))
         steps[:] = 0
-        programs[core.code] = programs[core.code] + counts if core.code in programs else counts
+        self._programs[processor] = by_program([*self._programs[processor], counts])
 
 
 def _take_stalls(meter: Meter) -> Counter[int]:

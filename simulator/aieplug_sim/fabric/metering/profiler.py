@@ -3,9 +3,11 @@
 Some work is done just outside a run: cores start up as the design loads, and finish an iteration
 after the stream has ended. It is counted, as if it had been done while they waited in the run. If
 they did not wait that long, the run lasts until they are done, unless they would spin for ever.
+A start-up that does not fit is left out instead, if it is the lesser part of the core's work.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,13 +15,12 @@ from aieplug.arch.devices import Tile
 from aieplug.profile import ChannelProfile, Profile, TileProfile, Traffic
 from aieplug.profile.spans import Spans
 from aieplug_sim.core.core import Core
-from aieplug_sim.core.state import MAC_TYPES
 from aieplug_sim.fabric.engine import load_timed_engine
 from aieplug_sim.fabric.engine.records import FIRST_CORE_ROW, Channel, Processor, Wait
 from aieplug_sim.fabric.engine.timed.records import STATE_BITS, TIMELINE_LENGTH, Activity, State
 from aieplug_sim.fabric.machine import Event, Machine
 
-from .counts import CAUSES, as_numbers, shorten_waits
+from .counts import CAUSES, Work, as_numbers, shorten_waits
 
 _LEVELS = ("host", "memory tile", "tile memory")
 _WAITS = State.IDLE, State.LOCK, State.STREAM, State.CASCADE
@@ -37,47 +38,33 @@ class Profiler:
         self._machine, self._meters = machine, machine.partition.meters
         self._start, self._cycles = machine.fabric.now, 0
         self._cuts: list[int] = []
-        self._bundles_before: dict[Tile, int] = {}
-        self._spinning: set[Core] = set()
-        if is_first:
-            self._begin_first()
-        else:
-            self._begin_later()
-
-    def _begin_first(self) -> None:
-        """What cores did after loading counts, but not how long they then waited."""
-        cores = self._cores()
-        self._spinning = _running(cores)
-        stalls = [processor.activity.totals[State.MEMORY] for processor in cores.values()]
+        self._bundles_before, cores = machine.bundles(), self._cores()
+        self._spinning = _running(cores) if is_first else set()
+        self._start_ups = self._take_earlier_work() if is_first else {}
         self._meters.begin_run(profile=True)
-        for processor, cycles in zip(cores.values(), stalls, strict=True):
-            processor.activity.totals[State.MEMORY] = cycles
-            self._meters.forget_waits(processor)
+        if not is_first:  # what unprofiled runs have left
+            self._take_earlier_work()
+            machine.take_events()
 
-    def _begin_later(self) -> None:
-        self._bundles_before = self._machine.bundles()
-        self._meters.begin_run(profile=True)
-        for core, processor in self._cores().items():
-            self._meters.forget(processor, core)
-        self._machine.take_events()
+    def _take_earlier_work(self) -> dict[Core, Work]:
+        cores = self._cores().items()
+        return {
+            core: self._meters.take_work(each, core, core.state.bundles) for core, each in cores
+        }
 
     def finish(self, stream_cycles: int) -> Profile:
         cores = self._cores()
         spinning = self._spinning | _running(cores)
-        rested = (self._busy(core, each) for core, each in cores.items() if core not in spinning)
+        self._close_periods(stream_cycles)
+        works = {core: self._work(core, each, stream_cycles) for core, each in cores.items()}
+        rested = (work.cycles for core, work in works.items() if core not in spinning)
         self._cycles = max([stream_cycles, *rested])
-        fabric = self._machine.fabric
-        for actor in self._meters.activities:
-            load_timed_engine().close_period(
-                fabric, actor, min(self._start + self._cycles, fabric.now)
-            )
 
         channels, intervals = self._channels(), _intervals(self._machine.take_events())
         tiles = {place: TileProfile(channels=own) for place, own in channels.items()}
         for core, processor in cores.items():
-            tiles[core.place] = self._core(
-                core, processor, intervals[core.place], channels[core.place]
-            )
+            place = core.place
+            tiles[place] = self._core(processor, works[core], intervals[place], channels[place])
         return Profile(
             self._cycles,
             dict(sorted(tiles.items())),
@@ -94,11 +81,18 @@ class Profiler:
         tiles = self._machine.tiles
         return {core: tiles[core.place].core_unit.processor for core in tiles.cores()}
 
-    def _bundles(self, core: Core) -> int:
-        return int(core.state.bundles) - self._bundles_before.get(core.place, 0)
+    def _close_periods(self, cycles: int) -> None:
+        close_period, fabric = load_timed_engine().close_period, self._machine.fabric
+        for actor in self._meters.activities:
+            close_period(fabric, actor, self._start + cycles)
 
-    def _busy(self, core: Core, processor: Processor) -> int:
-        return self._bundles(core) + processor.activity.totals[State.MEMORY]
+    def _work(self, core: Core, processor: Processor, room: int) -> Work:
+        bundles = core.state.bundles - self._bundles_before.get(core.place, 0)
+        work, start_up = self._meters.take_work(processor, core, bundles), self._start_ups.get(core)
+        if not start_up or (start_up.cycles < work.cycles and start_up.cycles + work.cycles > room):
+            return work
+        programs = [each.without_waits() for each in start_up.programs]
+        return replace(start_up, programs=programs) + work
 
     def _fitted(self, activity: Activity, busy: int) -> list[int]:
         """Its cycles by state, with its waits cut to what the run has room for."""
@@ -111,27 +105,27 @@ class Profiler:
 
     def _core(
         self,
-        core: Core,
         processor: Processor,
+        work: Work,
         intervals: list[int],
         channels: dict[str, ChannelProfile],
     ) -> TileProfile:
-        activity, counted = self._meters.activities[processor], core.state.meter
-        busy, programs = self._busy(core, processor), self._meters.take_programs(processor, core)
-        totals = self._fitted(activity, busy)
+        activity = self._meters.activities[processor]
+        totals = self._fitted(activity, work.cycles)
+        totals[State.MEMORY] = work.memory_stalls
         for state in _WAITS[1:]:
-            shorten_waits(programs, state, activity.totals[state] - totals[state])
+            shorten_waits(work.programs, state, activity.totals[state] - totals[state])
         return TileProfile(
-            self._bundles(core),
+            work.bundles,
             intervals,
-            cycles=busy + sum(totals[state] for state in _WAITS),
+            cycles=work.cycles + sum(totals[state] for state in _WAITS),
             stalls={cause: totals[state] for state, cause in CAUSES.items()},
-            programs=[each.profile() for each in programs],
+            programs=[each.profile() for each in work.programs],
             spans=self._timeline(activity, "compute"),
             channels=channels,
-            loaded_bytes=counted.loaded,
-            stored_bytes=counted.stored,
-            macs={name: n for name, n in zip(MAC_TYPES, counted.macs[:], strict=True) if n},
+            loaded_bytes=work.loaded,
+            stored_bytes=work.stored,
+            macs=dict(work.macs),
         )
 
     def _channels(self) -> defaultdict[Tile, dict[str, ChannelProfile]]:
