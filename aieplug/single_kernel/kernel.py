@@ -6,8 +6,8 @@ from pathlib import Path
 from types import EllipsisType
 from typing import Any
 
+from aieplug.arch.assembler.statement import SYMBOL
 from aieplug.arch.devices import DEVICES, Device
-from aieplug.arch.statement import SYMBOL
 from aieplug.backend import Backend, chosen_backend, chosen_device, default_checks
 from aieplug.design.linking import ObjectFile, Program
 from aieplug.design.linking.sources import Source, object_of

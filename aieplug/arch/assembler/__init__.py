@@ -1,8 +1,8 @@
 """Assembles text in llvm-aie's syntax.
 
-`source` cuts the text into lines, `packing` makes a bundle of each line of instructions, and
-`placement` lays bundles and data out in sections. Once every label has its place, `emission` makes
-the bytes.
+`source` cuts the text into lines. `packing` makes a bundle of each line's instructions, which
+`statement` parses, and `placement` lays bundles and data out in sections. Once every label has its
+place, `emission` makes the bytes.
 """
 
 from dataclasses import dataclass

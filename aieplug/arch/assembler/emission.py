@@ -6,12 +6,12 @@ from functools import partial
 from aieplug.arch.assembler.packing import Packing
 from aieplug.arch.assembler.placement import WORD, Number, Placement, Section
 from aieplug.arch.assembler.source import blame
+from aieplug.arch.assembler.statement import evaluate, terms
 from aieplug.arch.objects import (
     LONG_SLOT,
     ObjectSection,
     Relocation,
 )
-from aieplug.arch.statement import evaluate, terms
 from aieplug.errors import FormatError
 
 

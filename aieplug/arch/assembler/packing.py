@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from aieplug.arch.assembler.statement import Statement, parse_statement
 from aieplug.arch.isa import Isa
 from aieplug.arch.objects import (
     CODE_ALIGNMENT,
 )
-from aieplug.arch.statement import Statement, parse_statement
 from aieplug.arch.table import BundleFormat
 from aieplug.errors import FormatError
 

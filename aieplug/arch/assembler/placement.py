@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from aieplug.arch.assembler.packing import Packing, pack, padding, widened
 from aieplug.arch.assembler.source import Line, blame, count_of, read_lines
+from aieplug.arch.assembler.statement import evaluate
 from aieplug.arch.isa import Isa
 from aieplug.arch.objects import (
     CODE_ALIGNMENT,
@@ -17,7 +18,6 @@ from aieplug.arch.objects import (
     Definition,
     SourceLine,
 )
-from aieplug.arch.statement import evaluate
 from aieplug.errors import FormatError
 
 _ADDRESS_LIMIT = 1 << 20

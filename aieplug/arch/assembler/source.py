@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from aieplug.arch.statement import SYMBOL, evaluate
+from aieplug.arch.assembler.statement import SYMBOL, evaluate
 from aieplug.errors import FormatError
 
 _LINE_END = re.compile(r"\r\n?|\n")  # `splitlines` would also end a comment at a form feed
