@@ -1,16 +1,21 @@
 """The manual's examples run, and its links lead somewhere.
 
-A page's Python blocks run in order, as one program, among the files of `aieplug demo --save .`.
-A word may follow the fence's `python`:
+A page's blocks run in order, as one program, among the files of `aieplug demo --save .`, with the
+stand-in for pyxrt as the board. A block's fence says what becomes of it:
 
-    demo      the block is given the demo's `runner`, and its arrays `a`, `b` and `out`
-    fragment  the block needs things that the reader brings, so it only has to parse
-    NAME.py   the block is saved as that file, and pytest is run if it is a test
+    python           it runs
+    python demo      it runs, given the demo's `runner` and its arrays `a`, `b` and `out`
+    python NAME.py   it is saved as that file
+    python fragment  it needs things that the reader brings, so it only has to parse
+    pycon            it runs, and must print what it shows
+    sh run           each line runs, and must succeed
 """
 
 import ast
+import doctest
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -20,13 +25,13 @@ import pytest
 from click.testing import CliRunner
 
 from aieplug.cli import main
+from aieplug.drivers import stand_in
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("host/*.md")])
 FENCED = re.compile(r"^```(\w*) *(.*?)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NEEDS = {
     "schedules.md": "islpy",
-    "gemm.md": "islpy",
     "roofline.md": "matplotlib",
     "kernels.md": "ziglang",
 }
@@ -41,7 +46,32 @@ runner = aieplug.Runner("design.xclbin")
 
 def examples(page):
     blocks = FENCED.findall(page.read_text("utf-8"))
-    return [(mark, code) for language, mark, code in blocks if language == "python"]
+    return [block for block in blocks if block[0] in ("python", "pycon") or block[1] == "run"]
+
+
+def shell(line):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "aieplug":
+        outcome = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert outcome.exit_code == 0, outcome.output
+    else:
+        subprocess.run([sys.executable, "-m", program, *arguments], check=True)
+
+
+def session(text, names):
+    test = doctest.DocTestParser().get_doctest(text, names, "pycon", None, 0)
+    assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed
+
+
+def as_python(language, mark, code):
+    if language == "sh":
+        return "\n".join(f"shell({line!r})" for line in code.splitlines())
+    if language == "pycon":
+        return f"session({code!r}, globals())"
+    ast.parse(code)
+    if mark.endswith(".py"):
+        return f"Path({mark!r}).write_text({code!r}, 'utf-8')"
+    return {"": code, "demo": code, "fragment": ""}[mark]
 
 
 def prose(page):
@@ -60,8 +90,7 @@ def anchors(page):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    outcome = CliRunner().invoke(main, ["demo", "--backend=sim", "--save", str(folder)])
-    assert outcome.exit_code == 0, outcome.output
+    shell(f"aieplug demo --backend=sim --save {shlex.quote(str(folder))}")
     return folder
 
 
@@ -73,21 +102,13 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
-    program = []
-    for mark, code in examples(page):
-        ast.parse(code)
-        if mark.endswith(".py"):
-            Path(mark).write_text(code, "utf-8")
-        elif mark != "fragment":
-            assert mark in ("", "demo")
-            program.append(code)
-    if "demo" in dict(examples(page)):
-        program.insert(0, DEMO_ARRAYS)
+    blocks = examples(page)
+    program = [DEMO_ARRAYS] if any(mark == "demo" for _, mark, _ in blocks) else []
+    program += [as_python(*block) for block in blocks]
     script = tmp_path / "page.py"  # a file, because kernels are compiled from their source
     script.write_text("\n".join(program), "utf-8")
-    runpy.run_path(str(script))
-    if any(Path().glob("test_*.py")):
-        subprocess.run([sys.executable, "-m", "pytest", "--backend=sim"], check=True)
+    with stand_in.installed():
+        runpy.run_path(str(script), {"shell": shell, "session": session, "Path": Path}, "__main__")
 
 
 def test_links_and_anchors_exist():
