@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from aieplug.errors import UsageError
-from aieplug.formats.buffers import BufferUse
+from aieplug.formats.streams.buffers import BufferUse
 
 _BYTE = np.dtype(np.uint8)
 _LARGEST_BUFFER = 1 << 48

@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
     from aieplug.arch.devices import Device, Tile
     from aieplug.drivers.versal.session import VersalSession
+    from aieplug.formats.containers.versal import VersalDesign
     from aieplug.formats.design import Design
-    from aieplug.formats.instructions import Instructions
-    from aieplug.formats.versal import VersalDesign
+    from aieplug.formats.streams.instructions import Instructions
     from aieplug.profile import Profile
 
 ENTRY_POINT_GROUP = "aieplug.backends"

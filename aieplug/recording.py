@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from aieplug import __version__
 from aieplug.errors import FormatError, Unfinished, UsageError
-from aieplug.formats.binary import Source, reading
-from aieplug.formats.metadata import read_json
-from aieplug.formats.parameters import number_type, resolve_parameters
+from aieplug.formats.files.binary import Source, reading
+from aieplug.formats.files.metadata import read_json
+from aieplug.formats.streams.parameters import number_type, resolve_parameters
 from aieplug.runner import Runner
 
 FORMAT, VERSION = "aieplug-run", 1

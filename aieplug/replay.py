@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from aieplug.arrays import lay_out
 from aieplug.backend import SIMULATOR, Launch, Options, load_backend
 from aieplug.errors import DesignError, NotModelled, Unfinished
-from aieplug.formats.buffers import BufferUse
 from aieplug.formats.design import Design
+from aieplug.formats.streams.buffers import BufferUse
 
 _MOST_RUNS = 16
 

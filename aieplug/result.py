@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aieplug.formats.output import replace_files
+from aieplug.formats.files.output import replace_files
 
 if TYPE_CHECKING:
     from aieplug.log import Log

@@ -25,15 +25,15 @@ from aieplug.backend import (
     default_checks,
 )
 from aieplug.errors import Error, Unfinished, UsageError
-from aieplug.formats.binary import Source
-from aieplug.formats.buffers import buffer_uses
-from aieplug.formats.built import BuiltDesign
+from aieplug.formats.code.elf import read_elfs
+from aieplug.formats.containers.built import BuiltDesign
+from aieplug.formats.containers.versal import load_versal
 from aieplug.formats.design import Design, load_design
-from aieplug.formats.elf import read_elfs
-from aieplug.formats.instructions import Instructions
-from aieplug.formats.parameters import Parameter, apply_parameters, resolve_parameters
-from aieplug.formats.riallto import holds_port_numbers
-from aieplug.formats.versal import load_versal
+from aieplug.formats.files.binary import Source
+from aieplug.formats.streams.buffers import buffer_uses
+from aieplug.formats.streams.instructions import Instructions
+from aieplug.formats.streams.parameters import Parameter, apply_parameters, resolve_parameters
+from aieplug.formats.streams.riallto import holds_port_numbers
 from aieplug.log import Log, LogDecoder
 from aieplug.replay import Replay
 from aieplug.result import Result, announced

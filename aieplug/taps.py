@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.arch.registers import SHIM, split_address, tile_address
-from aieplug.formats.binary import to_words
-from aieplug.formats.built import TRACE_PACKET_BYTES, Metadata
-from aieplug.formats.instructions import Instructions
-from aieplug.formats.parameters import change_writes
+from aieplug.formats.containers.built import TRACE_PACKET_BYTES, Metadata
+from aieplug.formats.files.binary import to_words
+from aieplug.formats.streams.instructions import Instructions
+from aieplug.formats.streams.parameters import change_writes
 
 
 class Taps:

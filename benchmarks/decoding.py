@@ -3,7 +3,7 @@
 import struct
 from functools import partial
 
-from aieplug.formats.trace_dump import read_dump
+from aieplug.formats.trace.dump import read_dump
 from aieplug.log import LogDecoder
 from aieplug.log.layout import HEADER_WORDS, Header, split_head
 from aieplug.profile.collector import collect

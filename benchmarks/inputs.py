@@ -8,8 +8,8 @@ import numpy as np
 import aieplug
 from aieplug import In, Out
 from aieplug.design import Graph, Kernel, Pattern, event, loop
-from aieplug.formats.elf import Elf, Section
-from aieplug.formats.trace_dump import read_dump
+from aieplug.formats.code.elf import Elf, Section
+from aieplug.formats.trace.dump import read_dump
 from aieplug.log.layout import HEADER_WORDS, MAGIC, Header, record_head
 from tests.corpus.cases import gather
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import aieplug
-from aieplug.formats.elf import write_elf
+from aieplug.formats.code.elf import write_elf
 from benchmarks import inputs
 from benchmarks.measuring import fastest, print_table, run_python
 from tests.corpus.cases import gather
@@ -79,7 +79,7 @@ FEATURES = {
     "Log: 100 and 1,000,000 records": [
         (
             "`LogDecoder.decode`, `texts`",
-            "from aieplug.log import *; from aieplug.formats.elf import read_elf; "
+            "from aieplug.log import *; from aieplug.formats.code.elf import read_elf; "
             "elf, data = (open(name, 'rb').read() for name in ('log.elf', 'log.bin')); "
             "LogDecoder(read_elf(elf)).decode(data).texts",
         ),

@@ -12,7 +12,7 @@ from aieplug import Runner
 from benchmarks import inputs
 from benchmarks.measuring import chosen_designs, empty_cache, now, print_table, reloading, seconds
 from tests.corpus.cases import Case, gather
-from tests.debugging.programs import corpus_runner
+from tests.simulator.debugging.programs import corpus_runner
 
 WARM_RUNS = 15
 MODES = (False, False), (True, False), (False, True)  # checks, and a profile

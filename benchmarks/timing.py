@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.measuring import print_table
 from tests.corpus.cases import gather
-from tests.timing.matmul import recorded_and_simulated
+from tests.simulator.timing.matmul import recorded_and_simulated
 
 
 def row(name, silicon, simulator):

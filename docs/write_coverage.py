@@ -11,10 +11,10 @@ from typing import NamedTuple
 from aieplug.arch.form import Form
 from aieplug.arch.instruction import Instruction
 from aieplug.arch.isa import load_isa
-from aieplug.formats.output import replace_files
+from aieplug.formats.files.output import replace_files
 from aieplug_sim.core.semantics import meanings, why_unmodelled
 
-PAGE = Path(__file__).with_name("coverage.md")
+PAGE = Path(__file__).parent / "reference" / "coverage.md"
 ISAS = {"aie2": "AIE2 (NPU1)", "aie2p": "AIE2P (NPU2)"}
 
 INTRODUCTION = """\
@@ -30,7 +30,7 @@ form is one encoding. A form or a mode that is not modelled raises `NotModelled`
 | documents | Only manuals and AMD's open headers stand behind it |
 
 The first two cover the modes and widths that were met, which are seldom all of a family's.
-[Fidelity](fidelity.md) and [arithmetic](arithmetic.md) give the detail.
+[Fidelity](../fidelity.md) and [arithmetic](arithmetic.md) give the detail.
 """
 
 SILICON, DESIGNS, DOCUMENTS = "silicon", "designs", "documents"

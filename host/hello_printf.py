@@ -1,4 +1,4 @@
-"""A C++ kernel copies an array, and prints its tile and cycle count: see docs/examples.md."""
+"""A C++ kernel copies an array, and prints its tile and cycle count: see README.md."""
 
 import argparse
 import sys

@@ -9,7 +9,7 @@ from aieplug import Runner
 from aieplug.arch.devices import NPU1
 from aieplug.backend import Backend, Outcome, Session
 from aieplug.design.image import MM2S, S2MM, Image
-from aieplug.formats.xclbin import CONNECTION, SectionKind, read_sections, write_sections
+from aieplug.formats.containers.xclbin import CONNECTION, SectionKind, read_sections, write_sections
 
 WORDS = 16
 SHIM, CORE = (0, 0), (0, 2)

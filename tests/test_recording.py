@@ -2,11 +2,11 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from aieplug import Runner
-from aieplug.formats.binary import to_words
-from aieplug.formats.built import BuiltDesign, Metadata
-from aieplug.formats.commands import Write
-from aieplug.formats.parameters import Parameter
-from aieplug.formats.transaction import write_fields
+from aieplug.formats.containers.built import BuiltDesign, Metadata
+from aieplug.formats.files.binary import to_words
+from aieplug.formats.streams.commands import Write
+from aieplug.formats.streams.parameters import Parameter
+from aieplug.formats.streams.transaction import write_fields
 from aieplug.recording import read_recording, record, repeat, write_recording
 from tests import samples
 from tests.samples import Recorder, open_runner, words

@@ -1,7 +1,8 @@
 """The shape that each `amode`, `bmode` and `variant` of the configuration word selects.
 
 Mode numbers are from llvm-aie's aiev2_vmult.h and aie2p_vmult.h. Layouts are from Xilinx/aie_api,
-AMD's intrinsics guide (UG1583) and recordings of a Phoenix NPU; docs/arithmetic.md says which.
+AMD's intrinsics guide (UG1583) and recordings of a Phoenix NPU. docs/reference/arithmetic.md
+says which.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The most that one tile can do in a cycle. docs/roofline.md gives the source of each figure."""
+"""The most that one tile can do in a cycle. docs/reference/roofline.md gives the sources."""
 
 import re
 from functools import cache

@@ -1,4 +1,4 @@
-"""Reads an instruction table. docs/assembly.md describes the format."""
+"""Reads an instruction table. docs/reference/assembly.md describes the format."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats.buffers import BufferUse
+from aieplug.formats.streams.buffers import BufferUse
 
 _ARGUMENT = re.compile(
     r"(?P<role>in|inout|out|zeros)(:(?P<type>[^:=]*))?(:(?P<shape>[^=]*))?(=(?P<path>.*))?", re.S

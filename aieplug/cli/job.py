@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aieplug.errors import UsageError
-from aieplug.formats.parameters import resolve_parameters
+from aieplug.formats.streams.parameters import resolve_parameters
 from aieplug.runner import Runner
 
 

@@ -15,7 +15,7 @@ from aieplug.errors import CompileError
 from aieplug.log.conversions import harmless
 
 if TYPE_CHECKING:
-    from aieplug.compiler.backend import Compiled
+    from aieplug.compiler.codegen import Compiled
     from aieplug.compiler.packetizer import Packetized, Split
 
 Made = TypeVar("Made")
@@ -154,7 +154,7 @@ class Compilation:
             yield self._rolled, False, "Vectors and unrolling are given up"
 
     def _build(self, packed: "Packetized", isa: str, note: str) -> Build:
-        from aieplug.compiler.backend import compile_module
+        from aieplug.compiler.codegen import compile_module
 
         explanation = note + self._advice() + packed.explain(self._quote)
         code = compile_module(packed.module, isa)
@@ -197,7 +197,7 @@ def _fits(code: ObjectFile, entry: str) -> bool:
 
 def compiled(module: ir.Module, isa: str) -> "Compiled":
     """For IR that needs only the back end."""
-    from aieplug.compiler.backend import compile_module
+    from aieplug.compiler.codegen import compile_module
 
     return kept("module", (ir.print_module(module), isa), lambda: compile_module(module, isa))
 
@@ -208,7 +208,7 @@ def runtime_object(name: str, isa: str) -> ObjectFile | None:
 
     def make() -> ObjectFile | None:
         from aieplug.compiler import runtime
-        from aieplug.compiler.backend import compile_module
+        from aieplug.compiler.codegen import compile_module
 
         if name not in runtime.NAMES:
             return None

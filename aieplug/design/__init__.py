@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from aieplug.design.fifos import End, Fifo
     from aieplug.design.graph import Graph
     from aieplug.design.patterns import Pattern, tiling
-    from aieplug.formats.built import BuiltDesign
+    from aieplug.formats.containers.built import BuiltDesign
 
 __all__ = [
     "Buffer",

@@ -14,7 +14,7 @@ from aieplug.design.linking import ObjectFile
 from aieplug.design.linking.sources import Source, object_of
 from aieplug.design.patterns import Shape, Shaped, whole
 from aieplug.errors import DesignError
-from aieplug.formats.parameters import scalar_bits
+from aieplug.formats.streams.parameters import scalar_bits
 
 if TYPE_CHECKING:
     from aieplug.design.fifos import End, Worker

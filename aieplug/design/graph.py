@@ -15,8 +15,8 @@ from aieplug.design.lowering import LARGEST_ARRAY, Piece, host_pieces
 from aieplug.design.patterns import Pattern, Shape, Shaped, checked_order, whole
 from aieplug.design.tracing import EVENTS, Tracing
 from aieplug.errors import DesignError
-from aieplug.formats.built import BuiltDesign
-from aieplug.formats.parameters import RESERVED_NAMES, scalar_bits
+from aieplug.formats.containers.built import BuiltDesign
+from aieplug.formats.streams.parameters import RESERVED_NAMES, scalar_bits
 
 
 class Argument(Shaped):

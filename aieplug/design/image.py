@@ -20,9 +20,13 @@ from aieplug.arch.devices import NPU1, Device, Tile, TileKind
 from aieplug.arch.isa import load_isa
 from aieplug.arch.registers import COMPUTE, MEMORY, SHIM, Layout, TileRegisters
 from aieplug.errors import DesignError
-from aieplug.formats.binary import padded, to_bytes, to_words
-from aieplug.formats.cdo import write_cdo
-from aieplug.formats.commands import (
+from aieplug.formats.containers.cdo import write_cdo
+from aieplug.formats.containers.control_elf import write_full_elf, write_instruction_elf
+from aieplug.formats.containers.pdi import write_pdi
+from aieplug.formats.containers.xclbin import write_xclbin
+from aieplug.formats.design import HOST_MEMORY_BASE, TRANSLATED_BUFFERS, start_columns
+from aieplug.formats.files.binary import padded, to_bytes, to_words
+from aieplug.formats.streams.commands import (
     BlockWrite,
     Command,
     LoadPdi,
@@ -31,11 +35,7 @@ from aieplug.formats.commands import (
     WaitTokens,
     Write,
 )
-from aieplug.formats.control_elf import write_full_elf, write_instruction_elf
-from aieplug.formats.design import HOST_MEMORY_BASE, TRANSLATED_BUFFERS, start_columns
-from aieplug.formats.instructions import SEQUENCE, write_instructions
-from aieplug.formats.pdi import write_pdi
-from aieplug.formats.xclbin import write_xclbin
+from aieplug.formats.streams.instructions import SEQUENCE, write_instructions
 
 S2MM, MM2S = False, True  # values of `to_stream`
 

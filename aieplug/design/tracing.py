@@ -13,10 +13,10 @@ from aieplug.design.memory import rounded
 from aieplug.design.patterns import whole
 from aieplug.design.routing import TRACE_PACKET_ID, Flow, Place
 from aieplug.errors import DesignError
-from aieplug.formats import trace_setup
-from aieplug.formats.binary import to_words
-from aieplug.formats.built import TRACE_PACKET_BYTES
-from aieplug.formats.trace_events import Module, event_names
+from aieplug.formats.containers.built import TRACE_PACKET_BYTES
+from aieplug.formats.files.binary import to_words
+from aieplug.formats.trace import setup as trace_setup
+from aieplug.formats.trace.events import Module, event_names
 
 if TYPE_CHECKING:
     from aieplug.design.fifos import Worker

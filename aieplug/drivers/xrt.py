@@ -11,8 +11,8 @@ from aieplug.errors import DeviceError
 
 if TYPE_CHECKING:
     from aieplug.drivers.versal.session import VersalSession
+    from aieplug.formats.containers.versal import VersalDesign
     from aieplug.formats.design import Design
-    from aieplug.formats.versal import VersalDesign
 
 
 class Xrt(Backend):

@@ -9,10 +9,22 @@ from pathlib import Path
 from aieplug.arch.devices import NPU1, NPU2, Device, Tile
 from aieplug.arch.registers import split_address
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats import control_elf, elf, pdi, riallto, xclbin
-from aieplug.formats.binary import Source, reading
-from aieplug.formats.built import INSTS, METADATA_SUFFIX, BuiltDesign, Metadata, read_metadata
-from aieplug.formats.commands import (
+from aieplug.formats.code import elf
+from aieplug.formats.code.elf import Elf, read_elfs
+from aieplug.formats.code.programs import core_programs, device_of_code
+from aieplug.formats.containers import control_elf, pdi, xclbin
+from aieplug.formats.containers.built import (
+    INSTS,
+    METADATA_SUFFIX,
+    BuiltDesign,
+    Metadata,
+    read_metadata,
+)
+from aieplug.formats.containers.control_elf import ControlElf
+from aieplug.formats.containers.xclbin import Kernel, Xclbin
+from aieplug.formats.files.binary import Source, reading
+from aieplug.formats.streams import riallto
+from aieplug.formats.streams.commands import (
     Access,
     Command,
     LoadPdi,
@@ -20,12 +32,8 @@ from aieplug.formats.commands import (
     WaitTokens,
     with_configurations,
 )
-from aieplug.formats.control_elf import ControlElf
-from aieplug.formats.elf import Elf, read_elfs
-from aieplug.formats.instructions import SEQUENCE, Instructions, read_instructions
-from aieplug.formats.parameters import Parameter, apply_parameters
-from aieplug.formats.programs import core_programs, device_of_code
-from aieplug.formats.xclbin import Kernel, Xclbin
+from aieplug.formats.streams.instructions import SEQUENCE, Instructions, read_instructions
+from aieplug.formats.streams.parameters import Parameter, apply_parameters
 
 # The firmware adds this to the addresses of the first five buffers. For later ones it does not,
 # so mlir-aie adds it to their offsets.

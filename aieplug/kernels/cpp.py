@@ -16,7 +16,7 @@ from aieplug.compiler.frontends import checked_text
 from aieplug.compiler.frontends.clang import ClangFrontEnd, code_of
 from aieplug.compiler.frontends.clang.signatures import bfloat16
 from aieplug.errors import UsageError
-from aieplug.formats.binary import reading
+from aieplug.formats.files.binary import reading
 from aieplug.kernels.compiled import CompiledKernel
 from aieplug.single_kernel.peano import compile_cpp
 

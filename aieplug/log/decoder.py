@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from aieplug.arch.devices import Tile, TileKind
 from aieplug.errors import UsageError
+from aieplug.formats.code.elf import Elf
 from aieplug.formats.design import Design
-from aieplug.formats.elf import Elf
 from aieplug.log.buffers import Buffer, has_header, host_buffers, memory_buffers, physical_tile
 from aieplug.log.conversions import readable
 from aieplug.log.framing import Frames

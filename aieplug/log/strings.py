@@ -6,11 +6,11 @@ from itertools import chain
 
 from aieplug.arch.devices import Tile, TileKind
 from aieplug.arch.registers import split_address
-from aieplug.formats.binary import to_bytes
-from aieplug.formats.commands import BlockWrite, Command, LoadPdi, Write
+from aieplug.formats.code.elf import Elf
+from aieplug.formats.code.symbols import holds
 from aieplug.formats.design import Design
-from aieplug.formats.elf import Elf
-from aieplug.formats.symbols import holds
+from aieplug.formats.files.binary import to_bytes
+from aieplug.formats.streams.commands import BlockWrite, Command, LoadPdi, Write
 
 LONGEST_STRING = 4096
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from aieplug.arch.devices import Tile
 from aieplug.formats.design import Design
-from aieplug.formats.trace_dump import binary_words
-from aieplug.formats.trace_packets import Mode
+from aieplug.formats.trace.dump import binary_words
+from aieplug.formats.trace.packets import Mode
 from aieplug.profile import Profile, TileProfile
 from aieplug.profile.trace import Setup, Trace, UnitTrace, decode_trace
 

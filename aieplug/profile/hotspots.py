@@ -7,8 +7,8 @@ from functools import cached_property
 
 from aieplug.arch.devices import Tile
 from aieplug.errors import FormatError
-from aieplug.formats.source_lines import SourcePlace
-from aieplug.formats.symbols import plain_name
+from aieplug.formats.code.source_lines import SourcePlace
+from aieplug.formats.code.symbols import plain_name
 from aieplug.profile import Profile, ProgramProfile
 from aieplug.profile.microcode import Analysis, Function, Loop, analyze_code
 from aieplug.profile.microcode.code import Line

@@ -1,4 +1,4 @@
-"""Runs one kernel on NumPy arrays, with no graph to write. docs/single-kernel.md describes it.
+"""Runs one kernel on NumPy arrays, with no graph to write. See docs/reference/single-kernel.md.
 
 It takes object code from any compiler; `aieplug.kernels` brings it ours. `kernel` leads a run
 through the other files, in this order:

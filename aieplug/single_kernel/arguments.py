@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from aieplug.design.linking.convention import Kind
 from aieplug.errors import UsageError
-from aieplug.formats.binary import to_words
+from aieplug.formats.files.binary import to_words
 from aieplug.single_kernel.signature import Argument, Array, Ids, Parameter, Scalar
 
 

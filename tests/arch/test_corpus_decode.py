@@ -8,11 +8,11 @@ from aieplug.arch.assembler import assemble
 from aieplug.arch.devices import NPU2
 from aieplug.arch.disassembler import bundles, disassemble
 from aieplug.arch.isa import load_isa
+from aieplug.formats.code.elf import read_elf
+from aieplug.formats.code.programs import core_programs
+from aieplug.formats.containers.pdi import read_pdi
+from aieplug.formats.containers.xclbin import read_xclbin
 from aieplug.formats.design import kernel_names, load_design
-from aieplug.formats.elf import read_elf
-from aieplug.formats.pdi import read_pdi
-from aieplug.formats.programs import core_programs
-from aieplug.formats.xclbin import read_xclbin
 from tests.corpus.cases import case_names
 
 NO_BINARY = "listings/aie2p_matmul_bf16"

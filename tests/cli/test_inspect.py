@@ -1,9 +1,9 @@
 import json
 from pathlib import Path
 
+from aieplug.formats.code.elf import Elf, Section, Symbol, write_elf
+from aieplug.formats.containers.xclbin import write_xclbin
 from aieplug.formats.design import load_design
-from aieplug.formats.elf import Elf, Section, Symbol, write_elf
-from aieplug.formats.xclbin import write_xclbin
 from tests import samples
 
 HOSTILE = "[bold]a\x1b[2Jb[/x]"

@@ -6,10 +6,10 @@ import numpy as np
 
 from aieplug.arch.isa import load_isa
 from aieplug.compiler import ir, runtime
-from aieplug.compiler.backend import compile_module
+from aieplug.compiler.codegen import compile_module
 from aieplug.compiler.ir.optimiser import verified
 from aieplug.design.linking import CONVENTIONS, assemble_object, link
-from tests.core.harness import BASE, Machine
+from tests.simulator.core.harness import BASE, Machine
 
 ARRAYS = BASE + 0x4000
 

@@ -5,7 +5,8 @@ import pytest
 
 import aieplug
 from aieplug import In, Out
-from aieplug.compiler import backend, building
+from aieplug.compiler import building
+from aieplug.compiler import codegen as backend
 
 SOURCE = np.arange(83, dtype=np.int32) * 37
 

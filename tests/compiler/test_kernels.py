@@ -8,7 +8,8 @@ import pytest
 
 import aieplug
 from aieplug import In, InOut, Out
-from aieplug.compiler import backend, runtime
+from aieplug.compiler import codegen as backend
+from aieplug.compiler import runtime
 from aieplug.compiler.frontends.clang import driver
 from aieplug.drivers import stand_in
 from aieplug.single_kernel import Kernel

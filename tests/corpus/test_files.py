@@ -9,12 +9,12 @@ from click.testing import CliRunner
 from elftools.elf.elffile import ELFFile
 
 from aieplug.cli import main
-from aieplug.formats.cdo import write_cdo
-from aieplug.formats.control_elf import write_full_elf
+from aieplug.formats.containers.cdo import write_cdo
+from aieplug.formats.containers.control_elf import write_full_elf
+from aieplug.formats.containers.pdi import write_pdi
+from aieplug.formats.containers.xclbin import Convention, write_xclbin
 from aieplug.formats.design import kernel_names, load_design
-from aieplug.formats.instructions import read_instructions, write_instructions
-from aieplug.formats.pdi import write_pdi
-from aieplug.formats.xclbin import Convention, write_xclbin
+from aieplug.formats.streams.instructions import read_instructions, write_instructions
 from tests.corpus.cases import case_names, read_manifest
 
 DESIGNS = case_names("npu1/*")

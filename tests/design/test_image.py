@@ -4,7 +4,7 @@ import pytest
 from aieplug import DesignError, Runner
 from aieplug.design import example
 from aieplug.design.image import MM2S, S2MM, Image
-from aieplug.formats.instructions import FORMATS
+from aieplug.formats.streams.instructions import FORMATS
 
 
 @pytest.mark.parametrize("stream_format", FORMATS)

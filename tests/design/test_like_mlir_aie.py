@@ -15,13 +15,13 @@ from aieplug.arch import registers
 from aieplug.arch.registers import SHIM, TASK, split_address
 from aieplug.design import Graph, Pattern, loop
 from aieplug.design.image import registers_of
-from aieplug.formats.binary import to_words
-from aieplug.formats.cdo import write_cdo
-from aieplug.formats.commands import BlockWrite, MaskWrite, PatchAddress, WaitTokens, Write
+from aieplug.formats.containers.cdo import write_cdo
+from aieplug.formats.containers.pdi import write_pdi
+from aieplug.formats.containers.xclbin import SectionKind, read_sections, write_xclbin
 from aieplug.formats.design import load_design
-from aieplug.formats.pdi import write_pdi
-from aieplug.formats.trace_setup import trace_units
-from aieplug.formats.xclbin import SectionKind, read_sections, write_xclbin
+from aieplug.formats.files.binary import to_words
+from aieplug.formats.streams.commands import BlockWrite, MaskWrite, PatchAddress, WaitTokens, Write
+from aieplug.formats.trace.setup import trace_units
 
 
 def passing(graph, inputs, outputs, turns):

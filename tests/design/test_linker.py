@@ -11,7 +11,7 @@ from aieplug import Error, FormatError
 from aieplug.arch.disassembler import bundles
 from aieplug.arch.isa import load_isa
 from aieplug.design.linking import CONVENTIONS, LinkError, assemble_object, link, read_object
-from aieplug.formats.elf import read_elf
+from aieplug.formats.code.elf import read_elf
 
 ISAS = "aie2", "aie2p"
 DELAY = "nop\n" * 5

@@ -7,9 +7,9 @@ import pytest
 
 from aieplug import DesignError, FormatError, Hang, Runner, UsageError
 from aieplug.design import Buffer, Graph, Pattern, loop, tiling
-from aieplug.formats.cdo import write_cdo
+from aieplug.formats.containers.cdo import write_cdo
+from aieplug.formats.containers.pdi import write_pdi
 from aieplug.formats.design import load_design
-from aieplug.formats.pdi import write_pdi
 from tests.design.kernels import put
 from tests.design.rig import offsetting, one_core
 

@@ -16,9 +16,9 @@ from aieplug.backend import Options, load_backend
 from aieplug.design.image import S2MM
 from aieplug.drivers.npu import binding, unfinished
 from aieplug.drivers.stand_in import installed
+from aieplug.formats.code.elf_tables import RawSection, SectionKind, write_sections
+from aieplug.formats.containers.xclbin import write_xclbin
 from aieplug.formats.design import load_design
-from aieplug.formats.elf_tables import RawSection, SectionKind, write_sections
-from aieplug.formats.xclbin import write_xclbin
 from aieplug_sim.pyxrt import scheduler
 from tests import samples
 from tests.corpus.cases import Case

@@ -14,8 +14,8 @@ from aieplug.arch.devices import NPU2
 from aieplug.design.image import Image
 from aieplug_sim.pyxrt import StandInWarning, scheduler
 from tests import samples
-from tests.debugging.programs import Example
 from tests.samples import WORDS
+from tests.simulator.debugging.programs import Example
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aieplug.design.image import MM2S, S2MM, Script
-from aieplug.formats.buffers import BufferUse, buffer_uses
-from aieplug.formats.commands import MaskPoll
+from aieplug.formats.streams.buffers import BufferUse, buffer_uses
+from aieplug.formats.streams.commands import MaskPoll
 
 SMALL, STEPS = st.integers(1, 6), st.integers(1, 50)
 

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aieplug import FormatError, UsageError
-from aieplug.formats.buffers import buffer_uses
-from aieplug.formats.cdo import read_cdo, read_grouped_cdo, write_cdo
-from aieplug.formats.commands import BlockWrite, MaskPoll, MaskWrite, Unmodelled, Write
+from aieplug.formats.code.elf import Elf, Section, Symbol, read_elf, write_elf
+from aieplug.formats.containers.cdo import read_cdo, read_grouped_cdo, write_cdo
+from aieplug.formats.containers.pdi import read_pdi, write_pdi
+from aieplug.formats.containers.xclbin import Convention, read_xclbin, write_xclbin
 from aieplug.formats.design import load_design
-from aieplug.formats.elf import Elf, Section, Symbol, read_elf, write_elf
-from aieplug.formats.pdi import read_pdi, write_pdi
-from aieplug.formats.xclbin import Convention, read_xclbin, write_xclbin
+from aieplug.formats.streams.buffers import buffer_uses
+from aieplug.formats.streams.commands import BlockWrite, MaskPoll, MaskWrite, Unmodelled, Write
 from tests import samples
 
 WORDS = st.integers(0, 2**32 - 1)

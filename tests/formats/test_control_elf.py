@@ -8,12 +8,12 @@ from elftools.elf.elffile import ELFFile
 from aieplug import FormatError, UsageError
 from aieplug.arch.devices import NPU1, NPU2
 from aieplug.design.image import MM2S, Image
-from aieplug.formats.binary import to_bytes
-from aieplug.formats.commands import LoadPdi, PatchAddress, Unmodelled, Write
-from aieplug.formats.control_elf import write_full_elf, write_instruction_elf
+from aieplug.formats.code.elf import Elf, write_elf
+from aieplug.formats.containers.control_elf import write_full_elf, write_instruction_elf
 from aieplug.formats.design import kernel_names, load_design
-from aieplug.formats.elf import Elf, write_elf
-from aieplug.formats.instructions import read_instructions, write_instructions
+from aieplug.formats.files.binary import to_bytes
+from aieplug.formats.streams.commands import LoadPdi, PatchAddress, Unmodelled, Write
+from aieplug.formats.streams.instructions import read_instructions, write_instructions
 
 
 def sample(device=NPU2):

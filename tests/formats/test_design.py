@@ -5,12 +5,12 @@ import pytest
 from aieplug import FormatError, UsageError
 from aieplug.arch.devices import NPU2
 from aieplug.design.image import MM2S, Image
-from aieplug.formats.commands import PatchAddress, Write
+from aieplug.formats.code.elf import Elf, write_elf
+from aieplug.formats.containers.xclbin import write_xclbin
 from aieplug.formats.design import load_design
-from aieplug.formats.elf import Elf, write_elf
-from aieplug.formats.instructions import write_instructions
-from aieplug.formats.parameters import resolve_parameters
-from aieplug.formats.xclbin import write_xclbin
+from aieplug.formats.streams.commands import PatchAddress, Write
+from aieplug.formats.streams.instructions import write_instructions
+from aieplug.formats.streams.parameters import resolve_parameters
 from tests import samples
 
 

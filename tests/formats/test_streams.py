@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aieplug import FormatError, UsageError
-from aieplug.formats.commands import (
+from aieplug.formats.streams.commands import (
     BlockWrite,
     MaskPoll,
     MaskWrite,
@@ -14,7 +14,7 @@ from aieplug.formats.commands import (
     WaitTokens,
     Write,
 )
-from aieplug.formats.instructions import FORMATS, read_instructions, write_instructions
+from aieplug.formats.streams.instructions import FORMATS, read_instructions, write_instructions
 
 WORDS = st.integers(0, 2**32 - 1)
 BYTES = st.integers(0, 255)

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 import aieplug
 from aieplug.cli import main
-from aieplug.formats.versal import load_versal
+from aieplug.formats.containers.versal import load_versal
 from tests import samples
 from tests.drivers.versal import design
 

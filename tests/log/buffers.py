@@ -1,8 +1,8 @@
-"""Log buffers written word by word, from the numbers in docs/printf.md."""
+"""Log buffers written word by word, from the numbers in docs/reference/printf.md."""
 
 import struct
 
-from aieplug.formats.elf import Elf, Section
+from aieplug.formats.code.elf import Elf, Section
 from aieplug.log import LogDecoder
 
 

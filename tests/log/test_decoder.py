@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import aieplug
 from aieplug.design.image import Image
+from aieplug.formats.code.elf import read_elf, write_elf
 from aieplug.formats.design import load_design
-from aieplug.formats.elf import read_elf, write_elf
 from aieplug.log import LogDecoder, Record
 from aieplug.log.strings import design_strings, elf_strings
 from tests.log.buffers import Program, buffer, pack, raw

@@ -11,7 +11,7 @@ import sys
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from aieplug.formats.elf import Elf, Section
+from aieplug.formats.code.elf import Elf, Section
 from aieplug.log import LogDecoder, include_dir, layout
 
 STRICT = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{include_dir()}", "-x", "c++"]

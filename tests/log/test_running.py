@@ -9,10 +9,10 @@ import pytest
 import aieplug
 from aieplug.arch.assembler import assemble
 from aieplug.arch.isa import load_isa
-from aieplug.formats.elf import write_elf
-from tests.fabric.rig import open_runner, run, zeros
+from aieplug.formats.code.elf import write_elf
 from tests.log.buffers import Program, buffer, pack
 from tests.log.tile import CALL, LOG_WORDS, TILES, logging_design
+from tests.simulator.fabric.rig import open_runner, run, zeros
 
 
 def counts(log, tile):

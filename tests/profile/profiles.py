@@ -6,8 +6,8 @@ from aieplug.arch.assembler import assemble
 from aieplug.arch.isa import load_isa
 from aieplug.arch.objects import SourceLine
 from aieplug.design.image import Image
+from aieplug.formats.code.elf import Elf, Section, Symbol, write_elf
 from aieplug.formats.design import load_design
-from aieplug.formats.elf import Elf, Section, Symbol, write_elf
 from aieplug.profile import ChannelProfile, Profile, ProgramProfile, Span, TileProfile, Traffic
 
 TRIPS = 100

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from aieplug.arch.assembler import assemble
 from aieplug.arch.isa import load_isa
 from aieplug.errors import Error, FormatError
-from aieplug.formats.elf import Elf, Section, Symbol, write_elf
+from aieplug.formats.code.elf import Elf, Section, Symbol, write_elf
 from aieplug.profile.microcode import Elements, analyze
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from aieplug.formats.design import load_design
-from aieplug.formats.trace_dump import read_dump
-from aieplug.formats.trace_events import Module
+from aieplug.formats.trace.dump import read_dump
+from aieplug.formats.trace.events import Module
 from aieplug.profile import Profile
 from aieplug.profile.collector import collect, traced_profile
 from aieplug.profile.trace import Setup, decode_trace

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from aieplug.arch.devices import NPU1, NPU2
 from aieplug.errors import FormatError
-from aieplug.formats import trace_packets as frames
-from aieplug.formats.commands import Write
-from aieplug.formats.instructions import write_instructions
-from aieplug.formats.trace_dump import read_dump
-from aieplug.formats.trace_events import Module, event_names
-from aieplug.formats.trace_setup import trace_units
+from aieplug.formats.streams.commands import Write
+from aieplug.formats.streams.instructions import write_instructions
+from aieplug.formats.trace import packets as frames
+from aieplug.formats.trace.dump import read_dump
+from aieplug.formats.trace.events import Module, event_names
+from aieplug.formats.trace.setup import trace_units
 from aieplug.profile.collector import collect
 from aieplug.profile.trace import Setup, decode_trace
 from aieplug.profile.views.timeline import perfetto_timeline

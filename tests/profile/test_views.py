@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aieplug.errors import FormatError
-from aieplug.formats.source_lines import source_lines
+from aieplug.formats.code.source_lines import source_lines
 from aieplug.profile import Span
 from aieplug.profile.microcode import analyze
 from aieplug.profile.page.lanes import pieces

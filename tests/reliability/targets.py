@@ -22,12 +22,8 @@ from aieplug.arch.objects import SourceLine
 from aieplug.arch.registers import SHIM
 from aieplug.cli import main
 from aieplug.errors import Error
-from aieplug.formats.binary import checksum, to_bytes, to_words
-from aieplug.formats.built import METADATA_SUFFIX, BuiltDesign, Metadata
-from aieplug.formats.cdo import write_cdo
-from aieplug.formats.commands import BlockWrite, Embedded, MaskWrite, PatchAddress, PatchEmbedded
-from aieplug.formats.elf import Elf, Section, Symbol, write_elf
-from aieplug.formats.elf_tables import (
+from aieplug.formats.code.elf import Elf, Section, Symbol, write_elf
+from aieplug.formats.code.elf_tables import (
     ALLOCATE,
     EXECUTE,
     RELOCATABLE,
@@ -36,11 +32,21 @@ from aieplug.formats.elf_tables import (
     SectionKind,
     write_sections,
 )
-from aieplug.formats.instructions import FORMATS, read_instructions
-from aieplug.formats.object_file import read_object
-from aieplug.formats.parameters import Parameter
-from aieplug.formats.pdi import write_pdi
-from aieplug.formats.trace_packets import FILLER, MULTIPLES, REPEATS, SINGLES, START
+from aieplug.formats.code.object_file import read_object
+from aieplug.formats.containers.built import METADATA_SUFFIX, BuiltDesign, Metadata
+from aieplug.formats.containers.cdo import write_cdo
+from aieplug.formats.containers.pdi import write_pdi
+from aieplug.formats.files.binary import checksum, to_bytes, to_words
+from aieplug.formats.streams.commands import (
+    BlockWrite,
+    Embedded,
+    MaskWrite,
+    PatchAddress,
+    PatchEmbedded,
+)
+from aieplug.formats.streams.instructions import FORMATS, read_instructions
+from aieplug.formats.streams.parameters import Parameter
+from aieplug.formats.trace.packets import FILLER, MULTIPLES, REPEATS, SINGLES, START
 from aieplug.settings import load_settings
 from aieplug_sim import pyxrt
 from tests import samples

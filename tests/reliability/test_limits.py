@@ -3,15 +3,16 @@ from pathlib import Path
 import pytest
 
 from aieplug import FormatError, UsageError
-from aieplug.formats import limits, pdi
-from aieplug.formats.aiesimulator import is_profile, read_profile
-from aieplug.formats.control_elf import write_full_elf
+from aieplug.formats.code.aiesimulator import is_profile, read_profile
+from aieplug.formats.code.elf import read_elf
+from aieplug.formats.code.elf_tables import HEADER, SECTION, RawSection, SectionKind, write_sections
+from aieplug.formats.code.listing import read_listing
+from aieplug.formats.containers import pdi
+from aieplug.formats.containers.control_elf import write_full_elf
+from aieplug.formats.containers.versal import load_versal
 from aieplug.formats.design import load_design
-from aieplug.formats.elf import read_elf
-from aieplug.formats.elf_tables import HEADER, SECTION, RawSection, SectionKind, write_sections
-from aieplug.formats.instructions import read_instructions
-from aieplug.formats.listing import read_listing
-from aieplug.formats.versal import load_versal
+from aieplug.formats.files import limits
+from aieplug.formats.streams.instructions import read_instructions
 from aieplug.settings import load_settings
 from tests.log.buffers import Program
 
@@ -81,7 +82,7 @@ def test_a_log_of_nothing_but_magic_numbers_is_one_stretch_of_damage():
 
 
 def test_the_manual_gives_each_limit():
-    pages = (Path(__file__).parents[2] / "docs").glob("*.md")
+    pages = (Path(__file__).parents[2] / "docs").rglob("*.md")
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     for limit in vars(limits).values():
         if isinstance(limit, limits.Limit):

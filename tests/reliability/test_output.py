@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from aieplug import UsageError
-from aieplug.formats.built import BuiltDesign, Metadata
-from aieplug.formats.output import replace_files
+from aieplug.formats.containers.built import BuiltDesign, Metadata
+from aieplug.formats.files.output import replace_files
 from aieplug.log import Log
 from aieplug.result import Result
 from tests.reliability.faults import failing, posix

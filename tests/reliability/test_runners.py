@@ -11,7 +11,7 @@ import pytest
 import aieplug
 from aieplug.arch.devices import NPU1, NPU2
 from aieplug.design.image import registers_of
-from aieplug.formats.commands import Write
+from aieplug.formats.streams.commands import Write
 from aieplug_sim.fabric.array.directory import offsets_by_kind
 from tests.reliability.adders import DATA, added, adder, opened
 from tests.reliability.faults import python

@@ -8,7 +8,7 @@ import click
 from aieplug.cli.outputs import check_outputs
 from aieplug.cli.terminal import print_json, print_warnings
 from aieplug.errors import UsageError
-from aieplug.formats.output import replace_files
+from aieplug.formats.files.output import replace_files
 from aieplug.profile.microcode import Elements, analyze
 from aieplug.profile.microcode.code import SUPPORT_CODE
 from aieplug.profile.microcode.report import analysis_report, comparison_report

@@ -15,8 +15,8 @@ from aieplug.cli.job import Job
 from aieplug.cli.outputs import check_outputs
 from aieplug.cli.terminal import cycle_progress, print_json
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats.buffers import BufferUse
-from aieplug.formats.output import replace_files
+from aieplug.formats.files.output import replace_files
+from aieplug.formats.streams.buffers import BufferUse
 from aieplug.recording import (
     Difference,
     Recording,

@@ -15,7 +15,7 @@ from aieplug.cli.buffers import file_content
 from aieplug.cli.terminal import print_json, print_table
 from aieplug.design import BuiltDesign, End, Graph, Kernel, event, loop
 from aieplug.errors import Error, UsageError
-from aieplug.formats.output import replace_files
+from aieplug.formats.files.output import replace_files
 from aieplug.profile import Profile
 from aieplug.profile.hotspots import hotspots
 from aieplug.profile.views import tables

@@ -12,10 +12,10 @@ from aieplug.arch.disassembler import Line, disassemble
 from aieplug.arch.isa import load_isa
 from aieplug.cli.terminal import print_json
 from aieplug.errors import FormatError
-from aieplug.formats import elf
-from aieplug.formats.binary import reading
-from aieplug.formats.control_elf import is_control_elf
-from aieplug.formats.programs import whole_program
+from aieplug.formats.code import elf
+from aieplug.formats.code.programs import whole_program
+from aieplug.formats.containers.control_elf import is_control_elf
+from aieplug.formats.files.binary import reading
 from aieplug.profile.microcode.sources import code_sections, distinct_programs
 from aieplug.text import plain, tile_name
 

@@ -8,9 +8,9 @@ import click
 
 from aieplug.cli.terminal import print_json, print_table
 from aieplug.errors import UsageError
-from aieplug.formats.buffers import buffer_uses
+from aieplug.formats.containers.versal import VersalDesign, load_versal
 from aieplug.formats.design import Design, kernel_names, load_design
-from aieplug.formats.versal import VersalDesign, load_versal
+from aieplug.formats.streams.buffers import buffer_uses
 from aieplug.text import plain, tile_name
 
 _USES = {(0, 0): "unused", (1, 0): "input", (0, 1): "output", (1, 1): "input and output"}

@@ -8,9 +8,9 @@ import click
 from aieplug.cli.buffers import load_array
 from aieplug.cli.terminal import print_json
 from aieplug.errors import FormatError, UsageError
-from aieplug.formats.binary import reading
+from aieplug.formats.code.elf import Elf, read_elf
 from aieplug.formats.design import Design, load_design
-from aieplug.formats.elf import Elf, read_elf
+from aieplug.formats.files.binary import reading
 from aieplug.log import LogDecoder
 
 

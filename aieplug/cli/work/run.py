@@ -18,7 +18,7 @@ from aieplug.cli.job import Job
 from aieplug.cli.outputs import check_outputs
 from aieplug.cli.terminal import cycle_progress, print_json, print_warnings
 from aieplug.errors import Error, Unfinished, UsageError
-from aieplug.formats.output import replace_files
+from aieplug.formats.files.output import replace_files
 from aieplug.log import Log
 from aieplug.result import Result
 from aieplug.runner import Runner

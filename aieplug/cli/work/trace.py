@@ -8,9 +8,9 @@ import click
 from aieplug.cli.outputs import check_outputs
 from aieplug.cli.terminal import print_json, print_warnings
 from aieplug.errors import FormatError
-from aieplug.formats.binary import reading
-from aieplug.formats.output import replace_files
-from aieplug.formats.trace_dump import Words, read_dump
+from aieplug.formats.files.binary import reading
+from aieplug.formats.files.output import replace_files
+from aieplug.formats.trace.dump import Words, read_dump
 from aieplug.profile.collector import collect
 from aieplug.profile.saved import profile_report
 from aieplug.profile.trace import Setup, decode_trace

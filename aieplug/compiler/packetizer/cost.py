@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import accumulate
 
 from aieplug.compiler import ir
-from aieplug.compiler.backend.vector import code_size, loop_cycles
+from aieplug.compiler.codegen.vector import code_size, loop_cycles
 from aieplug.compiler.ir.editing import DIVISIONS
 from aieplug.compiler.ir.linear import linear_parts
 from aieplug.compiler.packetizer.analysis import VECTOR_BYTES

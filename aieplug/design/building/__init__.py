@@ -11,7 +11,7 @@ from aieplug.design.building.loading import load
 from aieplug.design.building.running import RunWriter
 from aieplug.design.graph import Graph
 from aieplug.design.image import Image
-from aieplug.formats.built import BuiltDesign
+from aieplug.formats.containers.built import BuiltDesign
 
 
 def build(graph: Graph) -> BuiltDesign:

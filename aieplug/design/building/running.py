@@ -14,11 +14,11 @@ from aieplug.design.image import S2MM, Script
 from aieplug.design.linking import DATA_START, Program
 from aieplug.design.lowering import WORD_BYTES, bus_fields
 from aieplug.design.rings import packet_fields
-from aieplug.formats.binary import to_words
-from aieplug.formats.built import Metadata
-from aieplug.formats.commands import MaskPoll
-from aieplug.formats.parameters import Parameter
-from aieplug.formats.transaction import write_fields
+from aieplug.formats.containers.built import Metadata
+from aieplug.formats.files.binary import to_words
+from aieplug.formats.streams.commands import MaskPoll
+from aieplug.formats.streams.parameters import Parameter
+from aieplug.formats.streams.transaction import write_fields
 
 
 class RunWriter:

@@ -1,4 +1,4 @@
-"""Joins kernel objects and start-up code into a core's program. docs/linking.md describes it.
+"""Joins kernel objects and start-up code into a core's program. See docs/reference/assembly.md.
 
 `sources` reads the objects and `firmware` adds ours. `resolution` finds the sections that are
 needed, `stack` sizes the stack from them, and `layout` places them. All follow `convention`.
@@ -9,7 +9,7 @@ from aieplug.arch.objects import ObjectFile
 from aieplug.design.linking.convention import CONVENTIONS, Convention
 from aieplug.design.linking.layout import DATA_START, Layout, Program, link
 from aieplug.design.linking.resolution import Library, LinkError
-from aieplug.formats.object_file import read_object
+from aieplug.formats.code.object_file import read_object
 
 __all__ = [
     "CONVENTIONS",

@@ -12,7 +12,7 @@ from aieplug.design.linking.firmware import STACK, start_up
 from aieplug.design.linking.resolution import Library, LinkError, Part, Resolver
 from aieplug.design.linking.stack import stack_needed
 from aieplug.design.memory import rounded
-from aieplug.formats.elf import Elf, Section, Symbol, write_elf
+from aieplug.formats.code.elf import Elf, Section, Symbol, write_elf
 
 DATA_START = 0x70000  # a tile's own memory, as its core addresses it
 _PROGRAM_LIMIT, _DATA_LIMIT = NPU1.program_memory_size, NPU1.data_memory_size  # NPU2's too

@@ -8,9 +8,9 @@ from aieplug.arch.assembler import assemble_object
 from aieplug.arch.isa import load_isa
 from aieplug.arch.objects import ObjectFile
 from aieplug.errors import UsageError
-from aieplug.formats.binary import reading
-from aieplug.formats.elf import MAGIC
-from aieplug.formats.object_file import read_object
+from aieplug.formats.code.elf import MAGIC
+from aieplug.formats.code.object_file import read_object
+from aieplug.formats.files.binary import reading
 
 # Text is assembly, and bytes are a compiled object. A path leads to either.
 Source = ObjectFile | str | bytes | os.PathLike[str]

@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from aieplug.errors import DeviceError, UsageError
-from aieplug.formats.binary import to_bytes, to_words
-from aieplug.formats.commands import LoadPdi, PatchAddress, PatchEmbedded
+from aieplug.formats.containers.launch import DPU_HEADER, Layout, Opcode, layout_of
+from aieplug.formats.containers.xclbin import Convention, Kernel, read_xclbin, write_xclbin
 from aieplug.formats.design import HOST_MEMORY_BASE, TRANSLATED_BUFFERS, Design
-from aieplug.formats.instructions import SEQUENCE, Instructions, write_instructions
-from aieplug.formats.launch import DPU_HEADER, Layout, Opcode, layout_of
-from aieplug.formats.transaction import move_patches
-from aieplug.formats.xclbin import Convention, Kernel, read_xclbin, write_xclbin
+from aieplug.formats.files.binary import to_bytes, to_words
+from aieplug.formats.streams.commands import LoadPdi, PatchAddress, PatchEmbedded
+from aieplug.formats.streams.instructions import SEQUENCE, Instructions, write_instructions
+from aieplug.formats.streams.transaction import move_patches
 
 
 class Flow(ABC):

@@ -13,9 +13,9 @@ from aieplug.drivers.npu import binding, unfinished
 from aieplug.drivers.npu.flows import Flow, choose_flow
 from aieplug.drivers.npu.memory import Argument, Bytes, DeviceMemory
 from aieplug.errors import DesignError, DeviceError, Error, Hang, Timeout, UsageError
-from aieplug.formats.buffers import buffer_uses
 from aieplug.formats.design import Design
-from aieplug.formats.instructions import Instructions
+from aieplug.formats.streams.buffers import buffer_uses
+from aieplug.formats.streams.instructions import Instructions
 from aieplug.profile import Profile
 
 _XRT_ERRORS = RuntimeError, IndexError, ValueError  # as pybind11 translates C++'s exceptions

@@ -12,9 +12,9 @@ from aieplug.drivers.versal.api import INTO_ARRAY, OUT_OF_ARRAY, CallFailed, Dea
 from aieplug.drivers.versal.session import Seconds, Unit, VersalSession
 from aieplug.drivers.versal.transfer import Transfer
 from aieplug.errors import DeviceError, UsageError
-from aieplug.formats.binary import Source
-from aieplug.formats.parameters import checked_integer
-from aieplug.formats.versal import GraphLayout, GraphParameter, find
+from aieplug.formats.containers.versal import GraphLayout, GraphParameter, find
+from aieplug.formats.files.binary import Source
+from aieplug.formats.streams.parameters import checked_integer
 from aieplug.result import Result
 
 _CYCLES = range(1, 1 << 64)  # to XRT, 0 means "until it is done"

@@ -11,9 +11,9 @@ from aieplug.drivers.versal.api import CallFailed
 from aieplug.drivers.versal.session import Seconds, Unit, VersalSession
 from aieplug.drivers.versal.transfer import Transfer
 from aieplug.errors import DeviceError, UsageError
-from aieplug.formats.binary import Source
-from aieplug.formats.parameters import checked_integer
-from aieplug.formats.versal import Argument, Passing, PlKernel, find
+from aieplug.formats.containers.versal import Argument, Passing, PlKernel, find
+from aieplug.formats.files.binary import Source
+from aieplug.formats.streams.parameters import checked_integer
 from aieplug.result import Result
 
 _COMPLETED = 4

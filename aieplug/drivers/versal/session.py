@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from aieplug.backend import checked_timeout
 from aieplug.drivers.versal.api import Api, Deadline
 from aieplug.errors import DeviceError, UsageError
-from aieplug.formats.binary import Source
-from aieplug.formats.elf import read_elfs
-from aieplug.formats.parameters import checked_integer
-from aieplug.formats.versal import VersalDesign, find
+from aieplug.formats.code.elf import read_elfs
+from aieplug.formats.containers.versal import VersalDesign, find
+from aieplug.formats.files.binary import Source
+from aieplug.formats.streams.parameters import checked_integer
 from aieplug.log import Log, LogDecoder
 from aieplug.result import Result, announced
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from aieplug.errors import UsageError
-from aieplug.formats.binary import Source
+from aieplug.formats.files.binary import Source
 from aieplug.profile.microcode.analysis import Elements, Function, Loop, Program, analyze_code
 from aieplug.profile.microcode.findings import Finding
 from aieplug.profile.microcode.sources import read_code

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from aieplug.arch.devices import Tile
-from aieplug.formats.source_lines import SourcePlace
+from aieplug.formats.code.source_lines import SourcePlace
 
 SLOTS = ("load A", "load B", "store", "scalar", "move", "vector")
 # How many operations each slot takes in a bundle, where that is not one.

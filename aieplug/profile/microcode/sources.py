@@ -12,16 +12,17 @@ from aieplug.arch.disassembler import bundle_text, bundles
 from aieplug.arch.instruction import Bundle
 from aieplug.arch.isa import load_isa
 from aieplug.errors import FormatError, NotModelled
-from aieplug.formats import elf, pdi, xclbin
-from aieplug.formats.aiesimulator import is_profile, read_profile
-from aieplug.formats.binary import Source, reading
-from aieplug.formats.control_elf import is_control_elf
+from aieplug.formats.code import elf
+from aieplug.formats.code.aiesimulator import is_profile, read_profile
+from aieplug.formats.code.listing import ListedBundle, ListedCode, read_listing
+from aieplug.formats.code.programs import whole_program
+from aieplug.formats.code.relocations import References, code_references
+from aieplug.formats.code.source_lines import source_lines
+from aieplug.formats.code.symbols import holds
+from aieplug.formats.containers import pdi, xclbin
+from aieplug.formats.containers.control_elf import is_control_elf
 from aieplug.formats.design import kernel_names, load_design
-from aieplug.formats.listing import ListedBundle, ListedCode, read_listing
-from aieplug.formats.programs import whole_program
-from aieplug.formats.relocations import References, code_references
-from aieplug.formats.source_lines import source_lines
-from aieplug.formats.symbols import holds
+from aieplug.formats.files.binary import Source, reading
 from aieplug.profile.microcode.code import Code, Line, Operation
 from aieplug.profile.microcode.operations import (
     decoded_operations,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from aieplug.errors import UsageError
-from aieplug.formats.output import replace_files
+from aieplug.formats.files.output import replace_files
 from aieplug.profile.roofline.point import DesignPoint
 from aieplug.text import plain
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from aieplug.arch.devices import NPU1, NPU2, Device, Tile, TileKind
 from aieplug.arch.registers import PACKET_HEADER
 from aieplug.errors import UsageError
-from aieplug.formats.trace_dump import Words, payloads
-from aieplug.formats.trace_events import Module, event_names
-from aieplug.formats.trace_packets import SLOTS, Mode
-from aieplug.formats.trace_setup import UnitSetup
+from aieplug.formats.trace.dump import Words, payloads
+from aieplug.formats.trace.events import Module, event_names
+from aieplug.formats.trace.packets import SLOTS, Mode
+from aieplug.formats.trace.setup import UnitSetup
 from aieplug.profile.trace.diagnosis import unit_name, why_empty, why_silent
 from aieplug.profile.trace.frames import Frames, decode_frames, stated_mode
 from aieplug.profile.trace.setup import UNUSED, Setup

@@ -1,9 +1,9 @@
 """Why a trace, or one of its units, has nothing in it."""
 
 from aieplug.arch.devices import Tile
-from aieplug.formats.trace_dump import Words
-from aieplug.formats.trace_events import Module
-from aieplug.formats.trace_setup import UnitSetup
+from aieplug.formats.trace.dump import Words
+from aieplug.formats.trace.events import Module
+from aieplug.formats.trace.setup import UnitSetup
 from aieplug.profile.trace.setup import UNUSED, Setup
 from aieplug.text import tile_name
 

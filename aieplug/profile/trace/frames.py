@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from aieplug.formats import trace_packets as packets
-from aieplug.formats.trace_dump import LOST_WORD, Words
-from aieplug.formats.trace_packets import SLOTS, Frame, Mode
+from aieplug.formats.trace import packets as packets
+from aieplug.formats.trace.dump import LOST_WORD, Words
+from aieplug.formats.trace.packets import SLOTS, Frame, Mode
 from aieplug.profile.spans import Numbers, Spells
 
 _PIECE = 1 << 16  # words or frames at a time, so that NumPy's 64-bit indices stay in the cache

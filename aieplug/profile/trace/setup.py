@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import chain
 
 from aieplug.arch.devices import Device
-from aieplug.formats.binary import Source, reading
-from aieplug.formats.buffers import BufferUse, buffer_uses
-from aieplug.formats.commands import Command, with_configurations
-from aieplug.formats.control_elf import ControlElf, is_control_elf
+from aieplug.formats.containers.control_elf import ControlElf, is_control_elf
 from aieplug.formats.design import Design, load_design
-from aieplug.formats.instructions import read_instructions
-from aieplug.formats.trace_setup import UnitSetup, is_mlir, mlir_writes, trace_units
+from aieplug.formats.files.binary import Source, reading
+from aieplug.formats.streams.buffers import BufferUse, buffer_uses
+from aieplug.formats.streams.commands import Command, with_configurations
+from aieplug.formats.streams.instructions import read_instructions
+from aieplug.formats.trace.setup import UnitSetup, is_mlir, mlir_writes, trace_units
 
 UNUSED = "NONE"  # the event in a slot that watches nothing
 

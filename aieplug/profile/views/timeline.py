@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aieplug.arch.devices import Tile
-from aieplug.formats.trace_packets import Mode
+from aieplug.formats.trace.packets import Mode
 from aieplug.profile import Profile
 from aieplug.profile.spans import Spells, spells_by_state
 from aieplug.profile.trace import UnitTrace

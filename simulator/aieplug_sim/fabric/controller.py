@@ -2,7 +2,7 @@
 
 from aieplug.arch import registers as regs
 from aieplug.errors import Hang, NotModelled, Timeout, UsageError
-from aieplug.formats.commands import LoadPdi, MaskPoll, Unmodelled, WaitAnyTokens
+from aieplug.formats.streams.commands import LoadPdi, MaskPoll, Unmodelled, WaitAnyTokens
 
 from . import timing
 from .array.names import actor_name, tile_name

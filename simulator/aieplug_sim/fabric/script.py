@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from aieplug.arch import registers as regs
 from aieplug.errors import DesignError, NotModelled
-from aieplug.formats.binary import padded
-from aieplug.formats.commands import (
+from aieplug.formats.files.binary import padded
+from aieplug.formats.streams.commands import (
     BlockWrite,
     Command,
     Embedded,

@@ -1,4 +1,4 @@
-"""Cycles and buffer depths. docs/timing.md gives the source of each."""
+"""Cycles and buffer depths. docs/reference/array.md gives the source of each."""
 
 # Stream switch ports, from AM020: latency in cycles, depth in words.
 PORT_LATENCY = 2

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 from aieplug.arch.devices import DEVICES, NPU1, NPU2, Device
 from aieplug.drivers.stand_in import DEVICE_VARIABLE
 from aieplug.errors import Error, UsageError
-from aieplug.formats import control_elf, xclbin
+from aieplug.formats.code.programs import device_of_code
+from aieplug.formats.containers import control_elf, xclbin
 from aieplug.formats.design import kernel_names, load_design
-from aieplug.formats.programs import device_of_code
 
 NAMES = {NPU1: "RyzenAI-npu1", NPU2: "RyzenAI-npu4"}
 CONTEXT_LIMITS = {NPU1: 6, NPU2: 16}

@@ -9,7 +9,7 @@ from typing import ClassVar
 from weakref import WeakSet
 
 from aieplug import __version__
-from aieplug.formats.xclbin import Kernel, Xclbin, read_xclbin
+from aieplug.formats.containers.xclbin import Kernel, Xclbin, read_xclbin
 
 from . import board
 from .calls import Handle, Unsigned, as_xrt_errors, overloads

@@ -6,10 +6,10 @@ from typing import Any
 from uuid import UUID
 
 from aieplug.errors import FormatError
-from aieplug.formats.binary import part, reading
-from aieplug.formats.control_elf import ControlElf
-from aieplug.formats.metadata import read_xml, refusing
-from aieplug.formats.xclbin import BANK, CONNECTION, IP, SectionKind, read_sections
+from aieplug.formats.containers.control_elf import ControlElf
+from aieplug.formats.containers.xclbin import BANK, CONNECTION, IP, SectionKind, read_sections
+from aieplug.formats.files.binary import part, reading
+from aieplug.formats.files.metadata import read_xml, refusing
 
 from . import board
 from .calls import Handle, as_xrt_errors, overloads, unconvertible

@@ -7,14 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from aieplug.errors import DesignError
-from aieplug.formats.binary import to_words
-from aieplug.formats.commands import Command, PatchAddress
+from aieplug.formats.containers.launch import DPU_HEADER, Layout, Opcode, layout_of
+from aieplug.formats.containers.xclbin import Convention, Kernel
 from aieplug.formats.design import HOST_MEMORY_BASE, TRANSLATED_BUFFERS, Design, load_design
-from aieplug.formats.instructions import SEQUENCE, Instructions, read_instructions
-from aieplug.formats.launch import DPU_HEADER, Layout, Opcode, layout_of
-from aieplug.formats.sequence import is_sequence
-from aieplug.formats.transaction import transaction_format
-from aieplug.formats.xclbin import Convention, Kernel
+from aieplug.formats.files.binary import to_words
+from aieplug.formats.streams.commands import Command, PatchAddress
+from aieplug.formats.streams.instructions import SEQUENCE, Instructions, read_instructions
+from aieplug.formats.streams.sequence import is_sequence
+from aieplug.formats.streams.transaction import transaction_format
 
 from .memory import Bytes, Memory, Region
 

@@ -8,7 +8,7 @@ import weakref
 from contextlib import suppress
 
 from aieplug.errors import DesignError, Error
-from aieplug.formats.xclbin import choose_kernel
+from aieplug.formats.containers.xclbin import choose_kernel
 
 from . import board
 from .buffers import BANK_MASK, bo

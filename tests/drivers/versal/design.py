@@ -3,7 +3,7 @@
 import json
 import struct
 
-from aieplug.formats.xclbin import write_sections
+from aieplug.formats.containers.xclbin import write_sections
 
 UUID = bytes(range(16))
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from aieplug import DeviceError, Runner, Timeout, UsageError
-from aieplug.formats.elf import write_elf
+from aieplug.formats.code.elf import write_elf
 from tests.drivers.versal import design
 from tests.log.buffers import Program, buffer, pack
 

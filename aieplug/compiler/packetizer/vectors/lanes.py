@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from aieplug.compiler import ir
-from aieplug.compiler.backend.vector import selectable
+from aieplug.compiler.codegen.vector import selectable
 from aieplug.compiler.ir import intrinsics
 from aieplug.compiler.ir.editing import is_speculatable
 from aieplug.compiler.ir.folding import EXTREMES, TRUE, FoldingBuilder

@@ -5,7 +5,7 @@ cycle, and an array usually lies in one bank.
 """
 
 from aieplug.compiler import ir
-from aieplug.compiler.backend import LONGEST_DELAY
+from aieplug.compiler.codegen import LONGEST_DELAY
 from aieplug.compiler.ir.folding import FoldingBuilder
 from aieplug.compiler.ir.linear import atom
 from aieplug.compiler.packetizer.analysis.facts import Facts

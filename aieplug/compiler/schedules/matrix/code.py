@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from aieplug.compiler import ir
-from aieplug.compiler.backend.vector.matrices import multiply_accumulate
+from aieplug.compiler.codegen.vector.matrices import multiply_accumulate
 from aieplug.compiler.schedules.matrix.mapping import Mapped
 from aieplug.compiler.schedules.matrix.product import COLUMNS, ROWS, SUM, Matrix
 

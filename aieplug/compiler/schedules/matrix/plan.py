@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.arch.devices import Device
-from aieplug.compiler.backend import Compiled
 from aieplug.compiler.building import compiled
+from aieplug.compiler.codegen import Compiled
 from aieplug.compiler.schedules.applying import Scheduled
 from aieplug.compiler.schedules.matrix.code import write_module
 from aieplug.compiler.schedules.matrix.dataflow import write_graph

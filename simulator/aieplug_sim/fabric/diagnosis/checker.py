@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from aieplug.arch import registers as regs
 from aieplug.arch.devices import Tile as Place
-from aieplug.formats.commands import BlockWrite, Command, MaskWrite, Write
-from aieplug.formats.symbols import plain_name
+from aieplug.formats.code.symbols import plain_name
+from aieplug.formats.streams.commands import BlockWrite, Command, MaskWrite, Write
 from aieplug_sim.core.checks.calls import STACK_TOP_SHIFT
 from aieplug_sim.core.checks.findings import DETAIL_BITS, SLOT_BITS, Finding, Kind, first_slot
 from aieplug_sim.core.checks.modes import MODE_BITS

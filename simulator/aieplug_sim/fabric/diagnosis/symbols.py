@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from aieplug.arch.devices import Tile as Place
-from aieplug.formats.elf import Elf, Symbol
-from aieplug.formats.symbols import holds, plain_name
+from aieplug.formats.code.elf import Elf, Symbol
+from aieplug.formats.code.symbols import holds, plain_name
 from aieplug_sim.core.state import PAGE_BITS
 from aieplug_sim.fabric.array.tile import Tiles
 

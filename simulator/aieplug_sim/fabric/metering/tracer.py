@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from aieplug.arch import registers as regs
-from aieplug.formats import trace_packets as packets
-from aieplug.formats import trace_setup as setup
-from aieplug.formats.commands import Command, MaskWrite, Write, with_configurations
-from aieplug.formats.trace_events import Module
-from aieplug.formats.trace_packets import Frame, Mode
+from aieplug.formats.streams.commands import Command, MaskWrite, Write, with_configurations
+from aieplug.formats.trace import packets as packets
+from aieplug.formats.trace import setup as setup
+from aieplug.formats.trace.events import Module
+from aieplug.formats.trace.packets import Frame, Mode
 from aieplug_sim.fabric.array.tile import Tile, Tiles
 from aieplug_sim.fabric.engine import load_timed_engine
 from aieplug_sim.fabric.engine.records import Role, TracePort

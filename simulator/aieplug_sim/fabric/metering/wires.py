@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from aieplug.arch import registers as regs
 from aieplug.arch.devices import Tile as Place
-from aieplug.formats import trace_setup as setup
-from aieplug.formats.trace_events import Module, event_names
+from aieplug.formats.trace import setup as setup
+from aieplug.formats.trace.events import Module, event_names
 from aieplug_sim.core.meter import Kind
 from aieplug_sim.fabric.array import events
 from aieplug_sim.fabric.array.tile import Tile, Tiles

@@ -1,6 +1,6 @@
 """Encodes a trace unit's events as frames, words and packets."""
 
-from aieplug.formats.trace_packets import FILLER_WORD, PACKET_WORDS, SYNC_CYCLES
+from aieplug.formats.trace.packets import FILLER_WORD, PACKET_WORDS, SYNC_CYCLES
 from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import address_of, count_bits, lowest_bit, store_word
 

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Annotated
 
-from aieplug.formats.trace_packets import PACKET_WORDS, SLOTS
+from aieplug.formats.trace.packets import PACKET_WORDS, SLOTS
 from aieplug_sim.core import meter
 from aieplug_sim.native.records import Array, Byte, Record, Ref, record
 

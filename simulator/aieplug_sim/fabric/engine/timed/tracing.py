@@ -1,6 +1,6 @@
 """Sends a trace unit's packets."""
 
-from aieplug.formats.trace_packets import PACKET_WORDS
+from aieplug.formats.trace.packets import PACKET_WORDS
 from aieplug_sim.fabric.engine.queues import park
 from aieplug_sim.fabric.engine.records import TLAST, Fabric, TracePort, Wait
 from aieplug_sim.fabric.engine.streams import await_room, send

@@ -1,0 +1,1 @@
+"""What all formats share: `binary`, `hex_text` and `metadata` readers, `limits`, and `output`."""
