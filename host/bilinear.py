@@ -1,4 +1,4 @@
-"""Bilinear interpolation, from the naive form to one pixel a lane: see README.md.
+"""Bilinear interpolation, from the naive form to one pixel a lane: see host/README.md.
 
 The steps are those of AMD's tutorial "AI Engine Algorithm Performance Optimization". Pixels are
 uint8, fractions are 256ths in a uint8, and sums are exact in int32 and rounded once.

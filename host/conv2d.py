@@ -1,4 +1,4 @@
-"""A 3x3 convolution, with and without reuse buffers: see README.md."""
+"""A 3x3 convolution, with and without reuse buffers: see host/README.md."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""An int8 matrix product on one core, from no schedule to the best: see README.md."""
+"""An int8 matrix product on one core, from no schedule to the best: see host/README.md."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""A C++ kernel copies an array, and prints its tile and cycle count: see README.md."""
+"""A C++ kernel copies an array, and prints its tile and cycle count: see host/README.md."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""An M x K matrix is transposed on the NPU, in one of four ways: see README.md."""
+"""An M x K matrix is transposed on the NPU, in one of four ways: see host/README.md."""
 
 import argparse
 import sys

@@ -32,7 +32,13 @@ __all__ = [
     "loop",
     "tiling",
 ]
-_HOMES = ("formats.built", "design.patterns", "design.body", "design.fifos", "design.graph")
+_HOMES = (
+    "formats.containers.built",
+    "design.patterns",
+    "design.body",
+    "design.fifos",
+    "design.graph",
+)
 
 
 def __getattr__(name: str) -> Any:
