@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from aieplug.design.linking import ObjectFile
+from aieplug.design.linking import Library, ObjectFile
 from aieplug.design.linking.sources import Source, object_of
 from aieplug.design.patterns import Shape, Shaped, whole
 from aieplug.errors import DesignError
@@ -43,6 +43,13 @@ class Scalar:
             if "float" in (variable.type or ""):
                 raise DesignError(f"{what} must be an integer, and {variable.name!r} is not")
         return value
+
+    @property
+    def type(self) -> str:
+        """A parameter's own. Counters and sums are 32-bit integers."""
+        if not self.constant and list(self.terms.values()) == [1]:
+            return next(iter(self.terms)).type or "int32"
+        return "int32"
 
     def __add__(self, other: Scalar | int) -> Scalar:
         a, b = (Scalar.integer(each, "a term of a sum") for each in (self, other))
@@ -154,9 +161,15 @@ def walk(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Step, int]]:
             yield from walk(step.steps, times * (1 if step.turns.terms else step.turns.constant))
 
 
+def overhung(steps: Sequence[Step]) -> set[Buffer | End]:
+    """What needs a margin at each end, so that a stray store cannot undo a neighbour's write."""
+    calls = (step for step, _ in walk(steps) if isinstance(step, Call) and step.kernel.overhangs)
+    return {each.base for call in calls for each in call.arguments if isinstance(each, Pointer)}
+
+
 class Recorder:
-    def __init__(self, owner: Worker) -> None:
-        self.owner = owner
+    def __init__(self, owner: Worker, isa: str) -> None:
+        self.owner, self.isa = owner, isa
         self.steps: list[Step] = []
         self.loops: list[Loop] = []
         self.released: dict[End, int] = {}
@@ -228,22 +241,24 @@ def _released(end: End) -> DesignError:
     return DesignError(f"an item of {end.fifo.name!r} is used after its release: acquire it again")
 
 
-_RECORDER: ContextVar[Recorder] = ContextVar("recorder")
+RECORDER: ContextVar[Recorder] = ContextVar("recorder")
 
 
 def recorder(what: str) -> Recorder:
-    if found := _RECORDER.get(None):
+    if found := RECORDER.get(None):
         return found
     raise DesignError(f"{what} belongs in the body of a worker")
 
 
-def record(owner: Worker, body: Callable[..., object], arguments: Sequence[object]) -> list[Step]:
-    notes = Recorder(owner)
-    token = _RECORDER.set(notes)
+def record(
+    owner: Worker, isa: str, body: Callable[..., object], arguments: Sequence[object]
+) -> list[Step]:
+    notes = Recorder(owner, isa)
+    token = RECORDER.set(notes)
     try:
         body(*arguments)
     finally:
-        _RECORDER.reset(token)
+        RECORDER.reset(token)
     if notes.loops:
         raise DesignError("a body cannot leave loop() by break or return")
     return notes.steps
@@ -277,11 +292,16 @@ def flush_log() -> None:
 class Kernel:
     """A function that workers call, by its symbol, and the code that it needs.
 
-    Code is assembly text, a compiled object as bytes, or the `Path` of either.
+    Code is assembly text, a compiled object as bytes, or the `Path` of either. `library`
+    supplies what that leaves undefined. Code that `overhangs` may load a vector beyond either end
+    of an array, and store it back, so the arrays that it is given get that much room.
     """
 
-    def __init__(self, symbol: str, *code: Source) -> None:
+    def __init__(
+        self, symbol: str, *code: Source, library: Library | None = None, overhangs: bool = False
+    ) -> None:
         self.symbol, self._code = symbol, code
+        self.library, self.overhangs = library, overhangs
         self._objects: dict[str, list[ObjectFile]] = {}
 
     def objects(self, isa: str) -> list[ObjectFile]:

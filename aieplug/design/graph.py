@@ -110,7 +110,7 @@ class Graph:
         log = None if log is None else whole(log, "the size of a log", 0)
         stack = None if stack is None else whole(stack, "the size of a stack", 0)
         worker = Worker(name or f"worker {len(self.workers)}", tile, log, stack)
-        worker.steps = record(worker, body, arguments)
+        worker.steps = record(worker, self.device.isa, body, arguments)
         self.workers.append(worker)
         return worker
 

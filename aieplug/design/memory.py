@@ -18,6 +18,7 @@ class Block(NamedTuple):
 
     name: str
     size: int
+    margin: int = 0  # bytes to leave free at each end
 
 
 def rounded(size: int, unit: int = ALIGNMENT) -> int:
@@ -35,6 +36,14 @@ def allocate(tile: Tile, blocks: Sequence[Block], reserved: int = 0) -> list[int
     In a core's memory, blocks are spread over the banks, so that two loads, a store and the DMA
     seldom meet. Where that wastes too much, they are packed.
     """
+    padded = [
+        Block(name, rounded(size) + 2 * margin if margin else size) for name, size, margin in blocks
+    ]
+    starts = _allocate(tile, padded, reserved)
+    return [start + block.margin for start, block in zip(starts, blocks, strict=True)]
+
+
+def _allocate(tile: Tile, blocks: Sequence[Block], reserved: int) -> list[int]:
     kind = registers_of(tile)
     if kind is COMPUTE and (spread := _spread(blocks, reserved)) is not None:
         return spread
@@ -44,7 +53,7 @@ def allocate(tile: Tile, blocks: Sequence[Block], reserved: int = 0) -> list[int
         end = addresses[-1] + block.size
     if end > kind.memory_bytes:
         sizes = {"the stack and the kernels' data": reserved} if reserved else {}
-        for name, size in blocks:
+        for name, size, _ in blocks:
             sizes[name] = sizes.get(name, 0) + size
         listed = ", ".join(f"{size:,} for {name}" for name, size in sizes.items())
         raise DesignError(

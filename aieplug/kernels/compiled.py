@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from aieplug.compiler.frontends.arguments import checked_size, integers_in, shap
 from aieplug.errors import UsageError
 from aieplug.result import Result
 from aieplug.single_kernel import Array, Footprint, Ids, Scalar
-from aieplug.single_kernel.arguments import bind
+from aieplug.single_kernel.arguments import Bound, bind
 from aieplug.single_kernel.division import names_in
 from aieplug.single_kernel.signature import Parameter
 
@@ -92,8 +92,31 @@ class CompiledKernel(ABC):
         """The machine code as text. See `build`."""
         return self.build(*arguments, **options).assembly
 
-    def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise UsageError(f"a kernel runs on a tile: write {self.name}.run(...)")
+    def __call__(self, *arguments: Any, **options: Any) -> None:
+        """In a worker's body: compile for the shapes of these items and buffers, and call it.
+
+        The options are `size` and `vectorise`.
+        """
+        from aieplug.design import body
+        from aieplug.kernels import in_graph
+
+        if not (notes := body.RECORDER.get(None)):
+            raise UsageError(
+                f"a kernel runs on a tile: write {self.name}.run(...), or call it in the body of "
+                "a graph's worker"
+            )
+        given = self._arguments(arguments, options)
+        size, vectorise = options.pop("size", ()), options.pop("vectorise", True)
+        if options:
+            raise UsageError(f"a worker's call takes size and vectorise, not {min(options)!r}")
+        stand_ins = in_graph.stand_ins(notes, self.parameters, given)
+        if 0 in checked_size(size):
+            return
+        compilation = self._translated(stand_ins, size, constants := integers_in(given))
+        bound = self._check(list(map(self._viewed, self.parameters, stand_ins)))
+        self._check_bounds(compilation, constants)
+        build = self._latest = compilation.build(notes.isa, vectorise)
+        in_graph.note_call(notes, compilation.kernel.name, build.object, given, bound)
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(each.name for each in self.parameters)})>"
@@ -119,8 +142,8 @@ class CompiledKernel(ABC):
                 arguments.append(options.pop(parameter.name, self._defaults.get(parameter.name)))
         return arguments
 
-    def _check(self, arguments: Sequence[Any]) -> None:
-        bind(self._signature(None), arguments)
+    def _check(self, arguments: Sequence[Any]) -> list[Bound]:
+        return bind(self._signature(None), arguments)
 
     def _launch(self, positional: Sequence[Any], options: dict[str, Any]) -> _Launch:
         arguments = self._arguments(positional, options)

@@ -13,9 +13,10 @@ from aieplug.backend import chosen_backend, chosen_device
 from aieplug.cli.add_relu import add_relu
 from aieplug.cli.buffers import file_content
 from aieplug.cli.terminal import print_json, print_table
-from aieplug.design import BuiltDesign, End, Graph, Kernel, event, loop
+from aieplug.design import BuiltDesign, End, Graph, event, loop
 from aieplug.errors import Error, UsageError
 from aieplug.formats.files.output import replace_files
+from aieplug.kernels import CompiledKernel
 from aieplug.profile import Profile
 from aieplug.profile.hotspots import hotspots
 from aieplug.profile.views import tables
@@ -32,8 +33,7 @@ def main(backend: str | None, save: Path | None, as_json: bool) -> None:
     a, b = np.random.default_rng(0).integers(-10_000, 10_000, (2, _BLOCKS * _BLOCK), np.int16)
     out = np.full_like(a, -1)
     kernel = aieplug.kernel(add_relu)
-    build = kernel.build(a[:_BLOCK], b[:_BLOCK], out[:_BLOCK], device=device)
-    design = _design(Kernel(kernel.name, build.object), device)
+    design, build = _design(kernel, device), kernel.build()
     if save:
         source = Path(inspect.getfile(add_relu))
         files = {name: file_content(x, Path(name)) for name, x in (("a.npy", a), ("b.npy", b))}
@@ -76,7 +76,7 @@ def _print_profile(profile: Profile) -> None:
         print_table(table.headings, table.rows)
 
 
-def _design(kernel: Kernel, device: str) -> BuiltDesign:
+def _design(kernel: CompiledKernel, device: str) -> BuiltDesign:
     """A graph rather than `kernel.run`, whose design takes packed records and not a.npy."""
     graph = Graph(device)
     a, b, out = (graph.fifo(_BLOCK, np.int16, name=name) for name in ("a", "b", "out"))

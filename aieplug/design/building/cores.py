@@ -15,6 +15,7 @@ from aieplug.design.body import (
     Scalar,
     Step,
     Variable,
+    overhung,
     walk,
 )
 from aieplug.design.building import core_code
@@ -24,7 +25,7 @@ from aieplug.design.fifos import Worker
 from aieplug.design.graph import Graph
 from aieplug.design.linking import DATA_START, Layout, Library, ObjectFile, Program
 from aieplug.design.linking.sources import assembled
-from aieplug.design.memory import Block, rounded
+from aieplug.design.memory import ALIGNMENT, Block, rounded
 from aieplug.design.rings import OWN_TILE, View, seen_from
 from aieplug.design.routing import LOG_PACKET_ID
 from aieplug.errors import DesignError
@@ -42,7 +43,8 @@ class Core:
         self.tile, isa = tile, graph.device.isa
         steps = [step for step, _ in walk(worker.steps)]
         kernels = dict.fromkeys(step.kernel for step in steps if isinstance(step, Call))
-        objects = [each for kernel in kernels for each in kernel.objects(isa)]
+        objects = dict.fromkeys(each for kernel in kernels for each in kernel.objects(isa))
+        libraries = dict.fromkeys(filter(None, [graph.library, *(x.library for x in kernels)]))
         parameters, buffers = _used_by(steps)
         if any(each not in graph.parameters for each in parameters):
             raise DesignError(f"{worker.name} uses a parameter of another graph")
@@ -54,7 +56,11 @@ class Core:
         self.log = rounded(log, core_code.LOG_UNIT)
         flushes = 1 + sum(n for step, n in walk(worker.steps) if isinstance(step, FlushLog))
         self.logged = self.log * flushes
-        self.blocks = {symbol: Block(repr(x.name), x.nbytes) for x, symbol in self.buffers.items()}
+        wide = overhung(worker.steps)
+        self.blocks = {
+            symbol: Block(repr(buffer.name), buffer.nbytes, ALIGNMENT * (buffer in wide))
+            for buffer, symbol in self.buffers.items()
+        }
         if self.log:
             self.blocks[core_code.LOG] = Block("the log", self.log)
 
@@ -66,7 +72,7 @@ class Core:
         flips = [f"{symbol}_flip" for symbol in self._rings]
         names = (*self._rings, *flips, *self.blocks, core_code.LOG_HEADER)
         try:
-            self.layout = _layout((main, *objects), names, graph.library, worker.stack)
+            self.layout = _layout((main, *objects), names, tuple(libraries), worker.stack)
         except DesignError as error:
             raise type(error)(f"{worker.name}: {error}") from None
 
@@ -125,9 +131,12 @@ def _prints(code: ObjectFile) -> bool:
 def _layout(
     objects: tuple[ObjectFile, ...],
     given: tuple[str, ...],
-    library: Library | None,
+    libraries: tuple[Library, ...],
     stack: int | None,
 ) -> Layout:
+    def library(name: str, isa: str) -> ObjectFile | None:
+        return next(filter(None, (each(name, isa) for each in libraries)), None)
+
     return Layout(objects, given=given, library=library, stack_size=stack)
 
 

@@ -46,8 +46,8 @@ def _allocate(arrangement: Arrangement, tile: Tile, rings: Sequence[Ring]) -> di
     apart = {ring for ring in rings if ring.depth == 2 and ring not in stepped}
     blocks = []
     for ring in rings:
-        sizes = [ring.nbytes] * 2 if ring in apart else [ring.depth * ring.stride]
-        blocks += [Block(ring.label, size) for size in sizes]
+        sizes = [ring.nbytes] * 2 if ring in apart else [ring.depth * ring.stride - ring.margin]
+        blocks += [Block(ring.label, size, ring.margin) for size in sizes]
     core = arrangement.cores.get(tile)
     others, reserved = (core.blocks, core.layout.memory_size) if core else ({}, 0)
     addresses = iter(allocate(tile, [*blocks, *others.values()], reserved))

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from aieplug.arch.devices import Device, Tile
+from aieplug.design.body import overhung
 from aieplug.design.fifos import End, Fifo, Link, Node, Port, Worker
 from aieplug.design.image import registers_of
 from aieplug.design.lowering import WORD_BYTES, Piece, tile_pieces
-from aieplug.design.memory import alignment_in, rounded
+from aieplug.design.memory import ALIGNMENT, alignment_in, rounded
 from aieplug.design.patterns import Pattern, Shaped
 from aieplug.design.rings import descriptor_pools, seen_from
 from aieplug.errors import DesignError
@@ -36,6 +37,7 @@ class Ring:
     parts: Sequence[Shaped]
     locks: Sequence[Locks]  # of each part
     addresses: Sequence[int] = ()
+    margin: int = 0  # free bytes on each side of each item
 
     @property
     def nbytes(self) -> int:
@@ -44,7 +46,7 @@ class Ring:
     @property
     def stride(self) -> int:
         """Between items that lie together."""
-        return rounded(self.nbytes, alignment_in(self.tile))
+        return rounded(self.nbytes, alignment_in(self.tile)) + self.margin
 
 
 @dataclass(eq=False)
@@ -85,6 +87,10 @@ class Plumbing:
                 self.rings.update(dict.fromkeys(fifo.ends, shared))
             else:
                 self.channels.update({end: self._channel(end) for end in fifo.ends})
+        for worker in tiles:
+            for base in overhung(worker.steps) if isinstance(worker, Worker) else ():
+                if isinstance(base, End) and base in self.rings:
+                    self.rings[base].margin = ALIGNMENT
         for channel in self.channels.values():
             self.by_tile.setdefault(channel.tile, []).append(channel)
         for tile, channels in self.by_tile.items():
