@@ -1,5 +1,8 @@
 """What the simulator counts, against programs whose answers can be read from their text."""
 
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -120,39 +123,49 @@ def test_a_run_is_split_among_its_causes_whatever_ran_before(profiles):
                 tile = result.tiles[CORE]
                 (counts,) = tile.programs
                 assert tile.bundles == sum(counts.executions.values()) == 100 * 24 + starts_up
-                assert tile.cycles == tile.bundles + tile.stalls["stream"] == result.cycles
+                assert tile.cycles == tile.bundles + tile.stalls["stream"]
+                assert 0 <= tile.cycles - result.cycles < 24  # it ends its last iteration
                 assert sum(counts.stalls["stream"].values()) == tile.stalls["stream"]
-                assert sum(span.end - span.start for span in tile.spans) == tile.cycles
+                assert sum(span.end - span.start for span in tile.spans) == result.cycles
                 assert result.traffic["host"] == (400, 400)
 
 
-@pytest.mark.parametrize(("before", "after"), [(300, 1), (1, 300), (5000, 1), (1, 5000)])
-def test_work_on_either_side_of_a_run_fits_within_its_total(before, after):
-    late = loop(after, "nop", label="late")
-    image = streaming(
-        loop(before, "nop"), program("mov r0, SS", "mov ms, r0"), late, program("done")
-    )
+def echo_between(before, after):
+    """The profile of a core that passes on one word, between loops of so many bundles."""
+    echo, late = program("mov r0, SS", "mov ms, r0"), loop(after, "nop", label="late")
+    image = streaming(loop(before, "nop"), echo, late, program("done"))
     feed(image, 1)
     collect(image, 1)
-    profile = run(image, zeros(1), zeros(1), profile=True).profile
-    tile = profile.tiles[CORE]
-    assert before + after < tile.bundles <= tile.cycles == profile.cycles
-    assert sum(tile.programs[0].stalls["stream"].values()) == tile.stalls["stream"]
-    assert tile.spans[-1].end <= profile.cycles
+    return run(image, zeros(1), zeros(1), profile=True).profile
 
 
-def test_a_start_up_that_does_not_fit_leaves_the_total_alone():
-    def profile(start_up):
-        lines = loop(start_up, "nop"), program("mov r0, SS"), loop(9000, "nop", label="late")
-        image = streaming(*lines, program("mov ms, r0", "done"))
-        feed(image, 1)
-        collect(image, 1)
-        return run(image, zeros(1), zeros(1), profile=True).profile
+@pytest.mark.parametrize(("before", "after"), [(300, 1), (1, 300), (5000, 1), (1, 5000)])
+def test_work_outside_a_run_is_counted_and_changes_neither_its_total_nor_its_waits(before, after):
+    short, long = echo_between(1, 1), echo_between(before, after)
+    tile, more = long.tiles[CORE], before + after - 2
+    (counts,) = tile.programs
+    assert tile.bundles == sum(counts.executions.values()) == short.tiles[CORE].bundles + more
+    assert np.array_equal(
+        np.subtract(tile.intervals, short.tiles[CORE].intervals), [before - 1, after - 1]
+    )
+    assert long.cycles == short.cycles < tile.cycles
+    assert tile.stalls == short.tiles[CORE].stalls
+    waited = sum(span.end - span.start for span in tile.spans if span.state == "stream")
+    assert sum(counts.stalls["stream"].values()) == tile.stalls["stream"] == waited > 0
+    (note,) = long.notes
+    assert note.startswith("core (0, 2) also worked") and f"cover {tile.cycles:,} cycles" in note
 
-    short, long = profile(1), profile(5000)
-    tile = long.tiles[CORE]
-    assert tile.cycles == long.cycles == short.cycles
-    assert 9000 < tile.bundles == sum(tile.programs[0].executions.values()) < 9200
+
+def test_a_profile_that_is_read_late_is_still_of_its_own_run():
+    image = streaming(forever("mov r0, SS", "mov ms, r0"))
+    feed(image, 100)
+    collect(image, 100)
+    with open_runner(image) as runner:
+        at_once = runner.run(words(100), zeros(100), profile=True).profile
+        dict(at_once.tiles), dict(at_once.traffic)
+        runner.reset()
+        late, _ = (runner.run(words(100), zeros(100), profile=True).profile for _ in range(2))
+    assert pickle.loads(pickle.dumps(replace(late, design=None))) == at_once
 
 
 @pytest.mark.parametrize("ending", ["j #again", "done"])
@@ -161,7 +174,7 @@ def test_a_core_that_spins_does_not_lengthen_the_run(ending):
     image.program(CORE, forever(f"movxm p0, #{OWN}", "lda r0, [p0, #0]", "jz r0, #again", ending))
     image.stream.write(CORE, 0, 1)
     profile = run(image, profile=True).profile
-    assert profile.cycles == 100 and "core (0, 2) did not rest" in profile.notes[0]
+    assert profile.cycles == 100 and "core (0, 2) also worked" in profile.notes[0]
 
 
 @BOTH

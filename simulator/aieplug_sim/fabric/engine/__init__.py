@@ -49,10 +49,11 @@ class Engine:
 
 class TimedEngine(Engine):
     def __init__(self) -> None:
-        periods = watching.open_period, watching.close_period
+        periods = watching.begin_watching, watching.open_periods, watching.close_periods
         super().__init__("timed-fabric", *periods, signals.pulse_slots, signals.flip_slots)
-        self.open_period = self._module.bind(watching.open_period)
-        self.close_period = self._module.bind(watching.close_period)
+        self.begin_watching = self._module.bind(watching.begin_watching)
+        self.open_periods = self._module.bind(watching.open_periods)
+        self.close_periods = self._module.bind(watching.close_periods)
         self.pulse_slots = self._module.bind(signals.pulse_slots)
         self.flip_slots = self._module.bind(signals.flip_slots)
 

@@ -1,50 +1,134 @@
-"""A timed run's raw counters. They become a profile's mappings when those are read."""
+"""Copies of a timed run's counters. They are quick to take, and are worked out when read."""
 
 from __future__ import annotations
 
+import ctypes
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from aieplug.arch.devices import Tile
 from aieplug.arch.isa import load_isa
 from aieplug.profile import ProgramProfile
-from aieplug_sim.fabric.engine.timed.records import STALL_STATES, State
+from aieplug.profile.spans import Spans
+from aieplug_sim.fabric.engine.timed.records import (
+    STALL_STATES,
+    STATE_BITS,
+    TIMELINE_LENGTH,
+    Activity,
+    State,
+)
 
 Numbers = NDArray[np.int64]
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+
 CAUSES = {
     state: state.name.lower() for state in (State.LOCK, State.STREAM, State.CASCADE, State.MEMORY)
 }
+_SPAN_NAMES: dict[int, str] = {state: state.name.lower() for state in State if state != State.IDLE}
+_TIMELINE = vars(Activity)["timeline"].offset
 
 
-def as_numbers(array: Any, count: int) -> Numbers:
-    """A view of the start of a record's array."""
-    return np.frombuffer(array, np.int64, count)
-
-
-class _LazyCounts(Mapping[int, int]):
-    def __init__(self, make: Callable[[], dict[int, int]]) -> None:
+class LazyMapping(Mapping[Key, Item]):
+    def __init__(self, make: Callable[[], dict[Key, Item]]) -> None:
         self._make = make
 
     @functools.cached_property
-    def _counts(self) -> dict[int, int]:
+    def _items(self) -> dict[Key, Item]:
         return self._make()
 
-    def __getitem__(self, address: int) -> int:
-        return self._counts[address]
+    def __getitem__(self, key: Key) -> Item:
+        return self._items[key]
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._counts)
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._items)
 
     def __len__(self) -> int:
-        return len(self._counts)
+        return len(self._items)
 
     def __repr__(self) -> str:
-        return repr(self._counts)
+        return repr(self._items)
+
+
+class ActivityCounts(NamedTuple):
+    """How a core or a channel spent a run."""
+
+    totals: list[int]  # by state
+    words: int
+    descriptors: int
+    timeline: bytes
+    end: int  # of the timeline
+
+    @classmethod
+    def of(cls, activity: Activity) -> ActivityCounts:
+        changes = activity.changes
+        timeline = ctypes.string_at(ctypes.addressof(activity) + _TIMELINE, 8 * changes)
+        is_cut = changes == TIMELINE_LENGTH
+        end = activity.timeline[changes - 1] >> STATE_BITS if is_cut else activity.since
+        return cls(list(activity.totals), activity.words, activity.descriptors, timeline, end)
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.timeline) == 8 * TIMELINE_LENGTH
+
+    def spans(self, run: range, running: str) -> Spans:
+        changes = np.frombuffer(self.timeline, np.int64)
+        edges = np.minimum(np.append(changes >> STATE_BITS, self.end), run.stop) - run.start
+        return Spans(edges, changes & (1 << STATE_BITS) - 1, _SPAN_NAMES | {State.RUNNING: running})
+
+
+ChannelCounts = dict[tuple[Tile, str], ActivityCounts]  # by tile and name
+
+
+class Sparse(NamedTuple):
+    """Those of an array's counters that are not zero."""
+
+    indices: Numbers
+    counts: Numbers
+
+    @classmethod
+    def take(cls, counters: Numbers, indices: Numbers) -> Sparse:
+        taken = cls(indices, counters[indices])
+        counters[indices] = 0
+        return taken
+
+
+class ProgramCounts(NamedTuple):
+    """What a core did between two changes of its program."""
+
+    isa_name: str
+    code: bytes
+    steps: Sparse  # in order; their running sum is how often a bundle ran
+    stalls: Sparse
+
+
+class CoreCounts(NamedTuple):
+    bundles: int
+    activity: ActivityCounts
+    programs: list[ProgramCounts]
+    meter: bytes  # a `MeterState`
+
+    @property
+    def cycles(self) -> int:
+        totals = self.activity.totals
+        return self.bundles + sum(totals) - totals[State.RUNNING]
+
+
+def program_profiles(counts: Iterable[ProgramCounts]) -> list[ProgramProfile]:
+    """One for each program, however many times it was loaded."""
+    by_code = defaultdict(list)
+    for each in counts:
+        by_code[each.isa_name, each.code].append(each)
+    return [
+        ProgramProfile(*program, LazyMapping(functools.partial(_executions, own)), _stalls(own))
+        for program, own in by_code.items()
+    ]
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -52,88 +136,23 @@ def _bundle_size(isa_name: str, code: bytes, address: int) -> int:
     return load_isa(isa_name).decode(code, address).size
 
 
-def _sum(first: Numbers, second: Numbers) -> Numbers:
-    """A later array may be longer, as a core reaches more of its program."""
-    return second + np.pad(first, (0, len(second) - len(first)))
-
-
-@dataclass(frozen=True)
-class ProgramCounts:
-    isa_name: str
-    code: bytes
-    steps: Numbers
-    stalls: Counter[int]  # by their index in a meter's
-
-    def __add__(self, later: ProgramCounts) -> ProgramCounts:
-        steps, stalls = _sum(self.steps, later.steps), self.stalls + later.stalls
-        return ProgramCounts(self.isa_name, self.code, steps, stalls)
-
-    def without_waits(self) -> ProgramCounts:
-        stalls = Counter({index: self.stalls[index] for index in self.indices(State.MEMORY)})
-        return replace(self, stalls=stalls)
-
-    def profile(self) -> ProgramProfile:
-        stalls = {
-            cause: _LazyCounts(functools.partial(self._stalls, state))
-            for state, cause in CAUSES.items()
-        }
-        return ProgramProfile(self.isa_name, self.code, _LazyCounts(self._executions), stalls)
-
-    def _executions(self) -> dict[int, int]:
-        counts, executions, following = np.cumsum(self.steps), {}, 0
-        for slot in np.flatnonzero(counts).tolist():
-            if 2 * slot >= following:
-                executions[2 * slot] = int(counts[slot])
-                following = 2 * slot + _bundle_size(self.isa_name, self.code, 2 * slot)
-        return executions
-
-    def indices(self, state: State) -> list[int]:
-        """Of the stalls in that state."""
-        return [index for index in self.stalls if index % STALL_STATES == state]
-
-    def _stalls(self, state: State) -> dict[int, int]:
-        indices = sorted(index for index in self.indices(state) if self.stalls[index])
-        return {2 * (index // STALL_STATES): self.stalls[index] for index in indices}
-
-
-@dataclass(frozen=True)
-class Work:
-    """What a core did in some stretch of time."""
-
-    bundles: int
-    memory_stalls: int
-    programs: list[ProgramCounts]
-    loaded: int  # bytes
-    stored: int
-    macs: Counter[str]
-
-    @property
-    def cycles(self) -> int:
-        return self.bundles + self.memory_stalls
-
-    def __add__(self, later: Work) -> Work:
-        return Work(
-            self.bundles + later.bundles,
-            self.memory_stalls + later.memory_stalls,
-            by_program([*self.programs, *later.programs]),
-            self.loaded + later.loaded,
-            self.stored + later.stored,
-            self.macs + later.macs,
-        )
-
-
-def by_program(counts: Iterable[ProgramCounts]) -> list[ProgramCounts]:
-    """With those of the same code added up."""
-    sums: dict[bytes, ProgramCounts] = {}
+def _executions(counts: list[ProgramCounts]) -> dict[int, int]:
+    executions: Counter[int] = Counter()
     for each in counts:
-        sums[each.code] = sums[each.code] + each if each.code in sums else each
-    return list(sums.values())
+        stretches = pairwise((2 * each.steps.indices).tolist())
+        for (address, end), times in zip(
+            stretches, accumulate(each.steps.counts.tolist()), strict=False
+        ):
+            while times and address < end:
+                executions[address] += times
+                address += _bundle_size(each.isa_name, each.code, address)
+    return dict(sorted(executions.items()))
 
 
-def shorten_waits(programs: Iterable[ProgramCounts], state: State, cycles: int) -> None:
-    """Take cycles from the bundles that waited longest in that state."""
-    for program in programs if cycles else ():
-        for index in sorted(program.indices(state), key=program.stalls.__getitem__, reverse=True):
-            cut = min(cycles, program.stalls[index])
-            program.stalls[index] -= cut
-            cycles -= cut
+def _stalls(counts: list[ProgramCounts]) -> dict[str, dict[int, int]]:
+    by_state: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for each in counts:
+        for index, cycles in zip(*(part.tolist() for part in each.stalls), strict=True):
+            slot, state = divmod(index, STALL_STATES)
+            by_state[state][2 * slot] += cycles
+    return {cause: dict(sorted(by_state[state].items())) for state, cause in CAUSES.items()}

@@ -3,22 +3,51 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from aieplug.arch.devices import Tile
 from aieplug.arch.registers import COMPUTE
 from aieplug_sim.core.core import Core
-from aieplug_sim.core.state import MAC_TYPES, PAGES, MeterState
+from aieplug_sim.core.state import PAGES, MeterState
 from aieplug_sim.fabric.engine import load_engine, load_timed_engine
 from aieplug_sim.fabric.engine.records import Actor, Channel, Processor
-from aieplug_sim.fabric.engine.timed.records import Activity, Banks, Meter, State
+from aieplug_sim.fabric.engine.timed.records import Activity, Banks, Meter
 from aieplug_sim.native.records import lazily_zeroed
 
-from .counts import ProgramCounts, Work, as_numbers, by_program
+from .counts import ActivityCounts, ChannelCounts, CoreCounts, ProgramCounts, Sparse
 
 if TYPE_CHECKING:
     from aieplug_sim.fabric.array.partition import Partition
+
+
+class _CoreMeter:
+    """A core's counters, and what has been gathered from them since they were last taken."""
+
+    def __init__(self) -> None:
+        self.activity, self.meter = lazily_zeroed(Activity), lazily_zeroed(Meter)
+        self._steps, self._stalls, self._stalled = (
+            np.frombuffer(array, np.int64)  # type: ignore[call-overload]
+            for array in (self.meter.steps, self.meter.stalls, self.meter.stalled)
+        )
+        self.programs: list[ProgramCounts] = []
+
+    def gather(self, core: Core) -> None:
+        stepped = (self._steps[: core.reach // 2 + 1] != 0).nonzero()[0]
+        stalled = self._stalled[: self.meter.stalled_count].copy()
+        self.meter.stalled_count = 0
+        steps, stalls = Sparse.take(self._steps, stepped), Sparse.take(self._stalls, stalled)
+        self.programs.append(ProgramCounts(core.isa_name, core.code, steps, stalls))
+
+    def take(self, core: Core, bundles: int) -> CoreCounts:
+        if core.state.bundles:
+            self.gather(core)
+        programs, self.programs, counted = self.programs, [], core.state.meter
+        counts = CoreCounts(bundles, ActivityCounts.of(self.activity), programs, bytes(counted))
+        core.state.meter = MeterState(counted.cursor)
+        return counts
 
 
 class Meters:
@@ -26,11 +55,11 @@ class Meters:
         self._partition = partition
         self.on = False
         self.required = False  # by the design, whether or not a run is profiled
-        self.activities: dict[Actor, Activity] = {}
         self.banks: defaultdict[Tile, Banks] = defaultdict(functools.partial(lazily_zeroed, Banks))
-        self._meters: dict[Actor, Meter] = {}
-        self._programs: defaultdict[Actor, list[ProgramCounts]] = defaultdict(list)
-        self._gathered: dict[Actor, int] = {}  # bundles
+        self.is_stale = False  # whether a run since the last profile may have left counts
+        self._cores: dict[Tile, _CoreMeter] = {}
+        self._channels: dict[tuple[Tile, str], Activity] = {}
+        self._gathered: dict[Tile, int] = {}  # bundles
         self._start = 0
 
     def require(self) -> None:
@@ -38,12 +67,11 @@ class Meters:
         self._switch(True)
 
     def begin_run(self, profile: bool) -> None:
-        was_on, fabric = self.on, self._partition.fabric
-        self._start = fabric.now
+        self._start, self.is_stale = self._partition.fabric.now, not profile
         self._switch(profile or self.required)
-        if was_on and profile:
-            for actor in self.activities:
-                load_timed_engine().open_period(fabric, actor, self._start, True)
+        if self.on and not profile:  # or they would pile up
+            for each in self._cores.values():
+                each.programs.clear()
 
     def _switch(self, on: bool) -> None:
         if on == self.on:
@@ -56,53 +84,40 @@ class Meters:
     def attach(self, actor: Actor) -> None:
         if not self.on or not isinstance(actor, Processor | Channel):
             return
-        partition, place = self._partition, (actor.column, actor.row)
-        if actor not in self.activities:
-            actor.activity = self.activities[actor] = lazily_zeroed(Activity)
-            if isinstance(actor, Processor):
-                actor.meter = meter = self._meters[actor] = lazily_zeroed(Meter)
-                meter.next, partition.fabric.meters = partition.fabric.meters, meter
-                for page, owner in partition.data_pages(place).items():
-                    meter.pages[page % PAGES].banks = self.banks[owner]
-            elif partition.registers(actor.row) is COMPUTE:
-                actor.activity.transfers = self.banks[place].channels[actor.number]
         if isinstance(actor, Processor):
+            if (actor.column, actor.row) not in self._cores:
+                self._fit_core(actor)
             actor.meter.unsettled = False
-        load_timed_engine().open_period(partition.fabric, actor, self._start, False)
+        elif actor.activity is None:
+            self._fit_channel(actor)
+        load_timed_engine().begin_watching(self._partition.fabric, actor, self._start)
+
+    def _fit_core(self, processor: Processor) -> None:
+        fabric, place = self._partition.fabric, (processor.column, processor.row)
+        own = self._cores[place] = _CoreMeter()
+        processor.activity, processor.meter = own.activity, own.meter
+        own.meter.next, fabric.meters = fabric.meters, own.meter
+        for page, owner in self._partition.data_pages(place).items():
+            own.meter.pages[page % PAGES].banks = self.banks[owner]
+
+    def _fit_channel(self, channel: Channel) -> None:
+        place, registers = (channel.column, channel.row), self._partition.registers(channel.row)
+        direction, number = divmod(channel.number, registers.channels)
+        name = f"{('s2mm', 'mm2s')[direction]}{number}"
+        channel.activity = activity = self._channels[place, name] = lazily_zeroed(Activity)
+        if registers is COMPUTE:
+            activity.transfers = self.banks[place].channels[channel.number]
 
     def gather(self, processor: Processor, core: Core) -> None:
         """Before the core is given another program: credit its counts to the one that it holds."""
-        if self.on and self._gathered.get(processor, 0) != core.state.bundles:
-            self._gather(processor, core)
+        if self.on and self._gathered.get(core.place, 0) != core.state.bundles:
+            self._gathered[core.place] = core.state.bundles
+            self._cores[core.place].gather(core)
 
-    def take_work(self, processor: Processor, core: Core, bundles: int) -> Work:
-        """The counts since they were last taken, in which time it executed `bundles`."""
-        if core.state.bundles:
-            self._gather(processor, core)
-        counted = core.state.meter
-        work = Work(
-            bundles,
-            self.activities[processor].totals[State.MEMORY],
-            self._programs.pop(processor, []),
-            counted.loaded,
-            counted.stored,
-            Counter({name: n for name, n in zip(MAC_TYPES, counted.macs[:], strict=True) if n}),
-        )
-        core.state.meter = MeterState(counted.cursor)
-        return work
+    def take_counts(self, core: Core, bundles: int) -> CoreCounts:
+        """Those since they were last taken, in which time it executed `bundles`."""
+        self._gathered[core.place] = core.state.bundles
+        return self._cores[core.place].take(core, bundles)
 
-    def _gather(self, processor: Processor, core: Core) -> None:
-        meter = self._meters[processor]
-        self._gathered[processor] = core.state.bundles
-        steps = as_numbers(meter.steps, core.reach // 2 + 1)
-        counts = ProgramCounts(core.isa_name, core.code, steps.copy(), _take_stalls(meter))
-        steps[:] = 0
-        self._programs[processor] = by_program([*self._programs[processor], counts])
-
-
-def _take_stalls(meter: Meter) -> Counter[int]:
-    stalls, taken = meter.stalls, Counter[int]()
-    for index in as_numbers(meter.stalled, meter.stalled_count).tolist():
-        taken[index], stalls[index] = stalls[index], 0
-    meter.stalled_count = 0
-    return taken
+    def channel_counts(self) -> ChannelCounts:
+        return {key: ActivityCounts.of(activity) for key, activity in self._channels.items()}

@@ -119,10 +119,11 @@ def _stalls_of_log(fabric: Fabric, core: Processor, count: int) -> int:
         return serve_log(fabric, core, count)
     playing = _describe(meter, count, time)
     fingerprint = _fingerprint(meter)
-    episode = meter.episodes[fingerprint >> TAG_BITS & EPISODES - 1]
-    if fingerprint != episode.fingerprint or meter.described > EPISODE_WORDS:
-        episode.fingerprint = fingerprint  # only what comes twice is worth a copy
+    index = fingerprint >> TAG_BITS & EPISODES - 1
+    if fingerprint != meter.fingerprints[index] or meter.described > EPISODE_WORDS:
+        meter.fingerprints[index] = fingerprint  # only what comes twice is worth a copy
         return serve_log(fabric, core, count)
+    episode = meter.episodes[index]
     if _matches(meter, episode):
         return _replay(meter, episode, playing)
     return _record(fabric, core, episode, count, playing)

@@ -203,7 +203,6 @@ class Page(Record):
 class Episode(Record):
     """A log and the transfers that it met, with the outcome. Times count from its origin."""
 
-    fingerprint: int  # of the last description to fall here, whether or not it was kept
     words: int
     stalls: int
     rivals: Annotated[Array[Rival], 4 * TILE_CHANNELS]  # as it left them
@@ -230,6 +229,8 @@ class Meter(Record):
     recording: Ref["Episode | None"]
     stalled_count: int
     pages: Annotated[Array[Page], 4]
+    # Of the last description to fall to each episode, whether or not it was kept.
+    fingerprints: Annotated[Array[int], EPISODES]
     steps: Annotated[Array[int], meter.SLOTS + 1]
     stalls: Annotated[Array[int], meter.SLOTS * STALL_STATES]  # by slot, then by state
     stalled: Annotated[Array[int], meter.SLOTS * STALL_STATES]  # the indices of those not zero

@@ -97,23 +97,40 @@ def _state_of(actor: Actor) -> State:
     return stall_of(core.state.requests[core.served])
 
 
-def open_period(fabric: Fabric, actor: Actor, start: int, was_timed: bool) -> None:
+def _open_period(actor: Actor, start: int, keep_totals: bool) -> None:
+    """Whatever part of its present state lies before `start` is not counted."""
     activity = actor.activity
-    if not was_timed:
-        enter(fabric, activity, _state_of(actor), start)
     activity.since = max(activity.since, start)
     activity.timeline[0] = activity.since << STATE_BITS | activity.state
     activity.changes = 1
     activity.words = 0
     activity.descriptors = 0
-    zero_bytes(address_of(activity.totals), size_of(activity.totals))
+    if not keep_totals:
+        zero_bytes(address_of(activity.totals), size_of(activity.totals))
 
 
-def close_period(fabric: Fabric, actor: Actor, end: int) -> None:
-    activity = actor.activity
-    if actor.role != Role.CORE:
-        enter(fabric, activity, activity.state, end)
-    elif activity.state == State.RUNNING:
-        enter_core(fabric, cast(Processor, actor), State.RUNNING, max(end, actor.clock))
-    else:
-        enter_core(fabric, cast(Processor, actor), activity.state, end)
+def begin_watching(fabric: Fabric, actor: Actor, start: int) -> None:
+    """A core or a channel that is new, or that has been running untimed."""
+    enter(fabric, actor.activity, _state_of(actor), start)
+    _open_period(actor, start, False)
+
+
+def open_periods(fabric: Fabric, keep_start_ups: bool) -> None:
+    actor = fabric.first_made
+    while actor is not None:
+        if actor.role == Role.CORE or actor.role == Role.CHANNEL:
+            _open_period(actor, fabric.now, keep_start_ups and actor.role == Role.CORE)
+        actor = actor.later
+
+
+def close_periods(fabric: Fabric, end: int) -> None:
+    """One that worked on after `end` has been counted up to when it came to rest."""
+    actor = fabric.first_made
+    while actor is not None:
+        if actor.role == Role.CHANNEL:
+            enter(fabric, actor.activity, actor.activity.state, end)
+        elif actor.role == Role.CORE:
+            state = actor.activity.state
+            time = max(end, actor.clock) if state == State.RUNNING else end
+            enter_core(fabric, cast(Processor, actor), state, time)
+        actor = actor.later
