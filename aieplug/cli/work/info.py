@@ -33,6 +33,9 @@ def main(design: Path, insts: Path | None, kernel: str | None, as_json: bool) ->
 def _report(designs: list[Design]) -> dict[str, Any]:
     design = designs[0]
     stream = design.instructions
+    uses = buffer_uses(stream.commands if stream else ())
+    if design.metadata:  # a run supplies the buffer for the log and the trace by itself
+        uses = uses[: design.metadata.arrays]
     return {
         "device": design.device.name,
         "isa": design.device.isa,
@@ -44,7 +47,7 @@ def _report(designs: list[Design]) -> dict[str, Any]:
         and {"format": stream.format, "bytes": len(stream.data), "commands": len(stream.commands)},
         "buffers": [
             {"use": _USES[use.read, use.written], "least_bytes": use.size, "bytes": use.capacity}
-            for use in buffer_uses(stream.commands if stream else ())
+            for use in uses
         ],
         "parameters": [
             {"kernel": each.kernel, "name": each.name, "type": each.c_type, "default": each.default}
