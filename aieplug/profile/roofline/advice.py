@@ -21,17 +21,17 @@ _SHORT_RUN = 20_000  # cycles, of which the commands and the shims' start take a
 # By level: what cuts the reads, and what cuts the writes.
 _CUTS = {
     "host": (
-        "reuse_at, or a split into larger tiles, would fetch each input fewer times",
-        "buffer_at would keep partial results in the tile, and write each output once",
+        "larger tiles, or a schedule's reuse_at, would fetch each input fewer times",
+        "a schedule's buffer_at would keep partial results in the tile, and write each output once",
     ),
-    "memory tile": ("reuse_at, or a split into larger tiles, would pass fewer bytes through",) * 2,
+    "memory tile": ("larger tiles, or a schedule's reuse_at, would pass fewer bytes through",) * 2,
     "tile memory": (
-        "buffer_at would keep partial results in the tile",
-        "reuse_at, or a split into larger tiles, would bring each input in fewer times",
+        "a schedule's buffer_at would keep partial results in the tile",
+        "larger tiles, or a schedule's reuse_at, would bring each input in fewer times",
     ),
     "core": (
-        "reuse_at on the innermost axis, or split and reorder, would keep operands in registers",
-        "buffer_at would keep sums in the accumulators",
+        "fewer live vectors, or a schedule's split and reorder, would keep operands in registers",
+        "a schedule's buffer_at would keep sums in the accumulators",
     ),
 }
 
@@ -72,16 +72,19 @@ def _gap(point: DesignPoint) -> str:
     """What brings a design up to its roof."""
     assert point.cycles
     if not point.total_macs:
-        loops = "vectorise and pipeline its loops, or use more cores"
+        loops = "vectorise and pipeline its loops"
     elif point.bound == "core":
         loops = _cut(point)
     else:
-        loops = "reorder and buffer_at would interleave sums, to issue multiplies more often"
+        loops = "a schedule's reorder and buffer_at would interleave sums, to multiply more often"
     if point.busy_cycles is None:
         return f"{loops}; or, if the cores wait, split the work so that transfers overlap it"
     busy = point.busy_cycles / point.cycles
     if busy >= _BUSY:
-        return f"a core is busy {percent(busy)} of the time, so the code is the limit; {loops}"
+        more = "; or use more cores" if point.roof.cores < point.roof.most_cores else ""
+        return (
+            f"a core is busy {percent(busy)} of the time, so the code is the limit; {loops}{more}"
+        )
     waits = f"the busiest core works only {percent(busy)} of the time"
     if point.cycles < _SHORT_RUN:
         return f"{waits}, and a run this short is mostly start-up; give it more work"
