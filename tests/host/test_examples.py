@@ -101,6 +101,8 @@ def test_every_core_says_hello(device, capsys):
 def test_a_program_follows_the_board(program, flags, monkeypatch, capsys):
     if program is hello_printf:
         pytest.importorskip("ziglang")
+    if program in (conv2d, gemm):
+        pytest.importorskip("islpy")
     monkeypatch.setattr(program, "draw", lambda *_: None, raising=False)
     with stand_in.installed("npu2"):
         program.main(["--backend", "xrt", *flags.split()])
