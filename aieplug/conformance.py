@@ -1,6 +1,6 @@
 """What every backend must do, as tests. To run them on yours:
 
-    python -m pytest -p aieplug.pytest_plugin --pyargs aieplug.conformance --backend=NAME
+    python -m pytest --noconftest -p aieplug.pytest_plugin --pyargs aieplug.conformance --backend=X
 
 The designs are built here, and need no compiler and no files.
 """
