@@ -292,7 +292,7 @@ def flush_log() -> None:
 class Kernel:
     """A function that workers call, by its symbol, and the code that it needs.
 
-    Code is assembly text, a compiled object as bytes, or the `Path` of either. `library`
+    Code is assembly text, a compiled object as bytes, or the path of either. `library`
     supplies what that leaves undefined. Code that `overhangs` may load a vector beyond either end
     of an array, and store it back, so the arrays that it is given get that much room.
     """

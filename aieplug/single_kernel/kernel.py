@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
 from types import EllipsisType
 from typing import Any
 
@@ -10,7 +9,7 @@ from aieplug.arch.assembler.statement import SYMBOL
 from aieplug.arch.devices import DEVICES, Device
 from aieplug.backend import Backend, chosen_backend, chosen_device, default_checks
 from aieplug.design.linking import ObjectFile, Program
-from aieplug.design.linking.sources import Source, object_of
+from aieplug.design.linking.sources import Source, object_of, path_of
 from aieplug.errors import UsageError
 from aieplug.result import Result
 from aieplug.settings import load_settings
@@ -24,7 +23,7 @@ from aieplug.single_kernel.plan import Plan, Planner
 from aieplug.single_kernel.records import Records
 from aieplug.single_kernel.signature import Argument, Parameter, whole_number
 
-# Several lines of text are assembly. A path leads to an object, to assembly, or to C++ for Peano.
+# A path may also lead to C++, for Peano.
 Code = Source | Sequence[Source]
 _CPP_SUFFIXES = ".cc", ".cpp", ".cxx"
 _SMALLEST_LOG = 64
@@ -118,12 +117,10 @@ class Kernel:
 
 
 def _object(source: Any, isa: str, name: str) -> ObjectFile:
-    if isinstance(source, str) and "\n" not in source:
-        source = Path(source)
-    if isinstance(source, Path) and source.suffix.lower() in _CPP_SUFFIXES:
+    if (path := path_of(source)) and path.suffix.lower() in _CPP_SUFFIXES:
         from aieplug.single_kernel.peano import compile_cpp
 
-        return compile_cpp(source, isa)
+        return compile_cpp(path, isa)
     return object_of(source, isa, name)
 
 

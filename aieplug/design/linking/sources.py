@@ -12,12 +12,23 @@ from aieplug.formats.code.elf import MAGIC
 from aieplug.formats.code.object_file import read_object
 from aieplug.formats.files.binary import reading
 
-# Text is assembly, and bytes are a compiled object. A path leads to either.
+# Several lines of text are assembly, and bytes are a compiled object. A path leads to either.
 Source = ObjectFile | str | bytes | os.PathLike[str]
+
+
+def path_of(source: Source) -> Path | None:
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and "\n" not in source):
+        return Path(source)
+    return None
 
 
 def object_of(source: Source, isa: str, name: str) -> ObjectFile:
     """`name` is what messages call code that is in no file."""
+    if path := path_of(source):
+        with reading(path) as data:
+            if data.startswith(MAGIC):
+                return read_object(data, path.name)
+        return assembled(data.decode("utf-8-sig", "replace"), isa, path.name, str(path.absolute()))
     match source:
         case ObjectFile():
             return source
@@ -25,14 +36,6 @@ def object_of(source: Source, isa: str, name: str) -> ObjectFile:
             return assembled(source, isa, name)
         case bytes():
             return read_object(source, name)
-        case os.PathLike():
-            path = Path(source)
-            with reading(path) as data:
-                if data.startswith(MAGIC):
-                    return read_object(data, path.name)
-            return assembled(
-                data.decode("utf-8-sig", "replace"), isa, path.name, str(path.absolute())
-            )
     raise UsageError(f"code is assembly text, a path or an object, not {type(source).__name__}")
 
 
