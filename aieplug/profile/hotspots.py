@@ -21,6 +21,15 @@ def busy_cycles(lines: Iterable[Line]) -> int:
     return sum((line.cycles or 0) - line.waiting for line in lines)
 
 
+def busiest_source(lines: Iterable[Line]) -> SourcePlace | None:
+    """The source line with the most busy cycles or, without counts, the most bundles."""
+    weights: Counter[SourcePlace] = Counter()
+    for line in lines:
+        if line.source:
+            weights[line.source] += busy_cycles([line]) or 1
+    return max(weights, key=weights.__getitem__, default=None)
+
+
 def weight(lines: Sequence[Line]) -> tuple[int, int]:
     """For ranking. Without counts, the code with the most vector work is the likely kernel."""
     return busy_cycles(lines), sum(op.is_vector for line in lines for op in line.operations)

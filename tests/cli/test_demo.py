@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -68,3 +69,11 @@ def test_the_demos_profile_leads_to_its_kernel(command):
     hottest = report["profile"]["source_lines"][0]
     saved = Path(Path(hottest["file"]).name).read_text().splitlines()
     assert saved[hottest["line"] - 1].strip() == "out[i] = max(a[i] + b[i], 0)"
+    tables = command("run design.xclbin a.npy b.npy zeros --backend sim --profile")
+    assert re.search(rf"0x\w+ +add_relu +add_relu.py:{hottest['line']} +2 +2 ", tables)
+
+
+def test_info_lists_the_buffers_that_a_run_takes_without_the_log(command):
+    command("demo --backend sim --save .")
+    buffers = json.loads(command("info design.xclbin --json"))["buffers"]
+    assert [each["use"] for each in buffers] == ["input", "input", "output"]

@@ -76,6 +76,7 @@ def test_far_below_the_roof_the_advice_is_about_the_gap():
         return DesignPoint("p", MACS, {}, cycles=cycles, busy_cycles=busy).advice
 
     assert "reorder" in advice(100_000, 90_000)
+    assert "more cores" in advice(100_000, 90_000)
     assert "overlap" in advice(100_000, 2000)
     assert "start-up" in advice(5000, 1100)
     assert "Above the roof" in advice(500, 500)

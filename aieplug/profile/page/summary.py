@@ -6,7 +6,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from aieplug.profile import Profile
-from aieplug.profile.hotspots import Hotspots, busy_cycles
+from aieplug.profile.hotspots import Hotspots, busiest_source, busy_cycles
 from aieplug.profile.microcode import Loop
 from aieplug.profile.views.table import share
 from aieplug.profile.views.tables import place, time_split
@@ -117,9 +117,11 @@ def code_points(spots: Hotspots) -> Iterator[Point]:
     if len(spots.routines) > 1:
         yield "Function ", place(top.name, top), f" takes {share(top.busy, whole)} of busy cycles."
     for routine, loop in spots.loops()[:1]:
+        source = busiest_source(loop.lines)
         yield (
             "The hottest inner loop, at ",
             place(f"{loop.first:#x}", routine, loop.first),
+            f" ({source})" if source else "",
             f", takes {share(busy_cycles(loop.lines), whole)} of busy cycles: {loop_facts(loop)}.",
         )
 

@@ -6,7 +6,7 @@ from statistics import median_low
 
 from aieplug.arch.devices import Tile
 from aieplug.profile import Profile, TileProfile
-from aieplug.profile.hotspots import Hotspots, Routine, busy_cycles
+from aieplug.profile.hotspots import Hotspots, Routine, busiest_source, busy_cycles
 from aieplug.profile.trace import UnitTrace
 from aieplug.profile.views.table import Figure, Table, decimal, share
 from aieplug.text import tile_name
@@ -141,10 +141,12 @@ def functions(spots: Hotspots) -> Table:
 def loops(spots: Hotspots) -> Table:
     whole = spots.busy
     rows = []
+    has_sources = any(busiest_source(loop.lines) for _, loop in spots.loops())
     for routine, loop in spots.loops():
         row = [
             place(f"{loop.first:#x}", routine, loop.first),
             place(f"{routine.build}: {routine.name}" if routine.build else routine.name, routine),
+            *[str(busiest_source(loop.lines) or "")] * has_sources,
             loop.least_ii,
             Figure(loop.iteration),
         ]
@@ -159,7 +161,8 @@ def loops(spots: Hotspots) -> Table:
     )
     if whole:
         note += " Measured II includes every stall."
-    return Table("Innermost loops", ["loop", "function", "least II", "II", *rest], rows, note)
+    where = ["loop", "function", *["line"] * has_sources]
+    return Table("Innermost loops", [*where, "least II", "II", *rest], rows, note)
 
 
 def source_lines(spots: Hotspots) -> Table:
