@@ -163,7 +163,7 @@ def test_stages_and_bypasses(text, writes, reads, memory):
     [
         ("mac r1, r1, r2, r3", "dst=r1@2", "acc=r1@2 a=r2@1 b=r3@1"),
         ("vmov wh1, wh2", "dst=wh1@2+mov", "a=wh2@1+mov"),
-        ("vexp2 wh1, bmhl2", "dst=wh1@2", "a=bmhl2@1"),
+        ("vexp2 wh1, bmhl2", "dst=wh1@2+mov", "a=bmhl2@1"),
         ("vmac dm1, dm2, x3, y4, r5", "dst=dm1@6+vec", "acc=dm2@4+vec a=x3@1 b=y4@1 conf=r5@1"),
         (
             "vadd dm0, dm1, scd[r31++], r2",

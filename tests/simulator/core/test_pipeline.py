@@ -44,6 +44,18 @@ def test_a_bypass_is_a_bundle_quicker_than_a_store():
     assert list(machine.get(BASE, "<u4", 16)) == [0] * 8 + [7] * 8
 
 
+@pytest.mark.parametrize("half", ["wl0", "wh0"])
+@pytest.mark.parametrize(("mnemonic", "result"), [("vexp2", 16), ("vtanh", 1)])
+def test_aie2p_bypasses_either_half_of_a_vector(mnemonic, result, half):
+    """As Chess has it in AMD's SiLU, GELU and softmax, which read the result in the next bundle."""
+    first = f"{mnemonic} {half}, bmll0\nvconv.fp32.bf16 "
+    fours = np.full(16, 4, np.float32)
+    alone = Machine(first + f"bmll1, {half}", "aie2p").run(bmll0=fours)
+    assert list(alone.vector("bmll1", "<f4")) == [result] * 16
+    whole = Machine(first + "cml1, x0", "aie2p").run(bmll0=fours)
+    assert list(whole.vector("bmll1" if half == "wl0" else "bmlh1", "<f4")) == [result] * 16
+
+
 def test_a_stall_does_not_hurry_writes_in_flight():
     machine = Machine("lda r0, [p0, #0]\nacq #48, r9\nmov r1, r0\n" + "nop\n" * 4 + "mov r2, r0")
     machine.put(BASE, np.uint32(9))
