@@ -7,21 +7,26 @@ from pathlib import Path
 import llvmlite
 from llvmlite import binding as llvm
 
-import aieplug.arch
+import aieplug
 from aieplug import cache
+
+# All that goes into host code: the simulator, and the parts of the library that give it constants.
+SOURCES = (
+    Path(__file__).parents[1],
+    *(Path(aieplug.__file__).parent / part for part in ("arch", "formats/trace")),
+)
 
 
 @functools.cache
 def _room() -> str:
     """Changes with anything that changes the code we would generate."""
-    roots = Path(__file__).parents[1], Path(aieplug.arch.__file__).parent
     host = [
         llvmlite.__version__,
         llvm.get_process_triple(),
         llvm.get_host_cpu_name(),
         llvm.get_host_cpu_features().flatten(),
     ]
-    return f"code-{cache.version_of(roots, host)}"
+    return f"code-{cache.version_of(SOURCES, host)}"
 
 
 def read(shelf: str) -> list[bytes]:
