@@ -26,26 +26,48 @@ def _new_machine(level: int) -> llvm.TargetMachine:
 _machine = functools.cache(_new_machine)
 
 
-def _optimise(module: llvm.ModuleRef, thorough: bool) -> None:
-    builder = llvm.create_pass_builder(_machine(2), llvm.create_pipeline_tuning_options(2))
-    if thorough:
-        passes = builder.getModulePassManager()
-    else:
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_instruction_combine_pass()
-    passes.run(module, builder)
-    llvm.NewPassManager._dispose(passes)  # llvmlite's own `close` leaves it allocated
-    passes.detach()
+@functools.cache
+def _passes(flatten: bool) -> llvm.ModulePassManager:
+    """Kept and used again, since llvmlite never frees one.
+
+    To flatten is to put variables in registers, and `alwaysinline` functions in their callers.
+    """
+    passes = llvm.create_new_module_pass_manager()
+    if flatten:
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_always_inliner_pass()
+    passes.add_instruction_combine_pass()
+    if flatten:
+        passes.add_simplify_cfg_pass()
+    return passes
 
 
-def compile_object(ir: str, *, thorough: bool = False) -> bytes:
-    """`thorough` runs LLVM's whole optimiser; translated bundles gain too little from it."""
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
-        machine = _machine(2)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        _optimise(module, thorough)
-        return bytes(machine.emit_object(module))
+def _builder() -> llvm.PassBuilder:
+    return llvm.create_pass_builder(_machine(2), llvm.create_pipeline_tuning_options(2))
+
+
+def _parsed(ir: str, context: llvm.ContextRef, *, flatten: bool) -> llvm.ModuleRef:
+    module, machine = llvm.parse_assembly(ir, context), _machine(2)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    _passes(flatten).run(module, _builder())
+    return module
+
+
+def compile_object(ir: str) -> bytes:
+    """Optimises it only lightly: translated bundles gain too little from more."""
+    with _lock, llvm.create_context() as context, _parsed(ir, context, flatten=False) as module:
+        return bytes(_machine(2).emit_object(module))
+
+
+def compile_modules(plain: str, hot: str) -> bytes:
+    """One object of both. Only `hot` gets LLVM's whole optimiser, which is far slower."""
+    with _lock, llvm.create_context() as context, _parsed(plain, context, flatten=True) as module:
+        optimised, builder = _parsed(hot, context, flatten=True), _builder()
+        builder.getModulePassManager().run(optimised, builder)
+        module.link_in(optimised)
+        return bytes(_machine(2).emit_object(module))
 
 
 class Library:
@@ -63,7 +85,7 @@ class Library:
 
 def cached_library(name: str, make_ir: Callable[[], str]) -> Library:
     """A library whose IR depends only on `name` and the simulator's source."""
-    return Library(cache.cached(name, lambda: compile_object(make_ir(), thorough=True)))
+    return Library(cache.cached(name, lambda: compile_object(make_ir())))
 
 
 def load_routines(routines: Mapping[str, bytes]) -> None:

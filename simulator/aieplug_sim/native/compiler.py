@@ -15,14 +15,13 @@ import builtins
 import ctypes
 import inspect
 import itertools
-import textwrap
 import typing
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from . import intrinsics
-from .functions import OUT_OF_LINE, signature, symbol
-from .records import is_record, reference_field, reference_type
+from .functions import AnyFunction, Definition, Definitions, signature, symbol, syntax_tree
+from .records import field_types, is_record, reference_field, reference_type
 
 _ARITHMETIC: dict[type, str] = {
     ast.Add: "add",
@@ -46,14 +45,6 @@ _COMPARISONS: dict[type, str] = {
     ast.Gt: "sgt",
     ast.GtE: "sge",
 }
-_DECLARATIONS = """
-declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)
-declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
-declare i64 @llvm.smin.i64(i64, i64)
-declare i64 @llvm.smax.i64(i64, i64)
-declare i64 @llvm.ctpop.i64(i64)
-declare i64 @llvm.cttz.i64(i64, i1)
-"""
 
 
 class Value(NamedTuple):
@@ -69,42 +60,33 @@ class Place(NamedTuple):
     type: Any = int
 
 
-def compile_functions(entries: Iterable[Callable[..., Any]], off: Collection[str] = ()) -> str:
-    """A module that exports each entry."""
-    functions = list(entries)
-    exported = len(functions)
-    parts = [_DECLARATIONS]
-    for index, function in enumerate(functions):  # grows as calls are met
-        parts.append(_Function(function, functions, off).define(index < exported))
-    return "\n".join(parts)
+def compile_functions(entries: Iterable[AnyFunction], off: Collection[str] = ()) -> Definitions:
+    """The entries, and all that they call."""
+    functions, definitions = list(entries), {}
+    for function in functions:  # grows as calls are met
+        if function not in definitions:
+            definitions[function] = _Function(function, off).define()
+            functions += definitions[function].calls
+    return definitions
 
 
 class _Function:
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        functions: list[Callable[..., Any]],
-        off: Collection[str],
-    ) -> None:
-        self.function, self.functions, self.off = function, functions, off
+    def __init__(self, function: AnyFunction, off: Collection[str]) -> None:
+        self.function, self.off = function, off
+        self.calls: list[AnyFunction] = []
         self.lines: list[str] = []
         self.allocations: list[str] = []
         self.variables: dict[str, Place] = {}
         self.loops: list[tuple[str, str]] = []  # where `continue` and `break` go
         self.numbers = itertools.count()
 
-    def define(self, exported: bool) -> str:
+    def define(self) -> Definition:
         parameters, _ = signature(self.function)
         for name, kind in parameters.items():
             self.assign(ast.Name(name), Value(f"%{name}", kind))
-        (tree,) = ast.parse(textwrap.dedent(inspect.getsource(self.function))).body
-        assert isinstance(tree, ast.FunctionDef)
+        tree = syntax_tree(self.function)
         self.statements(tree.body[1:] if ast.get_docstring(tree) else tree.body)
-        linkage = "" if exported else "internal "
-        arguments = ", ".join(f"i64 %{name}" for name in parameters)
-        attributes = "nounwind noinline" if self.function in OUT_OF_LINE else "nounwind"
-        head = f"define {linkage}i64 @{symbol(self.function)}({arguments}) {attributes} {{"
-        return "\n".join([head, *self.allocations, *self.lines, "ret i64 0", "}"])
+        return Definition([*self.allocations, *self.lines, "ret i64 0"], self.calls)
 
     def refuse(self, node: ast.AST, reason: str = "is outside the native subset") -> SyntaxError:
         return SyntaxError(f"{self.function.__name__}: `{ast.unparse(node)}` {reason}")
@@ -124,8 +106,33 @@ class _Function:
 
     def branch(self, test: ast.expr, if_true: str, if_false: str) -> None:
         """Ends the block, and opens `if_true`."""
-        flag = self.emit(f"icmp ne i64 {self.value(test).text}, 0")
-        self.lines += [f"br i1 {flag}, label %{if_true}, label %{if_false}", f"{if_true}:"]
+        self.decide(test, if_true, if_false)
+        self.lines.append(f"{if_true}:")
+
+    def decide(self, test: ast.expr, if_true: str, if_false: str) -> None:
+        """Ends the block, having evaluated no more of the test than it must."""
+        match test:
+            case ast.UnaryOp(ast.Not(), operand):
+                self.decide(operand, if_false, if_true)
+            case ast.BoolOp(operator, [*earlier, last]):
+                for operand, undecided in zip(earlier, self.labels(len(earlier)), strict=True):
+                    if isinstance(operator, ast.Or):
+                        self.decide(operand, if_true, undecided)
+                    else:
+                        self.decide(operand, undecided, if_false)
+                    self.lines.append(f"{undecided}:")
+                self.decide(last, if_true, if_false)
+            case ast.Compare(ast.Name() as left, [ast.In()], [ast.Tuple(choices)]):
+                tests = (ast.Compare(left, [ast.Eq()], [choice]) for choice in choices)
+                self.decide(ast.BoolOp(ast.Or(), list(tests)), if_true, if_false)
+            case _:
+                self.lines.append(f"br i1 {self.flag(test)}, label %{if_true}, label %{if_false}")
+
+    def flag(self, test: ast.expr) -> str:
+        match test:
+            case ast.Compare(left, [comparison], [right]) if type(comparison) in _COMPARISONS:
+                return self.combine(f"icmp {_COMPARISONS[type(comparison)]}", left, right)
+        return self.combine("icmp ne", test, ast.Constant(0))
 
     def allocate(self, kind: Any = int) -> Place:
         name = f"%local.{next(self.numbers)}"
@@ -170,6 +177,11 @@ class _Function:
                 ast.Name(name) | ast.BoolOp(ast.And(), [ast.Name(name), *_]), _, orelse
             ) if name in self.off:
                 self.statements(orelse)
+            case ast.If(test, body, []):
+                then, end = self.labels(2)
+                self.branch(test, then, end)
+                self.statements(body)
+                self.jump(end, end)
             case ast.If(test, body, orelse):
                 then, otherwise, end = self.labels(3)
                 self.branch(test, then, otherwise)
@@ -229,8 +241,7 @@ class _Function:
         raise self.refuse(node)
 
     def field(self, node: ast.expr, owner: Value, name: str) -> Place:
-        layout = {n: t for base in owner.type.__mro__ for n, t in vars(base).get("_fields_", ())}
-        kind = int
+        layout, kind = field_types(owner.type), int
         if reference_field(name) in layout:
             name, kind = reference_field(name), reference_type(owner.type, name)
         if name not in layout:
@@ -273,14 +284,10 @@ class _Function:
                 return self.value(ast.BinOp(ast.Constant(-1), ast.BitXor(), operand))
             case ast.UnaryOp(ast.Not(), operand):
                 return self.value(ast.Compare(operand, [ast.Eq()], [ast.Constant(0)]))
-            case ast.Compare(left, [comparison], [right]) if type(comparison) in _COMPARISONS:
-                flag = self.combine(f"icmp {_COMPARISONS[type(comparison)]}", left, right)
-                return Value(self.emit(f"zext i1 {flag} to i64"))
-            case ast.Compare(ast.Name() as left, [ast.In()], [ast.Tuple(choices)]):
-                tests = (ast.Compare(left, [ast.Eq()], [choice]) for choice in choices)
-                return self.value(ast.BoolOp(ast.Or(), list(tests)))
-            case ast.BoolOp(operator, operands):
-                return self.value(_as_choice(operator, operands))
+            case ast.Compare(_, [comparison], _) if type(comparison) in _COMPARISONS:
+                return Value(self.emit(f"zext i1 {self.flag(node)} to i64"))
+            case ast.BoolOp() | ast.Compare(ast.Name(), [ast.In()], [ast.Tuple()]):
+                return self.value(ast.IfExp(node, ast.Constant(1), ast.Constant(0)))
             case ast.IfExp(test, first, second):
                 result = ast.Name(self.labels(1)[0])
                 self.statement(
@@ -311,11 +318,10 @@ class _Function:
         for value, kind in zip(values, parameters.values(), strict=True):
             if is_record(value.type) and not issubclass(value.type, kind):
                 raise self.refuse(node, f"passes {value.type.__name__} for {kind.__name__}")
-        if callee not in self.functions:
-            self.functions.append(callee)
+        self.calls.append(callee)
         return Value(self.emit(f"call i64 @{symbol(callee)}({listed})"), result)
 
-    def intrinsic(self, callee: Callable[..., Any], values: list[Value]) -> Value:
+    def intrinsic(self, callee: AnyFunction, values: list[Value]) -> Value:
         first, last = values[0], values[-1]
         match callee:
             case intrinsics.address_of:
@@ -342,12 +348,3 @@ class _Function:
                 filling = f"ptr {self.pointer(first)}, i8 0, i64 {last.text}"
                 self.lines.append(f"call void @llvm.memset.p0.i64({filling}, i1 0)")
         return Value("0")
-
-
-def _as_choice(operator: ast.boolop, operands: list[ast.expr]) -> ast.expr:
-    """`and` or `or` as conditional expressions, which evaluate no more than they must."""
-    either = isinstance(operator, ast.Or)
-    if not operands:
-        return ast.Constant(not either)
-    decided, rest = ast.Constant(either), _as_choice(operator, operands[1:])
-    return ast.IfExp(operands[0], *((decided, rest) if either else (rest, decided)))

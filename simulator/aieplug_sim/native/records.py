@@ -66,6 +66,12 @@ def value_type(hint: Any) -> Any:
 
 
 @functools.cache
+def field_types(owner: type) -> dict[str, Any]:
+    """Its own and its bases', as ctypes stores them."""
+    return dict(field for base in owner.__mro__ for field in vars(base).get("_fields_", ()))
+
+
+@functools.cache
 def reference_type(owner: type, name: str) -> Any:
     return value_type(typing.get_type_hints(owner)[name])
 

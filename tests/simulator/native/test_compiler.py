@@ -1,6 +1,7 @@
 """Compiled functions must do what Python does with the same source."""
 
 from enum import IntEnum
+from pathlib import Path
 from typing import Annotated, cast
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from aieplug.cache import digest
 from aieplug_sim.native import NativeModule
 from aieplug_sim.native.compiler import compile_functions
 from aieplug_sim.native.intrinsics import (
@@ -97,13 +99,21 @@ def scramble(node: Node, value: int) -> None:
     shape.weight = load_word(data + 4) + shape.data[15] + shape.words[1]
 
 
-@pytest.fixture(scope="module")
-def module():
-    name = f"test {compile_functions(ENTRIES)}"  # so that the cache notices edits to this file
-    return NativeModule(name, *ENTRIES)
+def is_even(n: int) -> bool:
+    return n == 0 or is_odd(n - 1)
 
 
-ENTRIES = (arithmetic, control, total_weight, scramble)
+def is_odd(n: int) -> bool:
+    return not (n == 0 or not is_even(n - 1))
+
+
+@pytest.fixture(scope="module", params=[(), (control, is_odd, scramble)], ids=["plain", "hot"])
+def module(request):
+    edition = digest(Path(__file__).read_bytes()).hex()  # the cache does not notice edits to tests
+    return NativeModule(f"test-{edition}-{len(request.param)}", *ENTRIES, hot=request.param)
+
+
+ENTRIES = (arithmetic, control, total_weight, scramble, is_even)
 numbers = st.integers(-(2**40), 2**40) | st.integers(-20, 20)
 
 
@@ -112,6 +122,10 @@ numbers = st.integers(-(2**40), 2**40) | st.integers(-20, 20)
 def test_arithmetic_and_control_flow(module, a, b):
     for function in (arithmetic, control):
         assert module.bind(function)(a, b) == function(a, b)
+
+
+def test_functions_may_call_each_other_in_turn(module):
+    assert [module.bind(is_even)(n) for n in range(5)] == [1, 0, 1, 0, 1]
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)

@@ -13,9 +13,11 @@ from typing import Any
 from aieplug_sim.native import NativeModule
 
 from . import firmware, loop, queues, whole_array
-from .dma import descriptors
+from .dma import descriptors, patterns, shadows
 from .registers import channels
-from .timed import signals, watching
+from .timed import episodes, signals, watching
+
+_HOT = patterns.transfer, shadows.check_words, episodes.settle  # they loop over words
 
 
 class Engine:
@@ -34,6 +36,7 @@ class Engine:
             whole_array.reset_array,
             *more,
             off=off,
+            hot=_HOT,
         )
         self.advance = module.bind(loop.advance)
         self.wake = module.bind(queues.wake)
