@@ -7,7 +7,8 @@ from aieplug.formats.streams.commands import LoadPdi, MaskPoll, Unmodelled, Wait
 from . import timing
 from .array.names import actor_name, tile_name
 from .diagnosis.waits import awaited_lock
-from .engine.records import Channel, Wait, Window
+from .engine.dma.records import Window
+from .engine.records import Channel, Wait
 from .machine import Machine, OutOfTime, Stuck
 from .script import Script, too_many_sections
 

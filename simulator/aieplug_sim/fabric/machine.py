@@ -24,7 +24,9 @@ from .diagnosis.hangs import Diagnosis
 from .diagnosis.symbols import CoreSymbols, Symbols
 from .diagnosis.waits import WaitGraph
 from .effects import Effects
-from .engine.records import BUFFER_WINDOWS, Actor, Need, Wait, Window
+from .engine.dma.records import BUFFER_WINDOWS, Window
+from .engine.needs import Need
+from .engine.records import Actor, Wait
 from .metering.tracer import Tracer
 from .routing.router import Router
 

@@ -25,7 +25,8 @@ from aieplug.formats.streams.commands import (
 
 from . import timing
 from .array.names import tile_name
-from .engine.records import BUFFER_SHIFT, BUFFER_WINDOWS, Action, Steps
+from .engine.dma.records import BUFFER_SHIFT, BUFFER_WINDOWS
+from .engine.steps import Action, Steps
 
 _ADDRESS = regs.SHIM.descriptor.fields["address"]
 _ADDRESS_HIGH = regs.SHIM.descriptor.fields["address_high"]

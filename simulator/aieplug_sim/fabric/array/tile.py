@@ -7,7 +7,8 @@ from aieplug.arch import registers as regs
 from aieplug.arch.devices import Tile as Place
 from aieplug.errors import DesignError
 from aieplug_sim.core.core import Core
-from aieplug_sim.fabric.engine.records import Channel, ControlPort, Descriptor, Lock, Role, Wait
+from aieplug_sim.fabric.engine.dma.records import Descriptor
+from aieplug_sim.fabric.engine.records import Channel, ControlPort, Lock, Role, Wait
 from aieplug_sim.fabric.engine.registers.maps import Register
 from aieplug_sim.native.intrinsics import address_of
 

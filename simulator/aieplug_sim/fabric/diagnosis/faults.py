@@ -6,7 +6,8 @@ from aieplug.errors import DesignError, Error, NotModelled, UsageError
 from aieplug_sim.fabric.array.names import actor_name
 from aieplug_sim.fabric.array.partition import SIDES
 from aieplug_sim.fabric.array.tile import Tile
-from aieplug_sim.fabric.engine.records import LOCKS_PER_SIDE, Channel, Fabric, Need, Processor, Role
+from aieplug_sim.fabric.engine.needs import Need
+from aieplug_sim.fabric.engine.records import LOCKS_PER_SIDE, Channel, Fabric, Processor, Role
 
 
 def bad_access(tile: Tile, action: str, offset: int) -> Error:

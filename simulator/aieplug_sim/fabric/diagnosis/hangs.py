@@ -8,16 +8,8 @@ from aieplug_sim.core.state import PAGE_BITS
 from aieplug_sim.fabric.array.core_unit import pending_request
 from aieplug_sim.fabric.array.names import actor_name, lock_name
 from aieplug_sim.fabric.array.tile import Tiles
-from aieplug_sim.fabric.engine.records import (
-    Actor,
-    Channel,
-    Descriptor,
-    Halt,
-    Phase,
-    Processor,
-    Role,
-    Wait,
-)
+from aieplug_sim.fabric.engine.dma.records import Descriptor, Halt, Phase
+from aieplug_sim.fabric.engine.records import Actor, Channel, Processor, Role, Wait
 
 from .symbols import CoreSymbols
 from .waits import WaitGraph, awaited_lock, descriptors, holds_tokens, uses_cascade

@@ -11,12 +11,12 @@ from aieplug.errors import Error
 from aieplug_sim.core.state import Service
 from aieplug_sim.fabric.array.core_unit import pending_request
 from aieplug_sim.fabric.array.tile import Tiles
+from aieplug_sim.fabric.engine.dma.records import Descriptor
 from aieplug_sim.fabric.engine.records import (
     LOCKS_PER_SIDE,
     PACKET_IDS,
     Actor,
     Channel,
-    Descriptor,
     Lock,
     Processor,
     Relay,

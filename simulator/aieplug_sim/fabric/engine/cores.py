@@ -13,8 +13,9 @@ from aieplug_sim.native.intrinsics import (
 )
 
 from .locks import acquire, release
+from .needs import Need
 from .queues import ask, park
-from .records import EVENT_LOG_LENGTH, LOCKS_PER_SIDE, TLAST, Fabric, Need, Processor, Wait
+from .records import EVENT_LOG_LENGTH, LOCKS_PER_SIDE, TLAST, Fabric, Processor, Wait
 from .registers.access import UNDONE, read, stored, write
 from .registers.maps import fields, get_field
 from .streams import (

@@ -9,24 +9,13 @@ from aieplug.arch import registers as regs
 from aieplug_sim.fabric import timing
 from aieplug_sim.native.functions import out_of_line
 
+from .needs import Need
 from .queues import ask, park, refer, wake
-from .records import (
-    Action,
-    Channel,
-    Fabric,
-    Firmware,
-    Need,
-    Queue,
-    Role,
-    Stage,
-    Step,
-    TileState,
-    TokenStep,
-    Wait,
-)
+from .records import Channel, Fabric, Firmware, Queue, Role, TileState, Wait
 from .registers.access import UNDONE, lock_at, read, write, write_block, write_masked
 from .registers.channels import channel_at
 from .registers.maps import Register, index_at, kind_at
+from .steps import Action, Stage, Step, TokenStep
 
 _ADDRESS_WORD = regs.SHIM.descriptor.fields["address"].word
 _LATENESS = 64  # a watch ends late by under one part in so many

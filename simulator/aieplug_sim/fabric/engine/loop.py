@@ -5,19 +5,9 @@ from typing import cast
 from .cores import step_core
 from .dma.channels import step_channel
 from .firmware import step_firmware
+from .needs import Need
 from .queues import wake, withdraw
-from .records import (
-    Actor,
-    Channel,
-    ControlPort,
-    Fabric,
-    Need,
-    Processor,
-    Relay,
-    Role,
-    TracePort,
-    Wait,
-)
+from .records import Actor, Channel, ControlPort, Fabric, Processor, Relay, Role, TracePort, Wait
 from .registers.control import step_control
 from .streams import step_relay
 from .timed.records import TIMED

@@ -2,7 +2,8 @@
 
 from aieplug_sim.native.functions import out_of_line
 
-from .records import Actor, Fabric, Need, Queue, Wait
+from .needs import Need
+from .records import Actor, Fabric, Queue, Wait
 
 
 def withdraw(actor: Actor) -> None:

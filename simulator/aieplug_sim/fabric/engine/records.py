@@ -1,32 +1,38 @@
-"""The state that the run loop works on. Addresses and lengths in DMA records count words."""
+"""The actors, and the tiles and fabric that hold them. These records all refer to one another."""
 
-from enum import IntEnum, auto
+from enum import IntEnum
 from typing import Annotated
 
 from aieplug.arch.registers import MEMORY, PROGRAM_MEMORY, TASK_QUEUE_DEPTH
 from aieplug_sim.core.state import CoreState
 from aieplug_sim.native.records import Array, Byte, Record, Ref, Word, record
 
+from .dma.records import (
+    BLOCK_WORDS,
+    BUFFER_WINDOWS,
+    COUNT_FIFO_DEPTH,
+    Count,
+    Halt,
+    Task,
+    Window,
+)
+from .dma.records import Descriptor as Descriptor
+from .dma.records import Phase as Phase
+from .needs import Need
 from .registers.maps import DIMENSIONS, MOST_REGISTERS, RegisterMap
+from .steps import Stage, Steps
 from .timed.records import Activity, Meter, Recorder, Watch
 
 MAX_TILES = 48
 FIRST_CORE_ROW = 2
 TILE_LOCKS = len(MEMORY.locks)  # the most that any tile has
 LOCKS_PER_SIDE = 16  # of a core
-UNBOUNDED = 1 << 40
 PACKET_IDS = 32
 PORT_WORDS = 512
 CHUNK_WORDS = 4096  # the most that a channel moves in one step
 EVENT_LOG_LENGTH = 1024
-BLOCK_WORDS = 8  # that are compressed together
 CONTROL_WORDS = 4  # the most that one control packet reads or writes
 MERGE_TURNS = 4
-COUNT_FIFO_DEPTH = 4  # of finish-on-TLAST counts; not published, so that of the task queue
-
-# A shim descriptor's address holds the number of a host buffer, plus one, above these bits.
-BUFFER_SHIFT = 38
-BUFFER_WINDOWS = 256
 
 # Each word on a stream has a mark. Where an out-of-order descriptor number sits in a packet header
 # is not published, so it travels in the header's mark instead.
@@ -60,83 +66,6 @@ class Wait(IntEnum):
     COUNTS = 10  # its FIFO of finish-on-TLAST counts is full
     PAUSED = 11
     RESET = 12
-
-
-class Need(IntEnum):
-    """Why the run loop returned. Of two that arise in one step, the later here is reported."""
-
-    NOTHING = 0
-    HOST = auto()  # the script has ended, or has come to a step that is Python's
-    STUCK = auto()  # no actor can run
-    BREATH = auto()  # `work` has run out, or the event log is full
-    EQUIPMENT = auto()  # `unequipped` is set
-
-    # These concern the tile at `Fabric.column` and `row`.
-    TILE = auto()  # must be made
-    CHANNEL = auto()  # must be made; `detail` is its index
-    EFFECT = auto()  # of the write just made; `detail` is the offset
-    BAD_READ = auto()  # likewise
-    BAD_PATCH = auto()  # likewise
-    NO_CHANNEL = auto()  # `detail` is the number that a command waits for
-
-    # These concern `Fabric.asker`.
-    ROUTE = auto()
-    TOKEN_ROUTE = auto()
-    PROGRAM = auto()  # its program memory has been written
-    TRANSLATION = auto()
-    LATE_TASK = auto()  # which had to wait for room in the queue
-    LOST_TASK = auto()
-    NO_DMA = auto()
-    BAD_ADDRESS = auto()  # `detail` is the word
-    BAD_LOCK = auto()  # `detail` is the lock
-    BUS_DISABLED = auto()
-    OFF_THE_BUS = auto()  # `detail` is the address
-    BAD_PARITY = auto()  # `detail` is the header
-    BAD_OPERATION = auto()  # of a control packet; `detail` is its number
-    COMPRESSION = auto()  # of a length that is not whole blocks
-    FOREIGN_HEADER = auto()
-
-
-class Action(IntEnum):
-    """What a step of a script does."""
-
-    WRITE = 0
-    WRITE_MASKED = 1
-    WRITE_BLOCK = 2  # of `count` bytes, which lie at the host address `value`
-    POLL = 3
-    PATCH = 4  # `mask` and `value` cover both address words of a shim descriptor
-    WAIT = 5  # the step is a `TokenStep`
-    WAIT_ANY = 6  # for `count` tokens from the columns before `column`
-    REFER = 7  # to Python
-
-
-class Stage(IntEnum):
-    """Where the firmware is in a step."""
-
-    FETCHING = 0
-    SPACING = 1  # a task from the channel's last
-    QUEUEING = 2  # for room in the channel's queue
-    ACTING = 3
-
-
-class Phase(IntEnum):
-    """Where a channel is in its task."""
-
-    IDLE = 0
-    LOADING = 1
-    ACQUIRING = 2
-    HEADER = 3
-    MOVING = 4
-
-
-class Halt(IntEnum):
-    """An error that stops a channel until it is reset. The value is its bit in the status."""
-
-    NONE = 0
-    LOCK_UNAVAILABLE = 8
-    DESCRIPTOR_UNAVAILABLE = 10
-    DESCRIPTOR_INVALID = 11
-    NO_TLAST = 12
 
 
 @record
@@ -243,65 +172,6 @@ class TracePort(Actor):
 
 
 @record
-class Dimension(Record):
-    """Positions from `first` to `end` are data; the others, up to `count`, are padding."""
-
-    step: int
-    first: int
-    end: int
-    count: int
-
-
-@record
-class Descriptor(Record):
-    decoded: bool  # since its registers were last written
-    valid: bool
-    length: int
-    address: int
-    iteration: int
-    iteration_step: int
-    iteration_wrap: int
-    acquire: bool
-    acquire_lock: int
-    acquire_value: int
-    release_lock: int
-    release_value: int
-    chain: bool
-    next: int
-    header: int
-    header_mark: int  # zero for no header
-    last_mark: int
-    compress: bool
-    dimensions: Annotated[Array[Dimension], DIMENSIONS]
-
-
-@record
-class Window(Record):
-    """The words that a channel may touch."""
-
-    base: int  # host address of word 0
-    low: int
-    read_end: int
-    write_end: int
-
-
-@record
-class Task(Record):
-    descriptor: int
-    repeats: int
-    token: bool
-
-
-@record
-class Count(Record):
-    """How a descriptor finished on TLAST."""
-
-    words: int
-    descriptor: int
-    last_in_task: bool
-
-
-@record
 class Channel(Actor):
     # Fixed by its place in the array.
     to_stream: bool
@@ -380,39 +250,6 @@ class TileState(Record):
     switch_changed: bool
     values: Annotated[Array[Word], MOST_REGISTERS]  # as last written, by slot
     descriptors: Annotated[Array[Descriptor], len(MEMORY.descriptors)]
-
-
-@record
-class Step(Record):
-    """A command, as the firmware takes it."""
-
-    action: Action
-    delay: int  # before its effect; zero in a configuration
-    column: int
-    row: int
-    offset: int
-    mask: int
-    value: int
-    count: int
-
-
-@record
-class TokenStep(Record):
-    """A `Step` that waits for a token from one channel of each tile in a rectangle."""
-
-    action: Action
-    delay: int
-    column: int
-    row: int
-    to_stream: bool
-    channel: int
-    columns: int
-    rows: int
-
-
-@record
-class Steps(Record):
-    entries: Annotated[Array[Step], 0]  # as many as the script has
 
 
 @record

@@ -13,6 +13,8 @@ from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import address_of, copy_bytes, load_word, zero_bytes
 
 from .dma.patterns import locate, transfer
+from .dma.records import Halt
+from .needs import Need
 from .queues import ask, park, wake, wake_all
 from .records import (
     CHUNK_WORDS,
@@ -22,8 +24,6 @@ from .records import (
     Arbiter,
     Channel,
     Fabric,
-    Halt,
-    Need,
     Port,
     Relay,
     Role,

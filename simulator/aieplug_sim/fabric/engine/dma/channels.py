@@ -2,20 +2,9 @@
 
 from aieplug_sim.fabric import timing
 from aieplug_sim.fabric.engine.locks import acquire, release
+from aieplug_sim.fabric.engine.needs import Need
 from aieplug_sim.fabric.engine.queues import ask, park, wake_all
-from aieplug_sim.fabric.engine.records import (
-    BLOCK_WORDS,
-    BUFFER_SHIFT,
-    COUNT_FIFO_DEPTH,
-    DMA_HEADER,
-    ORDER_SHIFT,
-    Channel,
-    Fabric,
-    Halt,
-    Need,
-    Phase,
-    Wait,
-)
+from aieplug_sim.fabric.engine.records import DMA_HEADER, ORDER_SHIFT, Channel, Fabric, Wait
 from aieplug_sim.fabric.engine.registers.maps import DIMENSIONS
 from aieplug_sim.fabric.engine.streams import await_data, await_room, receive, remove, send
 from aieplug_sim.fabric.engine.timed.records import TIMED, Pulse, State
@@ -27,6 +16,7 @@ from aieplug_sim.native.intrinsics import address_of, copy_bytes, size_of, store
 from .compression import receive_compressed, send_compressed
 from .descriptors import count_iteration, descriptor_at
 from .patterns import gather, locate
+from .records import BLOCK_WORDS, BUFFER_SHIFT, COUNT_FIFO_DEPTH, Halt, Phase
 
 
 def start_task(fabric: Fabric, channel: Channel) -> None:

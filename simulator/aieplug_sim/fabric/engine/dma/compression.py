@@ -3,11 +3,12 @@
 Bit 0 of the mask stands for the first byte. A descriptor's length counts the words in memory.
 """
 
-from aieplug_sim.fabric.engine.records import BLOCK_WORDS, Channel, Fabric
+from aieplug_sim.fabric.engine.records import Channel, Fabric
 from aieplug_sim.fabric.engine.streams import accept, await_data, await_room, remove, send
 from aieplug_sim.native.intrinsics import address_of, copy_bytes, load_word, store_word, zero_bytes
 
 from .patterns import transfer
+from .records import BLOCK_WORDS
 
 
 def compress_block(fabric: Fabric, channel: Channel) -> None:

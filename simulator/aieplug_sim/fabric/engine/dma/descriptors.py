@@ -1,15 +1,7 @@
 """Decodes a descriptor's registers, when it is first needed after a write."""
 
 from aieplug.arch import registers as regs
-from aieplug_sim.fabric.engine.records import (
-    DMA_HEADER,
-    ORDER_SHIFT,
-    TLAST,
-    UNBOUNDED,
-    Descriptor,
-    Dimension,
-    TileState,
-)
+from aieplug_sim.fabric.engine.records import DMA_HEADER, ORDER_SHIFT, TLAST, TileState
 from aieplug_sim.fabric.engine.registers.maps import (
     DIMENSIONS,
     Register,
@@ -21,6 +13,8 @@ from aieplug_sim.fabric.engine.registers.maps import (
 )
 from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import count_bits
+
+from .records import UNBOUNDED, Descriptor, Dimension
 
 _HEADER = fields(regs.PACKET_HEADER)
 

@@ -1,7 +1,8 @@
 """Walks a descriptor's access pattern. Every address that a DMA touches is checked here."""
 
+from aieplug_sim.fabric.engine.needs import Need
 from aieplug_sim.fabric.engine.queues import ask
-from aieplug_sim.fabric.engine.records import Channel, Fabric, Need
+from aieplug_sim.fabric.engine.records import Channel, Fabric
 from aieplug_sim.fabric.engine.registers.maps import DIMENSIONS
 from aieplug_sim.native.intrinsics import address_of, copy_bytes, load_word, store_word
 

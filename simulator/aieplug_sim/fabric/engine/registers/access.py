@@ -8,8 +8,9 @@ from aieplug.arch import registers as regs
 from aieplug_sim.core.state import Service
 from aieplug_sim.fabric.engine.dma.shadows import mark_written
 from aieplug_sim.fabric.engine.locks import release, set_lock, try_acquire
+from aieplug_sim.fabric.engine.needs import Need
 from aieplug_sim.fabric.engine.queues import refer
-from aieplug_sim.fabric.engine.records import LOCKS_PER_SIDE, Fabric, Lock, Need, TileState, Wait
+from aieplug_sim.fabric.engine.records import LOCKS_PER_SIDE, Fabric, Lock, TileState, Wait
 from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import (
     address_of,

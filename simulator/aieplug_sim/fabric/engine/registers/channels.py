@@ -4,17 +4,10 @@ from typing import cast
 
 from aieplug.arch import registers as regs
 from aieplug_sim.fabric import timing
+from aieplug_sim.fabric.engine.dma.records import Halt, Phase
+from aieplug_sim.fabric.engine.needs import Need
 from aieplug_sim.fabric.engine.queues import ask, refer, wake
-from aieplug_sim.fabric.engine.records import (
-    PACKET_IDS,
-    Channel,
-    Fabric,
-    Halt,
-    Need,
-    Phase,
-    TileState,
-    Wait,
-)
+from aieplug_sim.fabric.engine.records import PACKET_IDS, Channel, Fabric, TileState, Wait
 from aieplug_sim.fabric.engine.timed.watching import stop
 from aieplug_sim.native.intrinsics import address_of, copy_bytes, size_of
 

@@ -6,8 +6,9 @@ another without TLAST between them, as mlir-aie's do.
 
 from aieplug.arch import registers as regs
 from aieplug_sim.fabric.engine.dma.descriptors import packet_header
+from aieplug_sim.fabric.engine.needs import Need
 from aieplug_sim.fabric.engine.queues import ask
-from aieplug_sim.fabric.engine.records import TLAST, ControlPort, Fabric, Need
+from aieplug_sim.fabric.engine.records import TLAST, ControlPort, Fabric
 from aieplug_sim.fabric.engine.streams import await_data, await_room, remove, send
 from aieplug_sim.native.functions import out_of_line
 from aieplug_sim.native.intrinsics import address_of, count_bits, load_word
