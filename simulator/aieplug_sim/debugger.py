@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,13 +14,12 @@ from aieplug.arch.devices import Tile
 from aieplug.arch.disassembler import bundle_text
 from aieplug.arch.isa import load_isa
 from aieplug.errors import UsageError
+from aieplug.result import Result
+from aieplug.runner import Runner
 
 from .backend import SimulatedSession
 from .core.core import Core
 from .core.state import PAGE_BITS
-
-if TYPE_CHECKING:
-    from aieplug import Result, Runner
 
 _EVERYWHERE = range(len(regs.PROGRAM_MEMORY))
 
@@ -36,7 +35,12 @@ class Debugger:
     there is nothing left to do. Errors such as `Hang` come from whichever of them met one.
     """
 
-    def __init__(self, runner: "Runner") -> None:
+    def __init__(self, runner: Runner) -> None:
+        if not isinstance(runner, Runner):
+            raise UsageError(
+                "a Debugger takes a Runner; to stop in a compiled kernel, call it from a Graph's"
+                " worker"
+            )
         if not isinstance(runner.session, SimulatedSession):
             raise UsageError(f"only the simulator can be debugged, not backend {runner.backend!r}")
         self.runner, self.session = runner, runner.session
