@@ -12,6 +12,7 @@ from aieplug.arch.isa import load_isa
 from aieplug.cache import MOST_ON_A_SHELF, digest
 from aieplug.errors import DesignError, FormatError, NotModelled
 from aieplug_sim.jit import cache
+from aieplug_sim.jit.engine import Library
 
 from .dispatch import EntryTable, entry_key
 from .probe import Options
@@ -19,7 +20,7 @@ from .translation.block import Start
 from .translation.flight import EMPTY, Flight
 from .translation.frame import Hints
 from .translation.pipeline import Context
-from .translation.region import Region, translate_region
+from .translation.region import SYMBOL, Region, translate_region
 from .translation.survey import survey
 
 _lock = threading.Lock()
@@ -37,14 +38,15 @@ class Translation(NamedTuple):
     """As much of a program as has been translated with some options."""
 
     entries: EntryTable = EntryTable()
-    regions: tuple[Region, ...] = ()  # their code stays loaded while they are held
+    libraries: tuple[Library, ...] = ()  # their code stays loaded while they are held
     reach: int = 0  # no bundle at or beyond this address is among them
     warnings: frozenset[str] = frozenset()  # that they may give
 
     def extended(self, region: Region) -> "Translation":
+        library = region.load()
         return Translation(
-            self.entries.extended(region.keys, region.load()),
-            (*self.regions, region),
+            self.entries.extended(region.keys, library.address(SYMBOL)),
+            (*self.libraries, library),
             max(self.reach, region.reach),
             self.warnings | region.warnings,
         )

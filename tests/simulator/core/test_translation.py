@@ -1,9 +1,11 @@
 """However a program is cut into blocks, guarded and cached, it must end in the same state."""
 
+import gc
 import random
 import re
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -128,6 +130,17 @@ def test_the_cache_is_reused_and_survives_damage(tmp_path, forget):
     for path in written:
         path.write_bytes(path.read_bytes()[::-1])
     assert run_in_new_process().strip() == b"144"
+
+
+def test_host_code_is_unloaded_with_the_last_program_that_uses_it(forget):
+    forget()
+    machine = Machine("mul r0, r0, r0").run(r0=12)
+    library = weakref.ref(machine.core._translation.libraries[0])
+    del machine
+    program.shared_program.cache_clear()
+    gc.collect()
+    assert library() is None
+    assert Machine("mul r0, r0, r0").run(r0=12)["r0"] == 144
 
 
 def test_a_run_needs_no_cache(tmp_path, monkeypatch):

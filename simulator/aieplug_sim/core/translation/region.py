@@ -1,6 +1,7 @@
 """A region: the blocks of one function of the program, compiled together and cached."""
 
 import contextlib
+import weakref
 from collections import deque
 from collections.abc import Container
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from .flight import Flight
 from .frame import Frame, Unpredictable
 from .pipeline import Context
 
+SYMBOL = "region"  # of its function
+
 # Sizes in lines of IR. LLVM is slow on long functions, and short regions suit more programs.
 _MOST_LINES = 5000
 _ENOUGH_LINES = 900  # to take in no more of the blocks that only the dispatcher enters
@@ -29,17 +32,19 @@ class Region:
     warnings: set[str]  # those that it may give
     host_object: bytes
     routines: dict[str, bytes]  # the host objects that it calls, by name
-    _library: Library | None = None
+    _loaded: weakref.ref[Library] | None = None
 
     def fits(self, program: bytes) -> bool:
         return all(program.startswith(encoded, address) for address, encoded in self.code)
 
-    def load(self) -> int:
-        """Its function's host address, which is good for as long as the region lives."""
-        if self._library is None:
+    def load(self) -> Library:
+        """Its callers share one, which is unloaded when the last of them lets go."""
+        library = self._loaded() if self._loaded else None
+        if library is None:
             load_routines(self.routines)
-            self._library = Library(self.host_object)
-        return self._library.address("region")
+            library = Library(self.host_object)
+            self._loaded = weakref.ref(library)
+        return library
 
     @property
     def reach(self) -> int:
@@ -65,7 +70,7 @@ class _Builder:
     def __init__(self, context: Context, joins: Container[int], translated: Container[int]) -> None:
         self._program, self._joins, self._translated = context, joins, translated
         self._context = context._replace(fetch=self._fetch)
-        self._function = Function("i64 @region(ptr noalias %state, i64 %entry)")
+        self._function = Function(f"i64 @{SYMBOL}(ptr noalias %state, i64 %entry)")
         self._fetched: dict[int, bytes] = {}
         self._labels: set[str] = set()
         self._queue: deque[Start] = deque()
