@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
+import traceback
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -149,6 +152,13 @@ def _turn_on_board(item: pytest.Item) -> AbstractContextManager[object]:
         ) from None
 
 
+def _level_of_the_test() -> int:
+    """The caller's `stacklevel` for the test's call to a runner's or a kernel's `run`."""
+    stack = traceback.walk_stack(inspect.currentframe())
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in stack)
+    return len(list(takewhile(lambda name: name.startswith("aieplug."), modules)))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     results = item.config.stash[_RESULTS]
@@ -157,7 +167,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     def observe(result: Result) -> None:
         results.append(result)
         for warning in result.warnings:
-            warnings.warn(warning, KernelWarning, stacklevel=4)  # at the test's call to `run`
+            warnings.warn(warning, KernelWarning, stacklevel=_level_of_the_test())
 
     observers.append(observe)
     try:

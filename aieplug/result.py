@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -39,9 +41,20 @@ class Result:
 
 # Each is told of every result. The pytest plugin listens, to show a failed test's logs.
 observers: list[Callable[[Result], None]] = []
+_IS_DRAFT = ContextVar("is_draft", default=False)
 
 
 def announced(result: Result) -> Result:
-    for observer in observers:
+    for observer in () if _IS_DRAFT.get() else observers:
         observer(result)
     return result
+
+
+@contextmanager
+def drafts() -> Iterator[None]:
+    """For runs whose results the caller will finish or discard. They are not announced."""
+    token = _IS_DRAFT.set(True)
+    try:
+        yield
+    finally:
+        _IS_DRAFT.reset(token)

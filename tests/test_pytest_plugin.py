@@ -122,6 +122,17 @@ def test_open_runner_checks_warns_and_closes(project):
     project(tests, "--backend=bench", "--no-kernel-checks").assert_outcomes(passed=1)
 
 
+def test_a_kernels_warning_points_at_the_test(project):
+    tests = """
+import aieplug, numpy as np
+@aieplug.kernel
+def chatter(x: aieplug.In[np.int32]):
+    for each in x: aieplug.printf("%d", each)
+def test_it(): chatter.run(np.ones(99, np.int32), log_size=64)
+"""
+    project(tests, "--backend=sim").stdout.fnmatch_lines(["*test_it.py*KernelWarning: *log*"])
+
+
 def test_checks_are_on_for_a_runner_made_without_a_fixture(project):
     tests = """
 import aieplug

@@ -11,7 +11,7 @@ from aieplug.backend import Backend, chosen_backend, chosen_device, default_chec
 from aieplug.design.linking import ObjectFile, Program
 from aieplug.design.linking.sources import Source, object_of, path_of
 from aieplug.errors import UsageError
-from aieplug.result import Result
+from aieplug.result import Result, announced, drafts
 from aieplug.settings import load_settings
 from aieplug.single_kernel import loaded
 from aieplug.single_kernel.arguments import bind, guess_parameters, kind_of
@@ -97,9 +97,10 @@ class Kernel:
         checks = default_checks() if checks is None else bool(checks)
         timeout = settings.timeout if timeout is ... else timeout
         conditions = Conditions(device, backend, checks, bool(profile), timeout)
-        result, records = _run_with_room_to_log(plan_for, log_sizes, program, conditions)
+        with drafts():
+            result, records = _run_with_room_to_log(plan_for, log_sizes, program, conditions)
         records.unpack()
-        return result
+        return announced(result)
 
     def _objects_for(self, device: Device) -> tuple[ObjectFile, ...]:
         if device.isa not in self._objects:
