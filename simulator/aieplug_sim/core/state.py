@@ -33,7 +33,7 @@ class Service(IntEnum):
     STREAM_TRY_GET = 3  # as STREAM_GET, but replies 0 rather than wait
     STREAM_PUT = 4  # first: word; second: tlast; reply: 1
     STREAM_TRY_PUT = 5  # as STREAM_PUT, but replies 0 rather than wait
-    CASCADE_GET = 6  # fills data
+    CASCADE_GET = 6  # fills data, unless first is set
     CASCADE_PUT = 7  # sends data
     READ_REGISTER = 8  # first: address on the processor bus; reply: word
     WRITE_REGISTER = 9  # first: address on the processor bus; second: word

@@ -1,10 +1,13 @@
 """Cores among the rest of the array."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 
 import aieplug
 from aieplug.arch import registers
+from aieplug.arch.devices import NPU2
 from aieplug.design.image import Image
 from tests.simulator.fabric.rig import (
     CORE,
@@ -93,6 +96,20 @@ def test_a_cascade_value_waits_on_the_side_to_which_it_was_sent():
     collect(image, 1, buffer=0)
     run(image, out)
     assert out[0] == 7
+
+
+def test_a_negative_index_takes_nothing_from_the_cascade():
+    """AMD's Strix matrix kernels add six times from index -2, and are sent four words."""
+    image, out, quarters = Image(device=NPU2), zeros(4), ("bmll0", "bmlh0", "bmhl0", "bmhh0")
+    image.route(CORE, "core0", SHIM, "dma0")
+    sends = [(f"mova r0, #{n}", "vbcst.32 x0, r0", "vmov mcd, x0") for n in (1, 2, 3, 4)]
+    image.program((0, 3), program(*chain(*sends), "done"))
+    sums = ["mova r31, #-2", "mova r0, #0", "vclr dm0", *["vadd dm0, dm0, scd[r31++], r0"] * 6]
+    reports = [(f"vst {each}, [p0, #0]", "lda r1, [p0, #0]", "mov ms, r1") for each in quarters]
+    image.program(CORE, program(*sums, "movxm p0, #0x70000", *chain(*reports), "done"))
+    collect(image, 4, buffer=0)
+    run(image, out)
+    assert list(out) == [1, 2, 3, 4]
 
 
 def test_a_cascade_with_no_reader_fills():

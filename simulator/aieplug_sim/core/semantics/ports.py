@@ -76,12 +76,15 @@ _FROM_CASCADE = r"(\S+) scd"
 _CASCADE_PLACES = {"lo": 0, "hi": 1, "0": 0, "1": 1, "2": 2, "3": 3}
 
 
+def _places(op: Operation) -> int:
+    return op.bits("dst") // _CASCADE_WORD.bits
+
+
 def _use_cascade(op: Operation, mnemonic: str, word: Value) -> None:
     """Put the word in its place among zeros, and move that or hand it to the vector unit."""
-    places = range(op.bits("dst") // word.type.bits)
     fixed = op.constant(u32, _CASCADE_PLACES.get(mnemonic.partition(".")[2], 0))
-    chosen = op.read("index") & 3 if op.has("index") else fixed
-    wide = concatenate([where(chosen == place, word, 0) for place in places])
+    chosen = op.read("index") if op.has("index") else fixed
+    wide = concatenate([where(chosen == place, word, 0) for place in range(_places(op))])
     if op.has("acc2"):
         op.keep("acc2", wide)
         lookup(mnemonic)[Phase.EXECUTE](op)
@@ -101,7 +104,9 @@ def get_cascade(op: Operation, mnemonic: str) -> None:
         return
     for role in filter(op.has, ("acc", "index")):  # the reply comes a stage too late to read them
         op.keep(role, op.read(role))
-    op.request(Service.CASCADE_GET, reply=True)
+    # AMD's matrix kernels count up from a negative index, and are sent nothing for those turns.
+    has_no_place = op.read("index") >= _places(op) if op.has("index") else 0
+    op.request(Service.CASCADE_GET, has_no_place, reply=True)
 
 
 @meaning(_FROM_CASCADE, Phase.REPLY)

@@ -80,6 +80,8 @@ def serve_put(fabric: Fabric, core: Processor, request: Request) -> bool:
 
 
 def serve_cascade_get(fabric: Fabric, core: Processor, request: Request) -> bool:
+    if request.first:
+        return True
     port = core.cascade_in
     if port is None or port.count == 0:
         park(core, Wait.DATA, None)
