@@ -1,9 +1,14 @@
 """Names for a core's addresses, from the ELF files that hold its program."""
 
+import functools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from aieplug.arch.devices import Tile as Place
+from aieplug.arch.registers import PROGRAM_MEMORY
+from aieplug.errors import FormatError
 from aieplug.formats.code.elf import Elf, Symbol
+from aieplug.formats.code.source_lines import SourcePlace, source_lines
 from aieplug.formats.code.symbols import holds, plain_name
 from aieplug_sim.core.state import PAGE_BITS
 from aieplug_sim.fabric.array.tile import Tiles
@@ -17,8 +22,9 @@ def _is_variable(symbol: Symbol) -> bool:
 
 class Symbols:
     def __init__(self, elfs: Sequence[Elf], program: bytes | bytearray) -> None:
+        self._elfs = [elf for elf in elfs if holds(elf, program)]
         # Cores with the same code may name their buffers differently: trust what all agree on.
-        tables = [set(elf.symbols) for elf in elfs if holds(elf, program)] or [set()]
+        tables = [set(elf.symbols) for elf in self._elfs] or [set()]
         agreed = sorted(set.intersection(*tables), key=lambda each: (each.address, each.name))
         functions = {symbol for table in tables for symbol in table if symbol.is_function}
         self._all = [*agreed, *functions]
@@ -41,9 +47,18 @@ class Symbols:
         return plain_name(symbol.name) if symbol else None
 
     def code(self, address: int) -> str:
-        """Such as "in scale at 0x1c0"."""
-        function = self.function(address)
-        return f"in {function} at {address:#x}" if function else f"at {address:#x}"
+        """Such as "in scale at 0x1c0 (scale.py:6)"."""
+        function, source = self.function(address), self._sources.get(address)
+        place = f"at {address:#x} ({source})" if source else f"at {address:#x}"
+        return f"in {function} {place}" if function else place
+
+    @functools.cached_property
+    def _sources(self) -> dict[int, SourcePlace | None]:
+        """By address. Files that disagree on their functions' names have other sources too."""
+        if self._elfs and self._elfs[0].file and not self._ambiguous:
+            with suppress(FormatError):  # a damaged table must not hide what is being reported
+                return dict(enumerate(source_lines(self._elfs[0].file, len(PROGRAM_MEMORY))))
+        return {}
 
     def variable(self, address: int) -> str | None:
         symbol = _around(self.variables, address)
