@@ -44,6 +44,10 @@ def _extent(descriptor: Descriptor) -> int:
     return extent
 
 
+def _meets(addresses: range, start: int, size: int) -> bool:
+    return max(addresses.start, start) < min(addresses.stop, start + size)
+
+
 class Checker:
     def __init__(self, tiles: Tiles, symbols: CoreSymbols) -> None:
         self._tiles, self._symbols = tiles, symbols
@@ -145,11 +149,7 @@ class Checker:
 
     def _overflow(self, core: Core, stack: range) -> str | None:
         """Say what the stack has grown into, if anything."""
-        met = [
-            (buffer.start, name)
-            for buffer, name in self._buffers(core)
-            if max(buffer.start, stack.start) < min(buffer.stop, stack.stop)
-        ]
+        met = [*self._variables_in(core, stack), *self._buffers_in(core, stack)]
         if not met:
             return None
         start, name = min(met, key=lambda pair: pair[0])
@@ -158,18 +158,21 @@ class Checker:
             f" and runs into {name} at {start:#x}"
         )
 
-    def _buffers(self, core: Core) -> Iterator[tuple[range, str]]:
-        """Those that the ELF names, and then those that descriptors show."""
+    def _variables_in(self, core: Core, stack: range) -> Iterator[tuple[int, str]]:
+        """The start and name of each that the ELF has there."""
         for symbol in self._symbols[core.place].variables:
-            if symbol.size or symbol.address != core.state.checks.stack_base:
-                yield (
-                    range(symbol.address, symbol.address + (symbol.size or 1)),
-                    plain_name(symbol.name),
-                )
+            is_the_stack = not symbol.size and symbol.address == stack.start
+            if not is_the_stack and _meets(stack, symbol.address, symbol.size or 1):
+                yield symbol.address, plain_name(symbol.name)
+
+    def _buffers_in(self, core: Core, stack: range) -> Iterator[tuple[int, str]]:
+        """Likewise, of those that descriptors show."""
         for page, place in self._partition.data_pages(core.place).items():
-            for number in range(len(regs.COMPUTE.descriptors) if place in self._tiles else 0):
+            if place not in self._tiles or not _meets(stack, page << PAGE_BITS, 1 << PAGE_BITS):
+                continue
+            for number in range(len(regs.COMPUTE.descriptors)):
                 descriptor = self._tiles[place].descriptor(number)
-                if descriptor.valid and descriptor.length:
-                    start = (page << PAGE_BITS) + 4 * descriptor.address
-                    name = f"the buffer of descriptor {number} of {tile_name(*place)}"
-                    yield range(start, start + 4 * _extent(descriptor)), name
+                start = (page << PAGE_BITS) + 4 * descriptor.address
+                is_near = descriptor.valid and descriptor.length and start < stack.stop
+                if is_near and _meets(stack, start, 4 * _extent(descriptor)):
+                    yield start, f"the buffer of descriptor {number} of {tile_name(*place)}"
