@@ -14,7 +14,7 @@ from aieplug_sim.core.core import Core
 from aieplug_sim.core.state import PAGES, MeterState
 from aieplug_sim.fabric.engine import load_engine, load_timed_engine
 from aieplug_sim.fabric.engine.records import Actor, Channel, Processor
-from aieplug_sim.fabric.engine.timed.records import Activity, Banks, Meter
+from aieplug_sim.fabric.engine.timed.records import Activity, Banks, Digest, Meter
 from aieplug_sim.native.records import lazily_zeroed
 
 from .counts import ActivityCounts, ChannelCounts, CoreCounts, ProgramCounts, Sparse
@@ -62,6 +62,10 @@ class Meters:
         self._gathered: dict[Tile, int] = {}  # bundles
         self._start = 0
 
+    @functools.cached_property
+    def _digest(self) -> Digest:
+        return lazily_zeroed(Digest)
+
     def require(self) -> None:
         self.required = True
         self._switch(True)
@@ -96,6 +100,7 @@ class Meters:
         fabric, place = self._partition.fabric, (processor.column, processor.row)
         own = self._cores[place] = _CoreMeter()
         processor.activity, processor.meter = own.activity, own.meter
+        own.meter.digest = self._digest
         own.meter.next, fabric.meters = fabric.meters, own.meter
         for page, owner in self._partition.data_pages(place).items():
             own.meter.pages[page % PAGES].banks = self.banks[owner]

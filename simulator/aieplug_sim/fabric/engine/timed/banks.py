@@ -180,7 +180,7 @@ def _stall(fabric: Fabric, core: Processor, slot: int, crowded: int, time: int) 
     count_stall(core.meter, slot, State.MEMORY, 1)
     episode = core.meter.recording
     if episode is not None:
-        episode.stalled[episode.stalls % EPISODE_WORDS] = slot
+        episode.contents[core.meter.described + episode.stalls % EPISODE_WORDS] = slot
         episode.stalls += 1
     pulse(fabric, core.activity.levels[State.MEMORY], time + 1)
     if fabric.traces_conflicts:
@@ -203,13 +203,14 @@ def _issue(fabric: Fabric, core: Processor, slot: int, kinds: int, time: int) ->
 def _serve_bundle(fabric: Fabric, core: Processor, index: int, origin: int) -> int:
     """The stalls of the bundle that makes this access. Its earlier ones have been passed."""
     meter = core.meter
-    access = meter.accesses[index]
+    accesses = meter.digest.accesses
+    access = accesses[index]
     slot = access >> TAG_BITS + SLOT_SHIFT & SLOTS - 1
     time = origin + (access >> _TIME_SHIFT)
     claimed = 0
     earlier = index - 1
-    while earlier >= 0 and meter.accesses[earlier] ^ access < 1 << _TIME_SHIFT:
-        claimed |= meter.accesses[earlier] & _ALL_BANKS
+    while earlier >= 0 and accesses[earlier] ^ access < 1 << _TIME_SHIFT:
+        claimed |= accesses[earlier] & _ALL_BANKS
         earlier -= 1
     if access & Entry.ISSUE << TAG_BITS:  # it comes before the bundle's accesses
         _issue(fabric, core, slot, meter.log[index] >> TAG_BITS, time)
@@ -218,8 +219,8 @@ def _serve_bundle(fabric: Fabric, core: Processor, index: int, origin: int) -> i
     once = claimed
     twice = 0
     thrice = 0
-    while meter.accesses[index] ^ access < 1 << _TIME_SHIFT:
-        wanted = meter.accesses[index] & _ALL_BANKS
+    while accesses[index] ^ access < 1 << _TIME_SHIFT:
+        wanted = accesses[index] & _ALL_BANKS
         thrice |= twice & wanted
         twice |= once & wanted
         once |= wanted
@@ -256,6 +257,7 @@ def _together(entry: int, other: int) -> bool:
 def _digest(meter: Meter, count: int, line_shift: int) -> None:
     """Make each entry a tag above its banks. The host does several at once: nothing branches."""
     log = meter.log
+    accesses = meter.digest.accesses
     for index in range(_LOOK_AHEAD):
         log[count + index] = _LAST_BUNDLE << BUNDLE_SHIFT
     for index in range(count):
@@ -264,8 +266,8 @@ def _digest(meter: Meter, count: int, line_shift: int) -> None:
         third = _wanted(log[index + 2], line_shift) & -_together(entry, log[index + 2])
         wanted = _wanted(entry, line_shift)
         crowded = (wanted & (second | third) != 0) | _together(entry, log[index + _LOOK_AHEAD])
-        meter.accesses[index] = (entry | _CROWDED * crowded) << TAG_BITS | wanted
-    meter.accesses[count] = _LAST_BUNDLE << _TIME_SHIFT
+        accesses[index] = (entry | _CROWDED * crowded) << TAG_BITS | wanted
+    accesses[count] = _LAST_BUNDLE << _TIME_SHIFT
 
 
 def _pass_unhindered(meter: Meter, index: int, origin: int) -> int:
@@ -273,8 +275,9 @@ def _pass_unhindered(meter: Meter, index: int, origin: int) -> int:
     calm = min(meter.review - origin, _LAST_BUNDLE) << _TIME_SHIFT
     notable = _ALL_BANKS ^ meter.touched | meter.contested | _FLAGS
     shared = meter.shared
+    accesses = meter.digest.accesses
     while True:
-        access = meter.accesses[index]
+        access = accesses[index]
         if access & notable or access >= calm:
             return index
         if access & shared and _claim(

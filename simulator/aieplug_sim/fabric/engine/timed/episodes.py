@@ -73,13 +73,13 @@ def _fingerprint(meter: Meter) -> int:
 def _matches(meter: Meter, episode: Episode) -> bool:
     differences = episode.words ^ meter.described
     for index in range(episode.words):
-        differences |= episode.description[index] ^ meter.log[index]
+        differences |= episode.contents[index] ^ meter.log[index]
     return differences == 0
 
 
 def _record(fabric: Fabric, core: Processor, episode: Episode, count: int, playing: int) -> int:
     meter = core.meter
-    copy_bytes(address_of(episode.description), address_of(meter.log), 8 * meter.described)
+    copy_bytes(address_of(episode.contents), address_of(meter.log), 8 * meter.described)
     episode.stalls = 0
     meter.recording = episode
     stalls = serve_log(fabric, core, count)
@@ -93,7 +93,7 @@ def _record(fabric: Fabric, core: Processor, episode: Episode, count: int, playi
 
 def _replay(meter: Meter, episode: Episode, playing: int) -> int:
     for index in range(episode.stalls):
-        count_stall(meter, episode.stalled[index], State.MEMORY, 1)
+        count_stall(meter, episode.contents[episode.words + index], State.MEMORY, 1)
     for number in range(_RIVALS):
         if playing >> number & 1:
             _copy_progress(_rival(meter, number), episode.rivals[number], meter.origin)

@@ -206,8 +206,15 @@ class Episode(Record):
     words: int
     stalls: int
     rivals: Annotated[Array[Rival], 4 * TILE_CHANNELS]  # as it left them
-    description: Annotated[Array[int], EPISODE_WORDS]
-    stalled: Annotated[Array[int], EPISODE_WORDS]  # the slot of each stall's bundle
+    # The description's `words`, and then the slot of each stall's bundle: so few pages are touched.
+    contents: Annotated[Array[int], 2 * EPISODE_WORDS]
+
+
+@record
+class Digest(Record):
+    """The log that is being served. Cores share one, so that it stays in the host's cache."""
+
+    accesses: Annotated[Array[int], LOG_ENTRIES]
 
 
 @record
@@ -227,6 +234,7 @@ class Meter(Record):
     logs_issues: bool
     described: int  # words of the log, with what `episodes` adds
     recording: Ref["Episode | None"]
+    digest: Ref[Digest]
     stalled_count: int
     pages: Annotated[Array[Page], 4]
     # Of the last description to fall to each episode, whether or not it was kept.
@@ -235,5 +243,4 @@ class Meter(Record):
     stalls: Annotated[Array[int], meter.SLOTS * STALL_STATES]  # by slot, then by state
     stalled: Annotated[Array[int], meter.SLOTS * STALL_STATES]  # the indices of those not zero
     log: Annotated[Array[int], LOG_ENTRIES]
-    accesses: Annotated[Array[int], LOG_ENTRIES]  # the log, digested
     episodes: Annotated[Array[Episode], EPISODES]
