@@ -114,3 +114,8 @@ def test_stepping_through_a_real_kernel_changes_nothing(corpus):
         core.clear_breakpoints()
         assert debugger.resume() is None
     case.check(buffers, expected)
+
+
+def test_only_a_runner_can_be_debugged():
+    with pytest.raises(aieplug.UsageError, match="takes a Runner"):
+        Debugger(object())

@@ -18,7 +18,7 @@ from aieplug_sim.core.core import Core
 from aieplug_sim.core.state import ADDRESS_PAGES, PAGE_BITS
 from aieplug_sim.fabric.array.names import tile_name
 from aieplug_sim.fabric.array.tile import Tiles
-from aieplug_sim.fabric.engine.records import Descriptor
+from aieplug_sim.fabric.engine.dma.records import Descriptor
 from aieplug_sim.native.records import zeroed_pages
 
 from .symbols import CoreSymbols

@@ -3,8 +3,9 @@
 from typing import cast
 
 from aieplug_sim.core.state import Request, Service
+from aieplug_sim.fabric.engine.dma.records import Phase
 from aieplug_sim.fabric.engine.queues import park
-from aieplug_sim.fabric.engine.records import Actor, Channel, Fabric, Phase, Processor, Role, Wait
+from aieplug_sim.fabric.engine.records import Actor, Channel, Fabric, Processor, Role, Wait
 from aieplug_sim.native.intrinsics import address_of, size_of, zero_bytes
 
 from .banks import count_stall
