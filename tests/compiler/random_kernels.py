@@ -5,6 +5,7 @@
 prints each kernel that goes wrong, cut down to the lines that matter.
 """
 
+import copy
 import linecache
 import random
 import sys
@@ -46,7 +47,7 @@ class Case:
         return scope["kernel"]
 
     def fresh_arguments(self):
-        return [each.copy() for each in self.arguments]
+        return copy.deepcopy(self.arguments)
 
     def expected(self):
         ids = []

@@ -3,7 +3,9 @@
 `source` finds a function's syntax tree, and `text` makes a function of a string. `statements`,
 `loops` and `expressions` walk the tree, with their state in a `context`, and `paths` makes phis.
 Whatever is known while compiling goes to `known_values`. The rest is `numbers`, with their
-`operators`, and `arrays`. What a kernel may call is in `calls`, `printing` and `prelude`.
+`operators`, and `arrays`. Python's ints get their widths from `bounds`, which `carrying` finds for
+a loop's variables, and `mixing` follows types that depend on the path. What a kernel may call is
+in `calls`, with `mathematics`, `local_arrays`, `printing` and `prelude`.
 """
 
 import ast
@@ -21,6 +23,7 @@ from aieplug.compiler.frontends import language
 from aieplug.compiler.frontends.arguments import checked_size, integers_in, shaped
 from aieplug.compiler.frontends.python import numbers
 from aieplug.compiler.frontends.python.arrays import Array
+from aieplug.compiler.frontends.python.bounds import Bounds
 from aieplug.compiler.frontends.python.context import Context
 from aieplug.compiler.frontends.python.known_values import evaluated
 from aieplug.compiler.frontends.python.numbers import Number
@@ -30,6 +33,7 @@ from aieplug.errors import UsageError
 
 _ROLES: dict[Any, Any] = {language.In: "in", language.Out: "out", language.InOut: "inout"}
 _PYTHON_TYPES: dict[Any, Any] = {int: np.int32, float: np.float64}
+_SMALL = -1 << 24, 1 << 24  # an `int` argument in these bounds leaves room for sums in 32 bits
 _NOT_FOR_A_KERNEL = re.compile(r"__.*|mem(cpy|move|set)|(fmod|sqrt|floor|ceil|trunc|rint|round)f?")
 
 
@@ -49,6 +53,7 @@ class PythonFrontEnd:
         if extra := arguments.vararg or arguments.kwarg:
             raise self.source.error(extra, "a kernel's parameters are fixed: name each one")
         self.python_scalars: set[str] = set()
+        self.promised_bounds: dict[str, Bounds] = {}  # of `int` parameters
         nodes = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
         self.parameters = tuple(self._parameter(node, scope) for node in nodes)
 
@@ -78,7 +83,8 @@ class PythonFrontEnd:
     ) -> ir.ScalarKernel:
         """IR that is not optimised yet. It has helpers and captured values as they are now.
 
-        `integers`, the arguments by position, serve only to check indices. None checks nothing.
+        `integers`, the arguments by position, serve to check indices, and None checks nothing.
+        The IR holds for other values too, but only for small ones of an `int` that is small now.
         """
         function = ir.Function(symbol_for(self.name))
         context = Context(ir.Module({function.name: function}), function, size)
@@ -110,7 +116,14 @@ class PythonFrontEnd:
             value = context.builder.compare("ne", argument, 0) if is_flag else argument
             is_sampled = dtype.kind in "iu" and given is not None and abs(given) < 1 << 63
             samples = numbers.wrapped(np.array(given), dtype) if is_sampled else None
-            return Number(value, dtype, weak=name in self.python_scalars, samples=samples)
+            weak = name in self.python_scalars
+            bounds = None
+            if weak and dtype.kind == "i":
+                is_small = given is not None and _SMALL[0] <= given <= _SMALL[1]
+                bounds = self.promised_bounds.get(
+                    name, _SMALL if is_small else numbers.limits(dtype)
+                )
+            return Number(value, dtype, weak, bounds=bounds, samples=samples)
         pointer = ir.Argument(ir.PTR, name, {"noalias"})
         context.function.arguments.append(pointer)
         why = f"{name} is an input: declare it aieplug.Out or aieplug.InOut to write to it"

@@ -8,9 +8,11 @@ import numpy as np
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import numbers
+from aieplug.compiler.frontends.python.bounds import Bounds
 from aieplug.compiler.frontends.python.known_values import MOST_ITEMS, is_long_range, leaves
 from aieplug.compiler.frontends.python.numbers import BOOL, INT32, DType, Number
 from aieplug.compiler.frontends.python.source import Refusal
+from aieplug.compiler.ir import intrinsics
 
 _TOO_LARGE = "this table is too large for a tile: pass it as an argument"
 
@@ -25,6 +27,7 @@ class Array:
     shape: tuple[int, ...]
     why_read_only: str = ""
     weak: bool = False  # made from a list of Python's numbers
+    bounds: Bounds | None = None  # of those, if they are ints
     offsets: Any = None  # samples of where it starts in an argument, if it is part of one
 
     @property
@@ -73,7 +76,7 @@ class Array:
             if not numbers.fits(index.bounds, INT32):
                 raise Refusal(f"no array has an element {index.literal}")
         length, value = self.shape[axis], numbers.convert(builder, index, INT32)
-        from_end = index.bounds is not None and index.bounds[1] < 0
+        from_end = index.span[1] < 0
         if index.samples is not None:
             samples, reached = np.broadcast_arrays(index.samples, reached)
             place = samples + length * from_end
@@ -84,13 +87,19 @@ class Array:
                     f"{length - 1}{f' along axis {axis}' * (self.ndim > 1)}: guard it with `if`, "
                     "clamp it with min and max, or run a smaller size"
                 )
-        return builder.binary("add", value, length) if from_end else value
+        if from_end:
+            return builder.binary("add", value, length)
+        if index.samples is not None or not _may_count_from_the_end(index, length):
+            return value
+        if length & length - 1 == 0:
+            return builder.binary("and", value, length - 1)
+        return builder.intrinsic("umin", value, builder.binary("add", value, length))
 
     def load(self, builder: ir.Builder) -> Number:
         if self.dtype == BOOL:
             return Number(builder.compare("ne", builder.load(ir.I8, self.pointer), 0), BOOL)
         value = builder.load(numbers.ir_type(self.dtype), self.pointer)
-        return Number(value, self.dtype, self.weak)
+        return Number(value, self.dtype, self.weak, bounds=self.bounds)
 
     def store(self, builder: ir.Builder, x: Number) -> None:
         if self.why_read_only:
@@ -100,6 +109,21 @@ class Array:
         value = numbers.implicitly(builder, x, self.dtype)
         stored = builder.cast("zext", value, ir.I8) if self.dtype == BOOL else value
         builder.store(stored, self.pointer)
+
+
+def _may_count_from_the_end(index: Number, length: int) -> bool:
+    """A counter that could be anything is taken to be in range, so that its steps stay regular."""
+    if index.span[0] >= 0 or (index.weak and index.span[0] >= -length):
+        return index.span[0] < 0
+    pending, seen, is_loaded = [index.value], set(), False
+    while pending:
+        if isinstance(it := pending.pop(), ir.Instruction) and it not in seen:
+            if it.op == "phi" or it.intrinsic == intrinsics.GLOBAL_ID:
+                return False
+            seen.add(it)
+            is_loaded |= it.op == "load"
+            pending += it.operands if it.op != "load" else []
+    return is_loaded
 
 
 def constant_array(module: ir.Module, name: str, values: Any) -> Array:
@@ -122,12 +146,15 @@ def constant_array(module: ir.Module, name: str, values: Any) -> Array:
     if data.size > MOST_ITEMS:
         raise Refusal(_TOO_LARGE)
     weak = not isinstance(values, np.ndarray) and data.dtype in (numbers.INT64, numbers.FLOAT64)
-    if weak and data.dtype.kind == "i":
-        data = data.astype(numbers.holder((int(data.min()), int(data.max()))))
+    weak = weak or (data.dtype == numbers.UINT64 and not isinstance(values, np.ndarray))
+    weak = weak and not any(isinstance(each, np.generic | np.ndarray) for each in leaves(values))
+    bounds = (int(data.min()), int(data.max())) if weak and data.dtype.kind in "iu" else None
+    if bounds:
+        data = data.astype(numbers.holder(bounds))
     why = f"{name} is a constant: make a local copy with np.array({name}), or pass it as InOut"
     dtype = numbers.checked_dtype(data.dtype)
     pointer = constant_data(module, data.astype(dtype).tobytes(), align=64)
-    return Array(name, pointer, dtype, data.shape, why, weak)
+    return Array(name, pointer, dtype, data.shape, why, weak, bounds)
 
 
 def constant_data(module: ir.Module, data: bytes, align: int) -> ir.Symbol:

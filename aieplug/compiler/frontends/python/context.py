@@ -1,19 +1,23 @@
 """What all the code of one kernel shares while it is translated."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from aieplug.compiler import ir
-from aieplug.compiler.frontends.python import numbers, paths
+from aieplug.compiler.frontends.python import bounds, numbers, paths
+from aieplug.compiler.frontends.python.carrying import Habits
 from aieplug.compiler.frontends.python.known_values import evaluated
-from aieplug.compiler.frontends.python.numbers import Number
+from aieplug.compiler.frontends.python.numbers import Facts, Number
 from aieplug.compiler.frontends.python.paths import Path, Unusable
-from aieplug.compiler.frontends.python.source import Refusal
+from aieplug.compiler.frontends.python.source import Refusal, error_at_line
+from aieplug.compiler.ir.narrowing import narrow
 
 _MOST_STEPS = 50_000  # of translation: far beyond a tile's 16 KB of program memory
+_MOST_REDONE = 100_000  # steps, in guesses at loops' variables that were given up
 _SAMPLED_AXES = 8
 
 
@@ -25,6 +29,15 @@ class RunTimeRange:
     stop: Any
     step: Any
     description = "a range"
+
+
+@dataclass(frozen=True)
+class Inline:
+    """Asks for a function of the prelude to be translated in place, and `then` to see its value."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    then: Callable[[Any], Any] = lambda value: value
 
 
 class Context:
@@ -39,12 +52,42 @@ class Context:
         self.dimensions_used: set[int] = set()
         self.depth = len(size)  # of ids and loops
         self.calls: list[Any] = []  # the helpers that are being inlined
-        self.steps = 0
+        self.steps = self.steps_redone = 0
+        self.habits: dict[Any, Habits] = {}  # of each loop in the nest that is being translated
+        self.redone_in_nest = 0
+        self.lines: dict[str, list[str]] = {}  # by file
 
     def spend(self) -> None:
         self.steps += 1
         if self.steps > _MOST_STEPS:
             raise Refusal("this kernel grows too long for a tile: use loops over `range`")
+
+    def go_back(self, steps: int) -> None:
+        """Forget all but that many steps, since their code is thrown away."""
+        self.steps_redone += self.steps - steps
+        self.redone_in_nest += self.steps - steps
+        self.steps = steps
+        if self.steps_redone > _MOST_REDONE:
+            raise Refusal(
+                "the bounds of these loops' Python ints take too long to find: give each a type, "
+                "as in total = np.int32(0)"
+            )
+
+    @contextmanager
+    def own_names(self, *names: str) -> Iterator[None]:
+        """Those of a generator, which leaves the function's variables of those names alone."""
+        outer = {name: self.variables[name] for name in names if name in self.variables}
+        yield
+        self.variables = {k: x for k, x in self.variables.items() if k not in names} | outer
+
+    def knowing(self, facts: Facts) -> dict[str, Any]:
+        """The variables, with the bounds that these facts give them."""
+        variables = dict(self.variables)
+        for name, x in variables.items() if facts else ():
+            if isinstance(x, Number) and x.is_python_int and x.literal is None:
+                span = bounds.overlap(x.span, facts.get(x.identity, x.span))
+                variables[name] = x if span == x.span else replace(x, bounds=span)
+        return variables
 
     def counts(self, axis: int, count: Any) -> Any:
         """Samples of a counter that runs from 0 to `count` - 1."""
@@ -56,6 +99,11 @@ class Context:
     def finish(self, *result: ir.Value) -> None:
         self.builder.ret(*result)
         self.entry.jump(self.first)
+        for it in self.function.instructions():
+            if it.callee.startswith(numbers.DOUBT) and it.line:
+                why = it.callee.removeprefix(numbers.DOUBT)
+                raise error_at_line(it.line.file, self.lines[it.line.file], it.line.number, why)
+        narrow(self.function)
 
     def leave(self, value: Any = None) -> Path:
         self.is_live = False
@@ -83,8 +131,8 @@ class Context:
         self.builder.branch(test.value, *blocks)
         sure = (np.False_, np.False_) if test.samples is None else (test.samples, ~test.samples)
         yes, no = (
-            [Path(block, dict(self.variables), self.reached & samples)]
-            for block, samples in zip(blocks, sure, strict=True)
+            [Path(block, self.knowing(facts), self.reached & samples)]
+            for block, samples, facts in zip(blocks, sure, test.facts, strict=True)
         )
         return yes, no
 
@@ -98,5 +146,6 @@ class Context:
                 ends.append(self.leave(branch()))
         value, self.reached = self.resume(*ends), before
         if isinstance(value, Unusable):
-            raise Refusal("both choices must be numbers, or both alike in some other way")
+            advice = "both choices must be numbers, or both alike in some other way"
+            raise Refusal(advice if value is paths.MIXED else f"this {value.why}")
         return value

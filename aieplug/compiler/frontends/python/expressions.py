@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from aieplug.compiler import ir
-from aieplug.compiler.frontends.python import calls, numbers
+from aieplug.compiler.frontends.python import calls, mathematics, mixing, numbers, operators
 from aieplug.compiler.frontends.python.arrays import Array, constant_array
-from aieplug.compiler.frontends.python.context import Context, RunTimeRange
+from aieplug.compiler.frontends.python.context import Context, Inline, RunTimeRange
 from aieplug.compiler.frontends.python.known_values import NO_TEXT, called, evaluated, leaves
 from aieplug.compiler.frontends.python.numbers import Number
 from aieplug.compiler.frontends.python.paths import UNASSIGNED, Unusable
@@ -91,6 +91,7 @@ class Expressions(ABC):
     ) -> None:
         self.context, self.builder = context, context.builder
         self.function, self.source = function, source
+        context.lines[source.file] = source.lines
         self._local_names = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
         self.is_prelude = is_prelude  # then its lines and faults are its caller's
 
@@ -143,11 +144,16 @@ class Expressions(ABC):
         if is_known((*arguments, *keywords.values())):
             return called(function, *arguments, **keywords)
         if function in calls.FUNCTIONS:
-            return self._built_in(calls.FUNCTIONS[function], *arguments, **keywords)
+            emit = partial(self._built_in, calls.FUNCTIONS[function], **keywords)
+            if function in calls.BY_TYPE and any(getattr(x, "cases", ()) for x in arguments):
+                return mixing.applied(
+                    self.builder, function, [*map(numbers.number, arguments)], emit
+                )
+            return emit(*arguments)
         if function in calls.IN_THE_PRELUDE:
             return self.inline(calls.IN_THE_PRELUDE[function], arguments, keywords)
         if isinstance(function, type) and issubclass(function, np.generic):
-            return self._built_in(partial(calls.cast, function), *arguments, **keywords)
+            return self._built_in(partial(mathematics.cast, function), *arguments, **keywords)
         raise Refusal(
             f"a tile has no {getattr(function, '__name__', 'such function')}: write it with "
             "arithmetic and loops, or look it up in a NumPy array made outside the kernel"
@@ -158,7 +164,7 @@ class Expressions(ABC):
             result = handler(self.context, *arguments, **keywords)
         except TypeError:
             raise Refusal("in a kernel, this function does not take these arguments") from None
-        if isinstance(result, calls.Inline):
+        if isinstance(result, Inline):
             return result.then(self.inline(result.function, result.arguments, {}))
         return result
 
@@ -235,6 +241,8 @@ class Expressions(ABC):
 
         choices = (second, lambda: first) if is_and else (lambda: first, second)
         result = self.context.choose(first, *choices)
+        if others and isinstance(first, Number) and isinstance(others[0], Number):
+            result = replace(result, facts=operators.joint_facts(first, others[0], is_and))
         samples = [getattr(each, "samples", None) for each in (first, *others)]
         if len(samples) == 2 and samples[0] is not None and samples[1] is not None:
             chosen = np.where((samples[0] != 0) == is_and, samples[1], samples[0])
@@ -311,7 +319,14 @@ class Expressions(ABC):
         if not isinstance(owner, Array):
             owner = constant_array(self.context.module, name, owner)
         array: Array = owner
-        return array.at(self.builder, indices, self.context.reached)
+        part = array.at(self.builder, indices, self.context.reached)
+        # Beyond the array, Python would not have gone on.
+        lengths = zip(map(numbers.number, indices), array.shape, strict=False)
+        facts = {
+            x.identity: (-n, n - 1) for x, n in lengths if not numbers.fits(x.span, numbers.INT32)
+        }
+        self.context.variables.update(self.context.knowing(facts))
+        return part
 
     def items(self, iterable: Any) -> Iterator[Any]:
         """The items of something whose length is known while compiling."""
@@ -338,11 +353,7 @@ class Expressions(ABC):
                 if evaluated(all, tests):
                     yield from results(depth + 1)
 
-        outer = dict(self.context.variables)
-        values = self._paid_for(tuple(results(0)))
-        for name in assigned_names(*(clause.target for clause in node.generators)):
-            self.context.variables.pop(name, None)
-            self.context.variables.update({name: outer[name]} if name in outer else {})
-        return values
+        with self.context.own_names(*assigned_names(*(each.target for each in node.generators))):
+            return self._paid_for(tuple(results(0)))
 
     _ListComp = _GeneratorExp

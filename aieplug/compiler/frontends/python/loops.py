@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from aieplug.compiler import ir
-from aieplug.compiler.frontends.python import calls, numbers, paths
+from aieplug.compiler.frontends.python import calls, mixing, numbers, paths
 from aieplug.compiler.frontends.python.arrays import Array
+from aieplug.compiler.frontends.python.carrying import ANY_TURNS, Carried, Habits
 from aieplug.compiler.frontends.python.context import RunTimeRange
 from aieplug.compiler.frontends.python.expressions import Expressions, is_known
-from aieplug.compiler.frontends.python.numbers import INT32, Number, number
+from aieplug.compiler.frontends.python.numbers import INT32, UINT32, Number, number
 from aieplug.compiler.frontends.python.paths import Path
 from aieplug.compiler.frontends.python.source import Refusal, assigned_names, contains
 
 _MOST_UNROLLED = 64  # items of a captured array
-_MOST_TURNS = (1 << 31) - 1
+_MOST_TERMS = 16  # of a sum over an array that is unrolled
 _Fork = tuple[list[Path], list[Path]]  # the paths that stay in a loop, and those that leave it
 
 
@@ -48,6 +49,7 @@ class Loops(Expressions):
         finished, breaks = self._loop(
             node,
             start,
+            ANY_TURNS,
             lambda: context.fork(self.value(node.test)),
             lambda: ([context.leave()], []),
         )
@@ -62,70 +64,112 @@ class Loops(Expressions):
         count, item = self._sequence(iterable)
         turns, ends_early = number(count).samples, contains(node, ast.Break, ast.Return)
         samples = context.counts(context.depth, 1 if ends_early or turns is None else turns)
+        most = max(number(count).span[1], 1)
+        is_short = numbers.fits((0, most), INT32)
+        dtype = INT32 if is_short else UINT32 if numbers.fits((0, most), UINT32) else numbers.UINT64
 
         def enter() -> _Fork:
-            bounds = (0, count - 1) if is_known(count) else None
-            turn = replace(context.variables[counter], bounds=bounds, samples=samples)
-            self.assign(node.target, item(turn))
+            turn = replace(context.variables[counter], bounds=(0, most - 1))
+            self.assign(
+                node.target, item(replace(numbers.python_int(self.builder, turn), samples=samples))
+            )
             return [context.leave()], []
 
         def again() -> _Fork:
-            turn = self.builder.binary("add", number(context.variables[counter]).value, 1, ["nsw"])
-            context.variables[counter] = Number(turn, INT32, True)
-            return context.fork(self.call(operator.lt, context.variables[counter], count))
+            builder = self.builder
+            turn = builder.binary("add", context.variables[counter].value, 1, ["nsw"] * is_short)
+            context.variables[counter] = Number(turn, dtype)
+            end = numbers.convert(builder, number(count), dtype)
+            goes_on = builder.compare("slt" if is_short else "ne", turn, end)
+            return context.fork(Number(goes_on, numbers.BOOL))
 
         before = context.reached
-        context.variables[counter] = Number(ir.Constant(ir.I32, 0), INT32, True)
+        context.variables[counter] = Number(numbers.constant(0, dtype), dtype)
         starts, skipped = context.fork(self.call(operator.gt, count, 0))
         context.depth += 1
-        ends = self._loop(node, starts[0], enter, again, counter) if starts else ([], [])
+        limit = min(most, ANY_TURNS)
+        ends = self._loop(node, starts[0], limit, enter, again, counter) if starts else ([], [])
         finished, breaks = ends
         context.depth -= 1
         self._after_loop(node, skipped + finished, breaks, before)
         context.variables.pop(counter, None)
 
+    def _Call(self, node: ast.Call) -> Any:
+        """The sum of a generator is a loop, where it would be long or cannot be unrolled."""
+        match node:
+            case ast.Call(ast.Name("sum"), [ast.GeneratorExp(term, [clause])], []):
+                if self.value(node.func) is sum:
+                    return self._sum(term, clause)
+        return super()._Call(node)
+
+    def _sum(self, term: ast.expr, clause: ast.comprehension) -> Any:
+        items, name = self.value(clause.iter), "the items"  # which is no Python name
+        is_long = isinstance(items, Array) and items.shape[0] > _MOST_TERMS
+        source = ast.copy_location(ast.Name(name, ast.Load()), clause.iter)
+        clause = ast.comprehension(clause.target, source, clause.ifs, 0)
+        with self.context.own_names(name):
+            self.context.variables[name] = items
+            if is_long or isinstance(items, RunTimeRange | calls.Zipped):
+                return self._summed(term, clause)
+            return self.call(sum, self._GeneratorExp(ast.GeneratorExp(term, [clause])))
+
+    def _summed(self, term: ast.expr, clause: ast.comprehension) -> Any:
+        context, total = self.context, "the sum"
+        body: ast.stmt = ast.AugAssign(ast.Name(total, ast.Store()), ast.Add(), term)
+        for test in reversed(clause.ifs):
+            body = ast.If(test, [body], [])
+        loop = ast.copy_location(ast.For(clause.target, clause.iter, [body], []), term)
+        with context.own_names(total, *assigned_names(clause.target)):
+            context.variables[total] = 0
+            self._For(ast.fix_missing_locations(loop))
+            return self.value(ast.copy_location(ast.Name(total, ast.Load()), term))
+
     def _sequence(self, iterable: Any) -> tuple[Any, Callable[[Number], Any]]:
-        """The number of items, and a way to emit the item of a turn."""
+        """The number of items, or less than 1 for none, and a way to emit the item of a turn."""
         if isinstance(iterable, calls.Zipped):
             counts, items = zip(*map(self._sequence, iterable.parts), strict=True)
             return self.call(min, counts), lambda turn: tuple(item(turn) for item in items)
         if not isinstance(iterable, range | RunTimeRange):
             return self.call(len, iterable), lambda turn: self.item(iterable, turn, "this sequence")
-        ends = [self.call(int, x) for x in (iterable.start, iterable.stop, iterable.step)]
-        if isinstance(iterable, range):
-            if iterable[_MOST_TURNS:]:
-                raise Refusal("a loop has at most 2**31 - 1 turns: nest two loops")
-            count = len(iterable)
-        elif all(number(each).dtype == INT32 for each in ends):
-            ends = [self._in_32_bits(each) for each in ends]
-            count = self._in_32_bits(self._turns(*ends))
-        else:
-            turns = self.call(max, self.call(min, self._turns(*ends), _MOST_TURNS), 0)
-            count = self._in_32_bits(turns)
-        start, _, step = ends
+        start, stop, step = (
+            self.call(int, x) for x in (iterable.start, iterable.stop, iterable.step)
+        )
+        (first, last), (low, high), steps = (number(x).span for x in (start, stop, step))
+        lowest = min([first] * (steps[1] > 0) + [low + 1] * (steps[0] < 0), default=first)
+        highest = max([last] * (steps[0] < 0) + [high - 1] * (steps[1] > 0), default=last)
 
         def item(turn: Number) -> Any:
-            if number(start).dtype != INT32 or number(step).dtype != INT32:
-                turn = replace(turn, bounds=turn.bounds or (0, _MOST_TURNS))
-            return self.call(operator.add, start, self.call(operator.mul, turn, step))
+            value = self.call(operator.add, start, self.call(operator.mul, turn, step))
+            return numbers.within(self.builder, value, (lowest, highest))
 
-        return count, item
+        return self._turns(start, stop, step), item
 
     def _turns(self, start: Any, stop: Any, step: Any) -> Any:
         """The length of a range, or less than 1 if it is empty."""
         if is_known(step) and step == 0:
             raise Refusal("the step of a range must not be 0")
-        span = self.call(operator.sub, stop, start)
-        if is_known(step) and step == 1:
-            return span
-        rounded_down = self.call(operator.floordiv, self.call(operator.neg, span), step)
-        return self.call(operator.neg, rounded_down)
-
-    def _in_32_bits(self, x: Any) -> Any:
-        """Without its bounds, which would make sums with it take 64."""
-        if is_known(x):
-            return x
-        return Number(numbers.convert(self.builder, x, INT32), INT32, True, samples=x.samples)
+        call, builder = self.call, self.builder
+        numbers.need_whole(builder, *map(number, (start, stop, step)))
+        if is_known(step):
+            distance = call(operator.sub, *((stop, start) if step > 0 else (start, stop)))
+            runs = call(operator.lt if step > 0 else operator.gt, start, stop)
+        else:
+            sign = call(operator.sub, call(operator.gt, step, 0), call(operator.lt, step, 0))
+            distance = call(operator.mul, call(operator.sub, stop, start), sign)
+            way = call(operator.sub, call(operator.gt, stop, start), call(operator.lt, stop, start))
+            runs = call(operator.gt, call(operator.mul, way, sign), 0)
+        if not numbers.fits(number(distance).span, INT32) and not is_known(distance):
+            # The distance of a range that is not empty needs no sign, and so one bit less.
+            samples = distance.samples
+            distance = mixing.chosen(builder, [(runs.value, distance), (runs.value, number(0))])
+            distance = numbers.within(builder, distance, (0, (1 << 64) - 1))
+            distance = replace(distance, samples=samples)
+        if is_known(step) and abs(step) == 1:
+            return distance
+        whole = call(
+            operator.floordiv, call(operator.sub, call(max, distance, 1), 1), call(abs, step)
+        )
+        return call(operator.add, whole, call(int, runs))
 
     def _unrolled(self, node: ast.For, iterable: Any) -> None:
         context, outer, breaks = self.context, self.jumps, list[Path]()
@@ -143,37 +187,43 @@ class Loops(Expressions):
         self,
         node: ast.For | ast.While,
         start: Path,
+        turns: int,
         enter: Callable[[], _Fork],
         again: Callable[[], _Fork],
         *counters: str,
     ) -> tuple[list[Path], list[Path]]:
-        """Translate the body until its variables' types stop changing. Gives the paths that finish
-        and those that break. `enter` and `again` are the tests before and after the body."""
+        """Translate the body until its variables' types and bounds hold. Gives the paths that
+        finish and those that break. `enter` and `again` are the tests before and after the body."""
         context, outer, blocks = self.context, self.jumps, self.context.function.blocks
-        carried = [name for name in (*assigned_names(node), *counters) if name in start.variables]
-        patterns = {name: paths.blank(start.variables[name]) for name in carried}
-        made = len(blocks), len(self.returns)
+        names = [name for name in (*assigned_names(node), *counters) if name in start.variables]
+        is_outermost = not context.habits
+        habits = context.habits.setdefault(node, Habits())
+        carried = Carried(
+            {name: start.variables[name] for name in names}, turns, habits, context.redone_in_nest
+        )
+        made, steps = (len(blocks), len(self.returns)), context.steps
         while True:
             builder = ir.Builder(context.function.add_block("loop"), self.builder.line)
-            phis = {name: paths.with_phis(builder, each, name) for name, each in patterns.items()}
+            phis = {name: paths.with_phis(builder, x, name) for name, x in carried.patterns.items()}
             header = Path(builder.block, start.variables | phis, start.reached)
             context.resume(header)
             self.jumps = Jumps()
             inside, finished = enter()
             context.resume(*self.through(inside, node.body), *self.jumps.continues)
             latches, ended = again() if context.is_live else ([], [])
-            wider = {
-                name: paths.unbounded(paths.common(patterns[name], latch.variables[name]))
-                for latch in latches
-                for name in carried
-            }
-            if all(paths.kind(wider[name]) == paths.kind(patterns[name]) for name in wider):
+            if not latches or carried.is_settled(
+                {name: latches[0].variables[name] for name in names}, context.redone_in_nest
+            ):
                 break
-            patterns = wider
+            context.go_back(steps)
             del blocks[made[0] :], self.returns[made[1] :]
         for path in (start, *latches):
             paths.arrive(path, header, self.builder.line)
         breaks, self.jumps = self.jumps.breaks, outer
+        for path in (*finished, *ended, *breaks):
+            path.variables = carried.seen_from_outside(path.variables)
+        if is_outermost:
+            context.habits, context.redone_in_nest = {}, 0
         return finished + ended, breaks
 
     def _after_loop(

@@ -1,27 +1,49 @@
 """Numbers that exist only on the tile, with NumPy's rules for their types (NEP 50)."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from aieplug.compiler import ir
+from aieplug.compiler.frontends.python.bounds import (
+    Bounds,
+    Drifts,
+    contains,
+    overlap,
+    spanning,
+    union,
+)
+from aieplug.compiler.frontends.python.known_values import evaluated
 from aieplug.compiler.frontends.python.source import Refusal
 from aieplug.compiler.ir.types import integer_limits
 
 DType = np.dtype[Any]
-Bounds = tuple[int, int]
+Facts = Mapping[Hashable, Bounds]  # by `Number.identity`
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
-UINT64 = np.dtype(np.uint64)
+UINT32, UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # By name, since ml_dtypes is slow to import, and whoever has a bfloat16 has imported it.
 _IR_TYPES = {
     **{f"{u}int{bits}": ir.integer(bits) for u in ("", "u") for bits in (8, 16, 32, 64)},
     **{"bool": ir.I1, "bfloat16": ir.BF16, "float32": ir.F32, "float64": ir.F64},
 }
+_SIGNIFICANT_BITS = {ir.BF16: 8, ir.F32: 24, ir.F64: 53}
+
+DOUBT = "doubt: "  # the start of a callee that stands for a refusal: see `doubt`
+_TOO_WIDE = (
+    "this needs all of a Python int that may pass 64 bits: where it is made, write np.int32(x) or "
+    "np.int64(x), which wrap, or mask it, as in x & 0xFFFFFFFF"
+)
+
+
+class Case(NamedTuple):
+    flag: ir.Value
+    kind: "Number"  # for its type, and its bounds or its literal
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +52,39 @@ class Number:
     dtype: DType
     weak: bool = False  # a Python int, float or bool, which takes the other operand's type
     literal: Any = None  # its value, if that is known now
-    bounds: Bounds | None = None  # of a Python int, if known: it never leaves them
+    # It never leaves these. A Python int always has them, and if they pass 64 bits, then `value`
+    # is only its low bits. A float has them only if it is zero.
+    bounds: Bounds | None = None
     # Its values at the first and last few ids and loop counts, with an axis for each of those.
     samples: NDArray[Any] | None = None
+    drifts: Drifts = field(default_factory=dict)
+    facts: tuple[Facts, Facts] = ({}, {})  # that follow if it is true, and if it is false
+    cases: tuple[Case, ...] = ()  # if its type depends on the path: see `mixing`
+
+    @property
+    def span(self) -> Bounds:
+        if isinstance(self.literal, np.integer):
+            return int(self.literal), int(self.literal)
+        return self.bounds or limits(self.dtype)
+
+    @property
+    def is_python_int(self) -> bool:
+        return self.weak and self.dtype.kind in "iu" and not self.cases
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether `value` has all of its bits."""
+        return self.is_float or fits(self.span, self.dtype)
+
+    @property
+    def constant(self) -> Any:
+        """Its one value, if it has only one."""
+        is_fixed = self.is_python_int and self.span[0] == self.span[1]
+        return self.span[0] if is_fixed and self.literal is None else self.literal
+
+    @property
+    def identity(self) -> Hashable:
+        return self.value, self.dtype, self.weak, self.is_whole
 
     @property
     def is_float(self) -> bool:
@@ -74,16 +126,58 @@ def fits(bounds: Bounds | None, dtype: DType) -> bool:
     return bounds is not None and low <= bounds[0] and bounds[1] <= high
 
 
-def holder(bounds: Bounds | None) -> DType:
-    """The type that keeps a Python int."""
-    if bounds is None or fits(bounds, INT32):
-        return INT32
-    return UINT64 if fits(bounds, UINT64) and not fits(bounds, INT64) else INT64
+def holder(bounds: Bounds) -> DType:
+    """The type that keeps a Python int, or else its low bits."""
+    return next((each for each in (INT32, INT64, UINT64) if fits(bounds, each)), INT64)
 
 
-def union(*bounds: Bounds | None) -> Bounds | None:
-    ends = [end for each in bounds for end in each or ()]
-    return None if None in bounds else (min(ends), max(ends))
+def holds(dtype: DType, x: Number) -> bool:
+    """Whether the type has every value that `x` may have."""
+    if not is_float(dtype):
+        return not x.is_float and fits(x.span, dtype)
+    if not x.is_float:
+        most = 1 << _SIGNIFICANT_BITS[ir_type(dtype)]
+        return contains((-most, most), x.span)
+    if x.literal is not None:
+        with np.errstate(all="ignore"):
+            return float(np.array(x.literal).astype(dtype)) == float(x.literal)
+    return x.bounds == (0, 0) or x.dtype.itemsize <= dtype.itemsize
+
+
+def blank(dtype: DType) -> Number:
+    return Number(ir.Undefined(ir_type(dtype)), dtype)
+
+
+def bounded(pattern: Number, bounds: Bounds) -> Number:
+    """A blank integer with other bounds, and with room for them if it is Python's."""
+    dtype = holder(bounds) if pattern.is_python_int else pattern.dtype
+    return replace(pattern, value=blank(dtype).value, dtype=dtype, bounds=bounds)
+
+
+def within(builder: ir.Builder, x: Number, bounds: Bounds) -> Number:
+    """A Python int that is known to be in these bounds."""
+    bounds = overlap(x.span, bounds)
+    dtype = holder(bounds)
+    return replace(x, value=convert(builder, x, dtype), dtype=dtype, bounds=bounds)
+
+
+def doubt(builder: ir.Builder, why: str) -> None:
+    """Refuse the kernel if this code is kept. In a loop, it may rest on too wide a guess."""
+    builder.call(DOUBT + why, ir.VOID)
+
+
+def need_whole(builder: ir.Builder, *values: Number) -> None:
+    if not all(x.is_whole for x in values):
+        doubt(builder, _TOO_WIDE)
+
+
+def shared_holder(builder: ir.Builder, *values: Number) -> DType:
+    """The cheapest type that has all of these integers."""
+    span = union(*(x.span for x in values))
+    dtype = UINT32 if fits(span, UINT32) and not fits(span, INT32) else holder(span)
+    if not fits(span, dtype):
+        doubt(builder, _TOO_WIDE)
+    return dtype
 
 
 def is_number(value: Any) -> bool:
@@ -102,16 +196,16 @@ def number(value: Any) -> Number:
         return Number(constant(value, dtype), dtype, literal=value, samples=samples)
     if isinstance(value, float):
         return Number(constant(value, FLOAT64), FLOAT64, True, value)
-    if not -(1 << 63) <= value < 1 << 64:
-        raise Refusal("this integer needs more than 64 bits")
     dtype = BOOL if isinstance(value, bool) else holder((value, value))
-    samples = np.array(value) if value < 1 << 63 else None
-    return Number(constant(value, dtype), dtype, True, value, (value, value), samples)
+    samples = np.array(value) if fits((value, value), INT64) else None
+    return Number(constant(value, dtype), dtype, True, value, spanning(int(value)), samples)
 
 
 def constant(value: Any, dtype: DType) -> ir.Constant:
     if not is_float(dtype):
         return ir.Constant(ir_type(dtype), int(bool(value) if dtype == BOOL else value))
+    if isinstance(value, int) and value.bit_length() > 63:
+        value = evaluated(float, value)
     with np.errstate(all="ignore"):
         bits = np.array(value).astype(dtype).view(f"u{dtype.itemsize}")
     return ir.Constant(ir_type(dtype), int(bits))
@@ -119,15 +213,15 @@ def constant(value: Any, dtype: DType) -> ir.Constant:
 
 def promote(a: Number, b: Number) -> tuple[DType, bool]:
     """The type of `a + b`, and whether it is Python's own."""
-    if a.weak and b.weak and UINT64 in (a.dtype, b.dtype) and not (a.is_float or b.is_float):
-        return UINT64 if fits(union(a.bounds, b.bounds), UINT64) else INT64, True
+    if a.weak and b.weak and a.dtype.kind in "iu" and b.dtype.kind in "iu":
+        return holder(union(a.span, b.span)), True
     if a.weak == b.weak:
         return _promote_types(a.dtype, b.dtype), a.weak
     weak, strong = (a, b) if a.weak else (b, a)
     if weak.is_float and not strong.is_float:
         return FLOAT64, False
     if strong.dtype == BOOL and weak.dtype != BOOL:
-        return weak.dtype, True  # NumPy says int64, which would make every count slow
+        return INT64, False
     return strong.dtype, False
 
 
@@ -138,12 +232,19 @@ def _promote_types(a: DType, b: DType) -> DType:
     return np.promote_types(a, b)
 
 
-def covering(a: Number, b: Number) -> tuple[DType, bool]:
-    """A type for a value that is either `a` or `b`. Unlike `promote`, it wraps neither."""
-    dtype, weak = promote(a, b)
-    if is_float(dtype) or weak or all(not n.weak or fits(n.bounds, dtype) for n in (a, b)):
-        return dtype, weak
-    return (dtype if dtype.itemsize == 8 else np.promote_types(a.dtype, b.dtype)), False
+def split(builder: ir.Builder, x: Number) -> list[Case]:
+    """Each type that a number may have, with the value that it then has."""
+    held, found = replace(x, cases=(), facts=({}, {})), []
+    for flag, kind in x.cases:
+        if kind.constant is not None:
+            value: ir.Value = constant(kind.constant, kind.dtype)
+        else:
+            value = convert(builder, held, kind.dtype)
+        own = replace(kind, value=value, samples=x.samples)
+        if x.bounds and kind.dtype == INT64 and not kind.weak and x.is_whole:
+            own = replace(own, bounds=x.bounds)
+        found.append(Case(flag, own))
+    return found or [Case(ir.Constant(ir.I1, 1), x)]
 
 
 def convert(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:
@@ -151,12 +252,22 @@ def convert(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:
     type, value = ir_type(dtype), x.value
     if x.dtype == dtype:
         return value
+    is_low_bits = dtype.kind in "iu" and not x.is_float
+    if x.cases and not is_low_bits and not all(holds(x.dtype, kind) for _, kind in x.cases):
+        value = ir.Constant(type, 0)
+        for flag, each in split(builder, x):
+            value = builder.select(flag, convert(builder, each, dtype), value)
+        return value
+    if not is_low_bits and x.literal is None:
+        need_whole(builder, x)
     if x.literal is not None and (type.is_float or not x.is_float):
         return constant(x.literal, dtype)
     if dtype == BOOL:
         return builder.compare("une" if x.is_float else "ne", value, 0)
     if x.is_float and type.is_float:
         return builder.cast("fpext" if type.bits > value.type.bits else "fptrunc", value, type)
+    if type.is_float and x.dtype.itemsize == 8 and fits(x.span, INT32):
+        return builder.cast("sitofp", builder.cast("trunc", value, ir.I32), type)
     if type.is_float:
         return builder.cast("sitofp" if x.is_signed else "uitofp", value, type)
     if x.is_float and type.bits >= 32:
@@ -192,14 +303,26 @@ def wrapped(samples: Any, dtype: DType) -> Any:
 
 
 def python_int(builder: ir.Builder, x: Number) -> Number:
-    if x.weak and x.dtype.kind in "iu":
+    if x.is_python_int:
         return x
-    bounds = None if x.is_float else limits(x.dtype)
-    value = convert(builder, x, holder(bounds))
+    if x.is_float:
+        whole = (-1 << 53, 1 << 53) if x.dtype == FLOAT64 else limits(INT32)
+        return Number(convert(builder, x, holder(whole)), holder(whole), True, bounds=whole)
+    bounds = union(*(kind.span for _, kind in x.cases)) if x.cases and not x.bounds else x.span
     samples = None if x.samples is None else x.samples.astype(INT64)
-    return Number(value, holder(bounds), True, bounds=bounds, samples=samples)
+    value = convert(builder, x, holder(bounds))
+    return Number(value, holder(bounds), True, None, bounds, samples, x.drifts)
+
+
+def as_numpys(builder: ir.Builder, x: Number) -> Number:
+    """What NumPy makes of one of Python's numbers."""
+    if not x.is_python_int:
+        return replace(x, weak=False, literal=None) if x.weak else x
+    wide = cast(builder, x, INT64)
+    return replace(wide, bounds=x.span, drifts=x.drifts) if fits(x.span, INT64) else wide
 
 
 def truth(builder: ir.Builder, x: Number) -> Number:
     samples = None if x.samples is None else x.samples != 0
-    return replace(cast(builder, x, BOOL), weak=True, bounds=(0, 1), samples=samples)
+    value = convert(builder, x, BOOL)
+    return Number(value, BOOL, True, None, (0, 1), samples, facts=x.facts)

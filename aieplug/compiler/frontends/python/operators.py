@@ -2,20 +2,22 @@
 
 import operator
 from collections.abc import Callable
-from itertools import product
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from aieplug.compiler import ir
-from aieplug.compiler.frontends.python import numbers
+from aieplug.compiler.frontends.python import bounds, mixing, numbers
 from aieplug.compiler.frontends.python.numbers import (
     BOOL,
     FLOAT64,
     INT32,
     INT64,
+    UINT32,
     UINT64,
-    Bounds,
+    Facts,
     Number,
 )
 from aieplug.compiler.frontends.python.source import Refusal
@@ -25,6 +27,8 @@ _INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and_": "and", "or_": "or"
 _BOOLEAN = {"add": "or", "mul": "and", "and_": "and", "or_": "or", "xor": "xor"}
 _FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv", "fmod": "frem"}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_OPPOSITE = dict(zip(_COMPARISONS, ("ne", "eq", "ge", "gt", "le", "lt"), strict=True))
+_SWAPPED = dict(zip(_COMPARISONS, ("eq", "ne", "gt", "ge", "lt", "le"), strict=True))
 
 
 def binary(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
@@ -41,10 +45,18 @@ def binary(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
     if dtype == BOOL and name in (("and_", "or_", "xor") if weak else _BOOLEAN):
         value: ir.Value = builder.binary(_BOOLEAN[name], a.value, b.value)
         samples = _sampled(getattr(operator, name), a, b)
-        return Number(value, BOOL, weak, bounds=(0, 1), samples=samples)
+        facts = joint_facts(a, b, _BOOLEAN[name] == "and") if name != "xor" else ({}, {})
+        return Number(value, BOOL, weak, bounds=(0, 1), samples=samples, facts=facts)
     if weak:
         a, b = numbers.python_int(builder, a), numbers.python_int(builder, b)
         return _python_ints(builder, name, a, b)
+    is_count = dtype == INT64 and any(x.dtype == BOOL or (x.bounds and not x.weak) for x in (a, b))
+    if is_count and numbers.fits(bounds.of_result(name, a.span, b.span), INT64):
+        a, b = numbers.python_int(builder, a), numbers.python_int(builder, b)
+        if (
+            a.is_whole and b.is_whole
+        ):  # NumPy makes int64 of a sum of truths, which 32 bits may hold
+            return numbers.as_numpys(builder, _python_ints(builder, name, a, b))
     if dtype == BOOL:
         if name == "sub":
             raise Refusal("NumPy does not subtract truth values: write a ^ b, or np.int8(a) - b")
@@ -64,40 +76,34 @@ def _sampled(function: Callable[..., Any], *operands: Number) -> Any:
 
 def _python_ints(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
     """In 32 bits, or in 64 where the operands' bounds show that 32 may be too few."""
-    bounds = _bounds(name, a.bounds, b.bounds)
-    dtypes = [numbers.holder(bounds), a.dtype, b.dtype]
-    dtype = INT32 if all(each == INT32 for each in dtypes) else INT64
-    is_unsigned = UINT64 in dtypes and numbers.fits(numbers.union(a.bounds, b.bounds), UINT64)
+    if name == "mod" and b.literal and b.literal > 0 and b.literal & b.literal - 1 == 0:
+        return _python_ints(builder, "and_", a, numbers.number(b.literal - 1))
+    span = bounds.of_result(name, a.span, b.span)
+    kept = numbers.holder(span)
+    if name in _INTEGER:
+        dtype = kept
+    elif name == "lshift":
+        numbers.need_whole(builder, b)
+        dtype = kept if numbers.fits(b.span, INT32) else INT64
+    else:
+        dtype = numbers.shared_holder(builder, a, b, replace(a, bounds=span, literal=None))
     x, y = numbers.convert(builder, a, dtype), numbers.convert(builder, b, dtype)
-    value = _integer(builder, name, x, y, signed=not is_unsigned)
-    if name in ("add", "sub", "mul") and UINT64 not in dtypes and numbers.fits(bounds, dtype):
+    value = _integer(builder, name, x, y, signed=dtype.kind == "i")
+    has_room = all(numbers.fits(each, dtype) for each in (span, a.span, b.span))
+    if name in ("add", "sub", "mul") and dtype != UINT64 and has_room:
         assert isinstance(value, ir.Instruction)
         value.flags |= {"nsw"}
-    if numbers.fits(bounds, numbers.holder(bounds)):
-        dtype = numbers.holder(bounds)
-    else:
-        bounds = None
-    value = builder.resize(value, numbers.ir_type(dtype), signed=True)
-    samples = None if UINT64 in dtypes else _sampled(getattr(operator, name), a, b)
-    return Number(value, dtype, True, None, bounds, samples)
+    value = builder.resize(value, numbers.ir_type(kept), signed=dtype != UINT32)
+    samples = _sampled(getattr(operator, name), a, b) if numbers.fits(span, INT64) else None
+    return Number(value, kept, True, None, span, samples, _drifts(name, a, b))
 
 
-def _bounds(name: str, a: Bounds | None, b: Bounds | None) -> Bounds | None:
-    if name == "mod" and b and b[0] > 0:
-        return 0, b[1] - 1
-    if name == "and_" and (masks := [each[1] for each in (a, b) if each and each[0] >= 0]):
-        return 0, min(masks)
-    if a is None or b is None:
-        return None
-    if name in ("and_", "or_", "xor"):
-        top = 1 << max(each.bit_length() for each in (*a, *b))
-        return -top if min(a[0], b[0]) < 0 else 0, top - 1
-    if name in ("lshift", "rshift"):
-        b = (min(max(b[0], 0), 64), min(max(b[1], 0), 64))
-    if name == "mod" or (name == "floordiv" and b[0] <= 0 <= b[1]):
-        return None
-    corners = [getattr(operator, name)(x, y) for x, y in product(a, b)]
-    return min(corners), max(corners)
+def _drifts(name: str, a: Number, b: Number) -> bounds.Drifts:
+    if name not in ("add", "sub"):
+        return {}
+    amount = bounds.of_result(name, (0, 0), b.span)
+    others = {origin: each.plus(a.span) for origin, each in b.drifts.items() if name == "add"}
+    return others | {origin: each.plus(amount) for origin, each in a.drifts.items()}
 
 
 def _integer(builder: ir.Builder, name: str, x: ir.Value, y: ir.Value, signed: bool) -> ir.Value:
@@ -147,28 +153,57 @@ def absolute(builder: ir.Builder, x: ir.Value) -> ir.Value:
 
 
 def _compare(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
-    dtype, _ = numbers.covering(a, b)
-    x, y = numbers.convert(builder, a, dtype), numbers.convert(builder, b, dtype)
-    if numbers.is_float(dtype):
-        predicate = "une" if name == "ne" else f"o{name}"
+    facts: tuple[Facts, Facts] = {}, {}
+    if a.is_float or b.is_float:
+        dtype = numbers.promote(a, b)[0]
+        x, y = numbers.convert(builder, a, dtype), numbers.convert(builder, b, dtype)
+        value: ir.Value = builder.compare("une" if name == "ne" else f"o{name}", x, y)
     else:
-        predicate = name if name in ("eq", "ne") else "us"[dtype.kind == "i"] + name
-    value: ir.Value = builder.compare(predicate, x, y)
-    if not (a.is_float or b.is_float) and UINT64 in (a.dtype, b.dtype):
-        # No type holds both a uint64 and a negative number, yet NumPy compares them exactly.
-        x, y = (numbers.convert(builder, each, INT64) for each in (a, b))
-        value = builder.compare(name if name in ("eq", "ne") else f"u{name}", x, y)
-        for each, bits, order in ((a, x, (0, 1)), (b, y, (1, 0))):
-            if each.is_signed and not numbers.fits(each.bounds, UINT64):
-                answer = ir.Constant(ir.I1, getattr(operator, name)(*order))
-                value = builder.select(builder.compare("slt", bits, 0), answer, value)
+        value = _compare_integers(builder, name, a, b)
+        facts = _facts(name, a, b), _facts(_OPPOSITE[name], a, b)
     samples = _sampled(getattr(operator, name), a, b)
-    return Number(value, BOOL, a.weak and b.weak, bounds=(0, 1), samples=samples)
+    return Number(value, BOOL, a.weak and b.weak, bounds=(0, 1), samples=samples, facts=facts)
+
+
+def _compare_integers(builder: ir.Builder, name: str, a: Number, b: Number) -> ir.Value:
+    numbers.need_whole(builder, a, b)
+    dtype = _covering(a, b)
+    x, y = numbers.convert(builder, a, dtype), numbers.convert(builder, b, dtype)
+    value = builder.compare(name if name in ("eq", "ne") else "us"[dtype.kind == "i"] + name, x, y)
+    # No type holds both a uint64 and a negative number, yet NumPy compares them exactly.
+    for each, bits, order in ((a, x, (0, 1)), (b, y, (1, 0))):
+        if not numbers.fits(each.span, dtype):
+            answer = ir.Constant(ir.I1, getattr(operator, name)(*order))
+            value = builder.select(builder.compare("slt", bits, 0), answer, value)
+    return value
+
+
+def _covering(a: Number, b: Number) -> numbers.DType:
+    """A type that holds both integers, if any does."""
+    own = numbers.promote(a, b)[0]
+    narrow = [own] if own.itemsize < 8 else []
+    span = bounds.union(a.span, b.span)
+    return next((x for x in (*narrow, INT32, UINT32, INT64) if numbers.fits(span, x)), UINT64)
+
+
+def _facts(relation: str, a: Number, b: Number) -> Facts:
+    return {
+        a.identity: bounds.where(relation, a.span, b.span),
+        b.identity: bounds.where(_SWAPPED[relation], b.span, a.span),
+    }
+
+
+def joint_facts(a: Number, b: Number, is_and: bool) -> tuple[Facts, Facts]:
+    """Those of `a and b`, or of `a or b`."""
+    first, second = a.facts[not is_and], b.facts[not is_and]
+    both = {**first} | {key: bounds.overlap(x, first.get(key, x)) for key, x in second.items()}
+    return (both, {}) if is_and else ({}, both)
 
 
 def unary(builder: ir.Builder, name: str, x: Number) -> Number:
     if name == "not_":
-        return binary(builder, "xor", numbers.truth(builder, x), numbers.number(True))
+        opposite = binary(builder, "xor", numbers.truth(builder, x), numbers.number(True))
+        return replace(opposite, facts=(x.facts[1], x.facts[0]))
     if name == "pos":
         return x
     if name == "neg" and x.is_float:
@@ -183,14 +218,21 @@ def unary(builder: ir.Builder, name: str, x: Number) -> Number:
 
 
 def extreme(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
-    """Python's `min` or `max`, which keeps `a` unless `b` is beyond it."""
-    dtype, weak = numbers.covering(a, b)
+    """Python's `min` or `max`, which keeps `a`, with its type, unless `b` is beyond it."""
+    relation = "lt" if name == "min" else "gt"
+    if a.cases or b.cases:
+        compare = partial(_compare, builder, relation)
+        beyond = mixing.applied(builder, getattr(operator, relation), (b, a), compare)
+    else:
+        beyond = _compare(builder, relation, b, a)
+    if a.is_float or b.is_float or not numbers.fits(bounds.union(a.span, b.span), _covering(a, b)):
+        return mixing.chosen(builder, [(beyond.value, b), (beyond.value, a)])
+    dtype, pick = _covering(a, b), min if name == "min" else max
     x, y = numbers.convert(builder, a, dtype), numbers.convert(builder, b, dtype)
-    if numbers.is_float(dtype):
-        beyond = builder.compare("olt" if name == "min" else "ogt", y, x)
-        return Number(builder.select(beyond, y, x), dtype, weak)
     value = builder.intrinsic("us"[dtype.kind == "i"] + name, x, y)
-    pick, bounds = min if name == "min" else max, None
-    if weak and a.bounds and b.bounds:
-        bounds = pick(a.bounds[0], b.bounds[0]), pick(a.bounds[1], b.bounds[1])
-    return Number(value, dtype, weak, None, bounds, _sampled(getattr(np, f"{name}imum"), a, b))
+    same = Number(value, dtype, samples=_sampled(getattr(np, f"{name}imum"), a, b))
+    result = mixing.chosen(builder, [(beyond.value, b), (beyond.value, a)], same)
+    span = pick(a.span[0], b.span[0]), pick(a.span[1], b.span[1])
+    if result.is_python_int:
+        return numbers.within(builder, result, span)
+    return replace(result, bounds=span) if result.cases or result.bounds else result

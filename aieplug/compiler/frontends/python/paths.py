@@ -7,8 +7,9 @@ from functools import reduce
 from typing import Any
 
 from aieplug.compiler import ir
-from aieplug.compiler.frontends.python import numbers
+from aieplug.compiler.frontends.python import mixing, numbers
 from aieplug.compiler.frontends.python.arrays import Array
+from aieplug.compiler.frontends.python.bounds import union
 from aieplug.compiler.frontends.python.numbers import Number
 
 
@@ -46,9 +47,14 @@ def common(a: Any, b: Any) -> Any:
     if not (numbers.is_number(a) and numbers.is_number(b)):
         return MIXED
     a, b = numbers.number(a), numbers.number(b)
-    dtype, weak = numbers.covering(a, b)
-    bounds = numbers.union(a.bounds, b.bounds) if weak else None
-    return Number(ir.Undefined(numbers.ir_type(dtype)), dtype, weak, bounds=bounds)
+    try:
+        pattern = mixing.either(a, b)
+    except mixing.NoCommonType as refusal:
+        return Unusable(str(refusal))
+    is_made = isinstance(a.value, ir.Instruction | ir.Argument)
+    if is_made and a.identity == b.identity and a.samples is b.samples and a.cases is b.cases:
+        return replace(a, bounds=pattern.bounds, drifts=pattern.drifts)  # a test had narrowed it
+    return pattern
 
 
 def with_phis(builder: ir.Builder, pattern: Any, name: str) -> Any:
@@ -60,7 +66,10 @@ def with_phis(builder: ir.Builder, pattern: Any, name: str) -> Any:
         return pattern
     phi = builder.phi(getattr(pattern, field).type)
     phi.name = name
-    return replace(pattern, **{field: phi})
+    if isinstance(pattern, Number):
+        cases = tuple(case._replace(flag=builder.phi(ir.I1)) for case in pattern.cases)
+        return replace(pattern, value=phi, cases=cases)
+    return replace(pattern, pointer=phi)
 
 
 def feed(builder: ir.Builder, phis: set[ir.Instruction], merged: Any, value: Any) -> None:
@@ -73,8 +82,11 @@ def feed(builder: ir.Builder, phis: set[ir.Instruction], merged: Any, value: Any
         if isinstance(merged, Array):
             phi.add_incoming(value.pointer, builder.block)
         else:
-            converted = numbers.convert(builder, numbers.number(value), merged.dtype)
-            phi.add_incoming(converted, builder.block)
+            x = numbers.number(value)
+            phi.add_incoming(numbers.convert(builder, x, merged.dtype), builder.block)
+            for case, flag in zip(merged.cases, mixing.flags(builder, x, merged), strict=True):
+                assert isinstance(case.flag, ir.Instruction)
+                case.flag.add_incoming(flag, builder.block)
 
 
 def arrive(path: Path, meeting: Path, line: ir.SourceLine | None) -> None:
@@ -112,7 +124,7 @@ def blank(value: Any) -> Any:
     """The pattern of a variable that a loop will change."""
     if type(value) is tuple:
         return tuple(map(blank, value))
-    return common(value, replace(numbers.number(value))) if numbers.is_number(value) else value
+    return mixing.either(numbers.number(value)) if numbers.is_number(value) else value
 
 
 def kind(value: Any) -> Any:
@@ -120,15 +132,22 @@ def kind(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(kind, value))
     if isinstance(value, Number):
-        return value.dtype, value.weak, value.bounds
+        types = {(mixing.identity(each), each.bounds is None) for each in mixing.kinds(value)}
+        return types, value.bounds is None
     if isinstance(value, Array):
         return value.why_read_only, isinstance(value.pointer, ir.Undefined)
     return type(value)
 
 
-def unbounded(pattern: Any) -> Any:
-    """A loop's variable may go beyond the bounds that it had in its first turns."""
+def with_room(pattern: Any) -> Any:
+    """A pattern whose type holds its cases again, after their bounds have changed."""
     if type(pattern) is tuple:
-        return tuple(map(unbounded, pattern))
-    is_blank = isinstance(pattern, Number) and isinstance(pattern.value, ir.Undefined)
-    return replace(pattern, bounds=None) if is_blank else pattern
+        return tuple(map(with_room, pattern))
+    if not isinstance(pattern, Number) or not pattern.cases:
+        return pattern
+    roomy = common(pattern, replace(pattern))
+    if not isinstance(roomy, Number) or not roomy.bounds:
+        return roomy
+    if pattern.bounds and pattern.dtype == roomy.dtype == numbers.INT64:
+        return pattern
+    return replace(roomy, bounds=union(*(kind.span for kind in mixing.kinds(roomy))), drifts={})

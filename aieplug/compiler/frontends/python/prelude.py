@@ -19,12 +19,13 @@ def clip(x: Any, a_min: Any, a_max: Any) -> Any:
 
 
 def sign(x: Any) -> Any:
-    one = x.dtype.type(1)
-    return one if x > 0 else -one if x < 0 else abs(x)
+    size = np.abs(x)
+    one = size.dtype.type(1)
+    return one if x > 0 else -one if x < 0 else size
 
 
 def square(x: Any) -> Any:
-    return x * x
+    return np.multiply(x, x)
 
 
 def isnan(x: Any) -> Any:

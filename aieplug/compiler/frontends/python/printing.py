@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import numbers
 from aieplug.compiler.frontends.python.arrays import constant_data
@@ -57,6 +55,12 @@ def _argument(context: Context, conversion: str, argument: Any, doubles: bool) -
     if x.is_float:
         raise Refusal(f"%{conversion} needs an integer: for a float, write %f or %g")
     is_wide = conversion[:-1] in ("ll", "j")
-    if x.dtype.itemsize == 8 and not is_wide and not numbers.fits(x.bounds, np.dtype(np.uint32)):
-        raise Refusal(f"%{conversion} takes 32 bits, and this has 64: write %ll{conversion[-1]}")
+    numbers.need_whole(context.builder, x)
+    if not is_wide and not any(
+        numbers.fits(x.span, each) for each in (numbers.INT32, numbers.UINT32)
+    ):
+        advice = f"write %ll{conversion[-1]}, or np.int32(x)"
+        numbers.doubt(
+            context.builder, f"%{conversion} takes 32 bits, and this may need 64: {advice}"
+        )
     return numbers.convert(context.builder, x, numbers.INT64 if is_wide else numbers.INT32)
