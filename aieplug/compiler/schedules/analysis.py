@@ -16,6 +16,8 @@ from aieplug.errors import UsageError
 
 try:
     import islpy as isl
+
+    from aieplug.compiler.schedules.counting import count
 except ImportError:
     raise UsageError('schedules need islpy: pip install "aieplug[schedules]"') from None
 
@@ -96,7 +98,7 @@ class Analysis:
     def bytes_touched(self) -> tuple[int, int]:
         """Read and written, counting every element once."""
         read, written = (
-            sum(_count(elements(name)) * self._itemsize(name) for name in self.nest.arrays)
+            sum(count(elements(name)) * self._itemsize(name) for name in self.nest.arrays)
             for elements in (self.reads, self.writes)
         )
         return read, written
@@ -108,12 +110,15 @@ class Analysis:
         for loop in _common_loops(*reads) if reads else ():
             turn = self.nest.extents[loop] // 2
             before, now = (self._touched(array, False, middle | {loop: turn - x}) for x in (1, 0))
-            found[loop], middle[loop] = Reuse(_count(now & before), _count(now)), turn
+            found[loop], middle[loop] = Reuse(count(now & before), count(now)), turn
         return found
 
     @cached_property
     def dependences(self) -> list[Dependence]:
         return [each for pair in self._conflicts() for each in self._dependences(*pair)]
+
+    def is_ever_made(self, access: Access) -> bool:
+        return not self._set(access.domain).is_empty()
 
     def reads_old_values(self, array: str) -> bool:
         """Whether some element is read before the kernel has written it."""
@@ -167,7 +172,7 @@ class Analysis:
     def _turns(self, domain: Domain) -> int:
         tested = {name for clause in domain.condition for each in clause for name in each.names}
         free = prod(self.nest.extents[name] for name in domain.loops if name not in tested)
-        return free * _count(self._set(Domain(tuple(sorted(tested)), domain.condition)))
+        return free * count(self._set(Domain(tuple(sorted(tested)), domain.condition)))
 
     def _inside(self, domain: Domain, prefix: str) -> str:
         clauses = [_all([f"{x.text(prefix)} >= 0" for x in each]) for each in domain.condition]
@@ -249,15 +254,5 @@ def _equal(first: Sequence[Affine], second: Sequence[Affine]) -> list[str]:
     return [f"{a.text('a_')} = {b.text('b_')}" for a, b in zip(first, second, strict=True)]
 
 
-def _count(points: Any) -> int:
-    """isl counts by scanning, so a box is measured instead."""
-    if points.is_empty():
-        return 0
-    if not points.is_box():
-        return int(points.count_val().to_python())
-    sides = range(points.dim(isl.dim_type.set))
-    return prod((points.dim_max_val(x) - points.dim_min_val(x)).to_python() + 1 for x in sides)
-
-
 def _listed(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    return ", ".join(f"{name} {each:,}" for name, each in counts.items())

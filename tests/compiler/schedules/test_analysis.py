@@ -1,5 +1,6 @@
 """The analysis, against counts made by running the same nests in Python."""
 
+import math
 import subprocess
 import sys
 from collections import Counter
@@ -128,6 +129,27 @@ def test_a_schedule_that_does_not_fit_gives_the_sizes():
     out, a = np.zeros((4, 9000), np.int32), np.zeros((5, 9000), np.int32)
     with pytest.raises(aieplug.ScheduleError, match=r"72,\d+ for a\[1, 9000\] of a window of 2"):
         nest.plan(out, a, 0, schedule=S.reuse_at("a", "y"))
+
+
+TRIANGLE = "for i in range(900):\n for j in range(i):\n  for k in range(j):\n   for m in range(%s):"
+
+
+def test_a_deep_triangle_is_counted_without_visiting_it():
+    nest = kernel(TRIANGLE % "k" + " out[0, 0] += a[0, 0]")
+    assert nest.analyse(*arrays()).operations == {"+": math.comb(900, 4)}
+
+
+def test_a_nest_that_cannot_be_counted_is_refused():
+    nest = kernel(TRIANGLE % "j + k - i" + " out[0, 0] += a[0, 0]")
+    with pytest.raises(aieplug.UsageError, match="too many long counters"):
+        str(nest.analyse(*arrays()))
+
+
+def test_tests_that_cut_a_nest_into_too_many_parts_are_refused():
+    loops = "".join(f"{' ' * k}for x{k} in range(3):\n" for k in range(9))
+    tests = "".join(f"{' ' * (9 + k)}if x{k} != 1:\n" for k in range(9))
+    with pytest.raises(aieplug.CompileError, match="over 256 parts"):
+        kernel(f"{loops}{tests}{' ' * 18}out[0, 0] += 1").analyse(*arrays())
 
 
 def test_without_islpy_the_error_has_the_command():

@@ -146,3 +146,16 @@ def test_the_convolution_reaches_its_roof(device, tmp_path, capsys):
     assert sum(best["macs"].values()) == 9 * 128 * 2048
     assert best["traffic"]["host"]["read"] < 1.01 * 130 * 2050
     assert max(best["limits"]["compute"], best["limits"]["host"]) >= 0.8 * best["cycles"]
+
+
+def test_a_store_that_is_never_made_reads_nothing():
+    @aieplug.kernel
+    def never(out: Out[np.int32], a: In[np.int32]) -> None:
+        for y in range(4):
+            for x in range(37):
+                if x < y - 5:
+                    out[y, x] ^= a[y, x]
+
+    out, a = np.full((2, 4, 37), 7, np.int32)
+    result = never.run(out, a, schedule=aieplug.Schedule(), checks=True)
+    assert (out == 7).all() and not result.warnings

@@ -82,6 +82,7 @@ class Layout:
         self._parallel = {loop for array in nest.written for loop in nest.loops_indexing(array)}
         depth = self._depth(scheduled)
         self.outer, self.inner = nest.band[:depth], nest.band[depth:]
+        self.never_made = {x for x in nest.accesses if not scheduled.analysis.is_ever_made(x)}
         self.places: dict[Access, Place] = {}
         self.streamed, self.held, self.results = Record(), Record(), Record()
         self.records = {"streamed": self.streamed, "held": self.held, "results": self.results}

@@ -71,6 +71,8 @@ class Step:
             types[str(view)] = role[view.dtype.type]
         types |= {COUNTER + name: int for name in self.layout.outer}
         front_end = PythonFrontEnd(scope[FUNCTION])
+        for name in self.layout.outer:
+            front_end.promised_bounds[COUNTER + name] = 0, self.nest.extents[name] - 1
         shapes = {str(view): (length,) for view, length in self.views.items()}
         parameters = [replace(x, shape=shapes.get(x.name, ())) for x in front_end.parameters]
         kernel = front_end.translate(parameters, (), None)
@@ -133,6 +135,19 @@ class _Rewriter(ast.NodeTransformer):
             )
             for turn in range(self.step.nest.extents[name])
         ]
+
+    def visit_Assign(self, node: ast.Assign | ast.AugAssign) -> Any:
+        """A store that is never made is dropped. Vectorised, it would read what was not fetched."""
+        match node:
+            case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)) if name.startswith(
+                ACCESS
+            ):
+                access = self.step.nest.accesses[int(name.removeprefix(ACCESS))]
+                if access in self.step.layout.never_made:
+                    return ast.Pass()
+        return self.generic_visit(node)
+
+    visit_AugAssign = visit_Assign
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id.startswith(ACCESS):
