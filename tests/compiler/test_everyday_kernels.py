@@ -68,6 +68,23 @@ def test_cpp_arguments_that_cannot_be_right():
         aieplug.cpp_kernel("void f(uint8_t *x) { *x = 1; }").run(src)
 
 
+def test_a_filter_whose_halo_is_forgotten():
+    fir = aieplug.cpp_kernel("""void f(const int *x, const int *h, int *y, int n) {
+        for (int i = 0; i < n; i++) for (int k = 0; k < 16; k++) y[i] += x[i + k] * h[k];
+    }""")
+    x = numbers(115, np.int32)
+    with pytest.raises(aieplug.UsageError, match=r"reach x\[114\]"):
+        fir.run(x[:100], x[:16], x[:100].copy(), 100)
+    with pytest.raises(aieplug.UsageError, match=r"reach h\[15\]"):
+        fir.run(x, x[:8], x[:100].copy(), 100)
+
+
+def test_a_counter_that_steps_over_its_end_never_stops():
+    spin = aieplug.kernel("def spin(x: aieplug.InOut[np.int32]):\n while x[0] != 1: x[0] += 2")
+    with pytest.raises(aieplug.Timeout):
+        spin.run(np.zeros(1, np.int32), timeout=0.05)
+
+
 def test_a_carried_value_is_no_overrun():
     src, dst = numbers(50, np.int32), np.zeros(50, np.int32)
     aieplug.cpp_kernel("""void change(const int *s, int *d, int n, int last) {

@@ -91,4 +91,12 @@ def find_counter(loop: ir.Loop, form: Callable[[ir.Value], Linear]) -> Counter |
         return None
     is_plain = test.operands[0].type.bits == 32 and inside.isdisjoint(bound.terms)
     wraps = counter.first(tested).terms == bound.terms and not counter.constant_trips
+    if relation == "ne" and abs(stride) > 1 and not counter.trips:  # it may step over its bound
+        wraps |= any(_may_wrap(each, latch) for each in tested.terms if each in steps)
     return counter if is_plain and counter.is_affine(tested) and not wraps else None
+
+
+def _may_wrap(phi: ir.Value, latch: ir.Block) -> bool:
+    step = phi.incoming(latch) if isinstance(phi, ir.Instruction) else None
+    is_promised = isinstance(step, ir.Instruction) and bool(step.flags & {"nsw", "nuw"})
+    return phi.type.is_int and not is_promised

@@ -22,7 +22,8 @@ class Footprints:
     def stray_byte(self, array: ir.Value) -> int | None:
         """In the last iteration, since the first may have a load of ours whose value is unused."""
         for it in self.items.accesses_to(array):
-            offset, block = self.facts.offset(it, array), self.items.homes[it]
+            block = self.items.homes[it]
+            offset = self._furthest(self.facts.offset(it, array), block)
             first, latch = self.counter.first(offset), self.items.loop.latches[0]
             is_sure = self.items.dominators.dominates(block, latch) and self.items.always_runs(
                 latch
@@ -32,6 +33,16 @@ class Footprints:
                 if not 0 <= last <= self.facts.memory.sizes[array] - accessed_type(it).size:
                     return last
         return None
+
+    def _furthest(self, offset: Linear, block: ir.Block) -> Linear:
+        """Its greatest value in those inner loops around a block whose lengths are known."""
+        for loop in reversed(self.facts.loops):
+            if loop is not self.items.loop and block in loop.blocks:
+                counter, trips = self.facts.counter(loop), self.facts.constant_trips(loop)
+                if counter and trips:
+                    travel = max(counter.stride(offset), 0) * (trips - 1)
+                    offset = counter.first(offset) + Linear({}, travel)
+        return offset
 
     def find(self, array: ir.Value, accesses: list[ir.Instruction]) -> Footprint | None:
         if any(self.facts.may_touch(it) != [array] for it in accesses):
