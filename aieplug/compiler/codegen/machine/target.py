@@ -19,7 +19,7 @@ _Operand = TypeVar("_Operand")
 _KINDS = ("R", "L", "P", "M", "DJ", "S", "D2", "D3", "W", "X", "Y", "AM", "BM", "CM", "DM")
 _PINNED_BY_FORMS = ("r16", "r27", "r29", "r31")
 _ARGUMENTS = (*SCALAR_REGISTERS, *POINTER_REGISTERS)
-_MOST_REMEMBERED = 1 << 16  # of the answers that depend on an operand's value
+_MOST_REMEMBERED = 1 << 13  # of the answers that depend on an operand's value
 SLOTS = ("lda", "ldb", "st", "alu", "mv", "vec")
 
 

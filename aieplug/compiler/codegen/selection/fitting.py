@@ -1,7 +1,7 @@
 """Finds the form of an instruction that suits its operands, and the registers that it allows."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from aieplug.arch.form import Form
@@ -20,7 +20,7 @@ class _Candidate(NamedTuple):
     fit: Fit
 
 
-@lru_cache(1 << 14)  # its keys have numbers in them
+@lru_cache(1 << 11)  # its keys have numbers in them
 def best_fit(
     target: Target,
     mnemonics: tuple[str, ...],
@@ -92,4 +92,10 @@ def _class(target: Target, limit: Names, value: Names | int | None, direct: bool
     else:
         bits = max(32, target.bits(target.kind(value)))
         files = [kind for kind in target.kinds if max(32, target.bits(kind)) == bits]
-    return next(filter(None, (limit & target.kinds[kind] for kind in files)), frozenset())
+    return next(filter(None, (_common(limit, target.kinds[x]) for x in files)), frozenset())
+
+
+@cache
+def _common(a: Names, b: Names) -> Names:
+    """One set for all the fits that are remembered."""
+    return a & b
