@@ -1,9 +1,11 @@
 """The run loop, all in the subset that `native` compiles. Nothing here runs as Python.
 
-`records` holds the state. `loop` picks an actor from the `queues` and steps it: the `firmware`, one
-of the `cores`, a channel in `dma`, a packet switch in `streams`, or a control port in `registers`.
-They meet at `locks` and on `streams`. `whole_array` reroutes and resets, and `timed` is left out of
-a plain run's engine. The rest of the fabric calls only the entries below.
+`records` holds the state, `steps` a script, and `needs` what only Python can do.
+
+`loop` picks an actor from the `queues` and steps it: the `firmware`, one of the `cores`, a channel
+in `dma`, a packet switch in `streams`, or a control port in `registers`. They meet at `locks` and
+on `streams`. `whole_array` reroutes and resets, and `timed` is left out of a plain run's engine.
+The rest of the fabric calls only the entries below.
 """
 
 import functools

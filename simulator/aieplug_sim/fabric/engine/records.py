@@ -12,12 +12,12 @@ from .dma.records import (
     BUFFER_WINDOWS,
     COUNT_FIFO_DEPTH,
     Count,
+    Descriptor,
     Halt,
+    Phase,
     Task,
     Window,
 )
-from .dma.records import Descriptor as Descriptor
-from .dma.records import Phase as Phase
 from .needs import Need
 from .registers.maps import DIMENSIONS, MOST_REGISTERS, RegisterMap
 from .steps import Stage, Steps
