@@ -61,7 +61,8 @@ FAMILIES = [
         r".*\b(scd|mcd)\b",
         aie2=DESIGNS,
         aie2p=DESIGNS,
-        aie2p_note="Where `scd[r31]` places its word rests on documents",
+        aie2p_note="`scd[r31]` takes a word only if `r31` is 0 to 3. AMD's matrix kernels show "
+        "that for negative values; no design shows it above 3",
     ),
     Family("Streams", r".*[=](ss|ms)\b"),
     Family("Locks", "acq|rel", aie2=DESIGNS, aie2p=DESIGNS),
