@@ -218,3 +218,9 @@ def test_a_damaged_object_links_or_is_refused(corpus):
         except Error:
             refused += 1
     assert 0 < refused < 300
+
+
+def test_a_variable_with_no_size_reaches_to_the_next():
+    text = ".globl main\nmain: movxm p0, #a\n.data\na: .zero 8\nb: .zero 12\n"
+    elf = read_elf(link([assemble_object(text, load_isa("aie2"), "main")], "main").elf)
+    assert {x.name: x.size for x in elf.symbols if x.name in ("a", "b")} == {"a": 8, "b": 12}

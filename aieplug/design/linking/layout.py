@@ -131,11 +131,13 @@ class Layout:
         return Section(name, start, bytes(image), is_code, tuple(symbols))
 
     def _symbols(self, part: Part, address: int) -> Iterator[Symbol]:
-        """A function that states no size reaches to the next, or to its section's end."""
-        end = len(self._resolver.section(part).data)
+        """A function or a variable with no size reaches to the next, or to its section's end."""
+        section = self._resolver.section(part)
+        end = len(section.data)
         for each in sorted(self._resolver.symbols(part), key=lambda each: -each.offset):
-            size = each.size or (end - each.offset if each.is_function else 0)
-            end = each.offset if each.is_function else end
+            has_extent = each.is_function or not section.is_code
+            size = each.size or (end - each.offset if has_extent else 0)
+            end = each.offset if has_extent else end
             yield Symbol(each.name, address + each.offset, size, each.is_function)
 
     def _relocated(self, part: Part, given: Mapping[str, int]) -> bytearray:
