@@ -173,7 +173,8 @@ def test_the_manuals_example_reaches_four_fifths_of_the_peak(tmp_path):
     page = Path(example.__file__).parents[1] / "docs" / "reference" / "schedules.md"
     script = tmp_path / "example.py"
     section = page.read_text("utf-8").partition("## Matrix products")[2]
-    script.write_text(section.split("```")[1].removeprefix("python"), "utf-8")
+    earlier = "import numpy as np\nimport aieplug\nfrom aieplug import In, Out\n"
+    script.write_text(earlier + section.split("```")[1].removeprefix("python"), "utf-8")
     names = runpy.run_path(str(script))
     plan = names["gemm"].plan(*(names[x] for x in "cab"), schedule=names["schedule"])
     assert DesignPoint.of_run(run(plan), macs=plan.macs).efficiency >= 0.8

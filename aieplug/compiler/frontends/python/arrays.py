@@ -1,5 +1,6 @@
 """Arrays in a tile's memory: their elements' addresses, and the indices that cannot be right."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -37,6 +38,11 @@ class Array:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def form(self) -> Hashable:
+        """What two arrays must share for one variable to be either."""
+        return self.dtype, self.shape, self.weak, self.bounds
 
     @property
     def description(self) -> str:
@@ -97,7 +103,8 @@ class Array:
 
     def load(self, builder: ir.Builder) -> Number:
         if self.dtype == BOOL:
-            return Number(builder.compare("ne", builder.load(ir.I8, self.pointer), 0), BOOL)
+            is_set = builder.compare("ne", builder.load(ir.I8, self.pointer), 0)
+            return Number(is_set, BOOL, self.weak)
         value = builder.load(numbers.ir_type(self.dtype), self.pointer)
         return Number(value, self.dtype, self.weak, bounds=self.bounds)
 
@@ -145,9 +152,7 @@ def constant_array(module: ir.Module, name: str, values: Any) -> Array:
         )
     if data.size > MOST_ITEMS:
         raise Refusal(_TOO_LARGE)
-    weak = not isinstance(values, np.ndarray) and data.dtype in (numbers.INT64, numbers.FLOAT64)
-    weak = weak or (data.dtype == numbers.UINT64 and not isinstance(values, np.ndarray))
-    weak = weak and not any(isinstance(each, np.generic | np.ndarray) for each in leaves(values))
+    weak = not any(isinstance(each, np.generic | np.ndarray) for each in leaves(values))
     bounds = (int(data.min()), int(data.max())) if weak and data.dtype.kind in "iu" else None
     if bounds:
         data = data.astype(numbers.holder(bounds))

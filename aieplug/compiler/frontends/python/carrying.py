@@ -102,10 +102,7 @@ class Carried:
         def guessed(place: Place, x: Number) -> Number:
             if not isinstance(x.value, ir.Undefined):
                 return x
-            span = choose(place, x.span)
-            if not x.weak:
-                own = [k.span if k.weak else numbers.limits(k.dtype) for k in mixing.kinds(x)]
-                span = bounds.overlap(span, bounds.union(*own))
+            span = _possible(x, choose(place, x.span))
             x = numbers.bounded(x, span)
             return replace(x, drifts={(self, place): Drift((0, 0))})
 
@@ -171,7 +168,7 @@ class Carried:
                 drifted = drift.repeated(self._turns - 1).starting_in(start)
                 holds = bounds.contains(guess[place].span, found[place])
                 found[place] = bounds.overlap(drifted, found[place]) if holds else drifted
-        return found
+        return {at: _possible(guess[at], x) if at in guess else x for at, x in found.items()}
 
     def _turns_by_counters(
         self, guess: dict[Place, Number], ends: dict[Place, Number]
@@ -198,6 +195,14 @@ class Carried:
 
         own = {name: each for name, each in variables.items() if name in self.patterns}
         return variables | dict(_changed(own, outside))
+
+
+def _possible(x: Number, span: Bounds) -> Bounds:
+    """A NumPy integer stays within its type, and a mixed one within its cases."""
+    if x.is_python_int:
+        return span
+    own = [each.span if each.weak else numbers.limits(each.dtype) for each in mixing.kinds(x)]
+    return bounds.overlap(span, bounds.union(*own))
 
 
 def _costs_the_same(wide: Bounds, narrow: Bounds) -> bool:

@@ -41,7 +41,7 @@ def common(a: Any, b: Any) -> Any:
         return a if isinstance(a, Unusable) else b
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(map(common, a, b))
-    if isinstance(a, Array) and isinstance(b, Array) and (a.dtype, a.shape) == (b.dtype, b.shape):
+    if isinstance(a, Array) and isinstance(b, Array) and a.form == b.form:
         why = a.why_read_only or b.why_read_only
         return replace(a, pointer=ir.Undefined(ir.PTR), why_read_only=why, offsets=None)
     if not (numbers.is_number(a) and numbers.is_number(b)):
