@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from aieplug.compiler import ir
 from aieplug.compiler.ir.intrinsics import rewrite
+from aieplug.compiler.ir.types import integer_limits
 from aieplug.compiler.runtime.floats import FORMATS
 
 _LETTERS = {ir.BF16: "bf", ir.F32: "sf", ir.F64: "df", ir.I32: "si", ir.I64: "di"}
@@ -107,9 +108,24 @@ class _Softener:
                 return builder.select(takes_a, self._bits(a), self._bits(b))
             case "is", [a, ir.Constant(bits=classes)]:
                 return self._is_of_class(a, classes)
+            case (("fptosi" | "fptoui"), [a]) if it.intrinsic:
+                return self._saturated(name, a, type)
             case (("fpext" | "fptrunc" | "sitofp" | "uitofp" | "fptosi" | "fptoui"), [a]):
                 return self._convert(name, a, type)
         return None
+
+    def _saturated(self, name: str, x: ir.Value, to: ir.Type) -> ir.Value:
+        """A conversion that stops at the type's ends, and gives 0 for a NaN."""
+        builder, bits, is_signed = self.builder, self._wide(x), name == "fptosi"
+        format = FORMATS["df" if x.type == ir.F64 else "sf"]
+        size = builder.binary("and", bits, format.sign - 1)
+        beyond = builder.compare("uge", size, format.bias + to.bits - is_signed << format.fraction)
+        is_negative = builder.compare("slt", bits, 0)
+        low, high = (ir.Constant(to, end) for end in integer_limits(to.bits, is_signed))
+        result = builder.select(beyond, high, self._convert(name, x, to))
+        is_low = builder.binary("and", beyond, is_negative) if is_signed else is_negative
+        result = builder.select(is_low, low, result)
+        return builder.select(builder.compare("ule", size, format.infinity), result, 0)
 
     def _convert(self, name: str, x: ir.Value, to: ir.Type) -> ir.Value:
         source = "df" if x.type == ir.F64 else "sf"

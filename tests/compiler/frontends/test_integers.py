@@ -49,6 +49,9 @@ MIXED = [
     "for i in range(n): d[i] = (True, False)[i & 1] + (True, False)[i >> 1 & 1]",
 ]
 OTHERS = [
+    "for i in range(n):\n if s[i] > 0: d[i] = s[i - 1]",
+    "for i in range(n): d[i] = min(max(round(f[i] * 1e12) + 3, -128), 127)",
+    "for i in range(n): d[i] = int(f[i] * 1e12)",
     "for i in range(n): d[i] = s[b[i]] + TABLE[b[i]]",
     "last = -1\nfor i in range(n):\n d[i] = s[last]\n if b[i] > 20: last = i",
     "x = 5\nd[0] = sum(int(x) for x in s)\nd[1] = sum(b[k] for k in range(n) if b[k] > 0) + x",
@@ -63,6 +66,12 @@ def test_it_does_what_python_does(body):
 @pytest.mark.parametrize("body", [WIDE[0], WIDE[8], WIDE[10], MIXED[0]])
 def test_so_does_a_tile(body):
     assert case_of(body).fault(on_device("npu1")) is None
+
+
+@pytest.mark.parametrize("vectorise", [True, False])
+def test_a_clamp_of_a_huge_floats_whole_part(vectorise):
+    case = case_of("for i in range(n): d[i] = min(max(int(f[i] * 1e9), -128), 127)")
+    assert case.fault(on_device("npu1", vectorise)) is None
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ class PythonFrontEnd:
         """
         function = ir.Function(symbol_for(self.name))
         context = Context(ir.Module({function.name: function}), function, size)
-        context.reached = np.bool_(integers is not None)
+        context.reached = numbers.NEVER if integers is None else numbers.SURELY
         values = {
             each.name: self._argument(context, each, (integers or {}).get(position))
             for position, each in enumerate(parameters)

@@ -11,7 +11,7 @@ from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import numbers
 from aieplug.compiler.frontends.python.bounds import Bounds
 from aieplug.compiler.frontends.python.known_values import MOST_ITEMS, is_long_range, leaves
-from aieplug.compiler.frontends.python.numbers import BOOL, INT32, DType, Number
+from aieplug.compiler.frontends.python.numbers import BOOL, INT32, MAYBE, SURELY, DType, Number
 from aieplug.compiler.frontends.python.source import Refusal
 from aieplug.compiler.ir import intrinsics
 
@@ -49,7 +49,7 @@ class Array:
         return f"an array: take one element, as in {self.name}[{', '.join('ijkl'[: self.ndim])}]"
 
     def at(self, builder: ir.Builder, indices: tuple[Any, ...], reached: Any) -> "Array":
-        """An element, or a part such as a row. `reached` marks the samples that surely get here."""
+        """An element, or a part such as a row. `reached` says which samples get here."""
         if len(indices) > self.ndim:
             raise Refusal(
                 f"{self.name} has the shape {self.shape}, too few dimensions for {len(indices)} "
@@ -81,12 +81,14 @@ class Array:
             index = numbers.number(int(index.literal))
             if not numbers.fits(index.bounds, INT32):
                 raise Refusal(f"no array has an element {index.literal}")
-        length, value = self.shape[axis], numbers.convert(builder, index, INT32)
+        length, value = self.shape[axis], numbers.cast(builder, index, INT32).value
         from_end = index.span[1] < 0
+        may_be_negative = index.samples is None and _may_count_from_the_end(index, length)
         if index.samples is not None:
             samples, reached = np.broadcast_arrays(index.samples, reached)
             place = samples + length * from_end
-            wrong = samples[reached & ((place < 0) | (place >= length))]
+            may_be_negative = index.span[0] < 0 and (samples[reached == MAYBE] < 0).any().item()
+            wrong = samples[(reached == SURELY) & ((place < 0) | (place >= length))]
             if wrong.size:
                 raise Refusal(
                     f"this index reaches {max(wrong, key=abs)}, but {self.name} has 0 to "
@@ -95,7 +97,7 @@ class Array:
                 )
         if from_end:
             return builder.binary("add", value, length)
-        if index.samples is not None or not _may_count_from_the_end(index, length):
+        if not may_be_negative:
             return value
         if length & length - 1 == 0:
             return builder.binary("and", value, length - 1)

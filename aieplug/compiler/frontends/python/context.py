@@ -47,7 +47,7 @@ class Context:
         self.first = function.add_block("start")
         self.builder = ir.Builder(self.first)
         self.variables: dict[str, Any] = {}
-        self.reached: Any = np.True_  # which samples surely get here: see `Number.samples`
+        self.reached: Any = numbers.SURELY  # whether each sample gets here: see `Number.truths`
         self.is_live = True  # false after a jump, until some path is resumed
         self.dimensions_used: set[int] = set()
         self.depth = len(size)  # of ids and loops
@@ -129,10 +129,10 @@ class Context:
         test = numbers.truth(self.builder, condition)
         blocks = self.function.add_block("then"), self.function.add_block("else")
         self.builder.branch(test.value, *blocks)
-        sure = (np.False_, np.False_) if test.samples is None else (test.samples, ~test.samples)
+        sides = test.truths, numbers.SURELY - test.truths
         yes, no = (
-            [Path(block, self.knowing(facts), self.reached & samples)]
-            for block, samples, facts in zip(blocks, sure, test.facts, strict=True)
+            [Path(block, self.knowing(facts), np.minimum(self.reached, truths))]
+            for block, truths, facts in zip(blocks, sides, test.facts, strict=True)
         )
         return yes, no
 

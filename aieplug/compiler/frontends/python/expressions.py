@@ -242,7 +242,7 @@ class Expressions(ABC):
         choices = (second, lambda: first) if is_and else (lambda: first, second)
         result = self.context.choose(first, *choices)
         if others and isinstance(first, Number) and isinstance(others[0], Number):
-            result = replace(result, facts=operators.joint_facts(first, others[0], is_and))
+            result = operators.joint(result, first, others[0], is_and)
         samples = [getattr(each, "samples", None) for each in (first, *others)]
         if len(samples) == 2 and samples[0] is not None and samples[1] is not None:
             chosen = np.where((samples[0] != 0) == is_and, samples[1], samples[0])

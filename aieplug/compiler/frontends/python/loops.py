@@ -230,4 +230,5 @@ class Loops(Expressions):
         self, node: ast.For | ast.While, finished: list[Path], breaks: list[Path], reached: Any
     ) -> None:
         self.context.resume(*self.through(finished, node.orelse), *breaks)
-        self.context.reached = np.False_ if contains(node, ast.Return) else reached
+        most = numbers.MAYBE if contains(node, ast.Return) else numbers.SURELY
+        self.context.reached = np.minimum(reached, most)

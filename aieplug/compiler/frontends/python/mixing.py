@@ -144,7 +144,7 @@ def chosen(
         return result
     if same.bounds and result.bounds and same.drifts:
         result = replace(result, bounds=same.bounds, drifts=same.drifts)
-    return replace(result, samples=same.samples, facts=same.facts)
+    return replace(result, samples=same.samples, facts=same.facts, verdicts=same.verdicts)
 
 
 def applied(

@@ -33,6 +33,7 @@ _IR_TYPES = {
     **{"bool": ir.I1, "bfloat16": ir.BF16, "float32": ir.F32, "float64": ir.F64},
 }
 _SIGNIFICANT_BITS = {ir.BF16: 8, ir.F32: 24, ir.F64: 53}
+NEVER, MAYBE, SURELY = range(3)  # so `and` is their minimum, and `or` their maximum
 
 DOUBT = "doubt: "  # the start of a callee that stands for a refusal: see `doubt`
 _TOO_WIDE = (
@@ -59,6 +60,9 @@ class Number:
     samples: NDArray[Any] | None = None
     drifts: Drifts = field(default_factory=dict)
     facts: tuple[Facts, Facts] = ({}, {})  # that follow if it is true, and if it is false
+    verdicts: Any = (
+        None  # on its truth at each sample, if it is made of tests with and without them
+    )
     cases: tuple[Case, ...] = ()  # if its type depends on the path: see `mixing`
 
     @property
@@ -81,6 +85,13 @@ class Number:
         """Its one value, if it has only one."""
         is_fixed = self.is_python_int and self.span[0] == self.span[1]
         return self.span[0] if is_fixed and self.literal is None else self.literal
+
+    @property
+    def truths(self) -> Any:
+        """NEVER, MAYBE or SURELY, at each sample."""
+        if self.samples is not None:
+            return np.where(self.samples != 0, SURELY, NEVER)
+        return MAYBE if self.verdicts is None else self.verdicts
 
     @property
     def identity(self) -> Hashable:
@@ -270,11 +281,15 @@ def convert(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:
         return builder.cast("sitofp", builder.cast("trunc", value, ir.I32), type)
     if type.is_float:
         return builder.cast("sitofp" if x.is_signed else "uitofp", value, type)
-    if x.is_float and type.bits >= 32:
-        return builder.cast("fptosi" if dtype.kind == "i" else "fptoui", value, type)
     if x.is_float:
-        value = builder.cast("fptosi", value, ir.I32)
+        return _from_float(builder, value, dtype)
     return builder.resize(value, type, x.is_signed)
+
+
+def _from_float(builder: ir.Builder, real: ir.Value, dtype: DType) -> ir.Value:
+    if dtype.itemsize < 4:
+        return builder.cast("trunc", builder.cast("fptosi", real, ir.I32), ir_type(dtype))
+    return builder.cast("fptosi" if dtype.kind == "i" else "fptoui", real, ir_type(dtype))
 
 
 def implicitly(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:
@@ -288,10 +303,16 @@ def implicitly(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:
             f"{x.literal} does not fit {dtype}: use a wider type, as in np.{wider}(x), or a "
             f"constant from {limits(dtype)[0]} to {limits(dtype)[1]}"
         )
-    return convert(builder, x, dtype)
+    return cast(builder, x, dtype).value
 
 
 def cast(builder: ir.Builder, x: Number, dtype: DType) -> Number:
+    match x.value:
+        case ir.Instruction(intrinsic="llvm.fptosi", operands=[real]) if (
+            x.is_python_int and dtype.kind in "iu"
+        ):
+            # `int(real)`, which Python would refuse if this type had no room for it.
+            return Number(_from_float(builder, real, dtype), dtype)
     return Number(convert(builder, x, dtype), dtype, samples=wrapped(x.samples, dtype))
 
 
@@ -306,12 +327,22 @@ def python_int(builder: ir.Builder, x: Number) -> Number:
     if x.is_python_int:
         return x
     if x.is_float:
-        whole = (-1 << 53, 1 << 53) if x.dtype == FLOAT64 else limits(INT32)
-        return Number(convert(builder, x, holder(whole)), holder(whole), True, bounds=whole)
+        return _whole_part(builder, x)
     bounds = union(*(kind.span for _, kind in x.cases)) if x.cases and not x.bounds else x.span
     samples = None if x.samples is None else x.samples.astype(INT64)
     value = convert(builder, x, holder(bounds))
     return Number(value, holder(bounds), True, None, bounds, samples, x.drifts)
+
+
+def _whole_part(builder: ir.Builder, x: Number) -> Number:
+    """It stops at its type's ends, so that a comparison or a clamp of it is always right."""
+    bounds = (-1 << 53, 1 << 53) if x.dtype == FLOAT64 else limits(INT32)
+    return Number(_saturated(builder, x.value, holder(bounds)), holder(bounds), True, bounds=bounds)
+
+
+def _saturated(builder: ir.Builder, real: ir.Value, dtype: DType) -> ir.Value:
+    type = ir_type(dtype)
+    return builder.call(f"llvm.fptosi.sat.{type.suffix}.{real.type.suffix}", type, real)
 
 
 def as_numpys(builder: ir.Builder, x: Number) -> Number:
@@ -325,4 +356,4 @@ def as_numpys(builder: ir.Builder, x: Number) -> Number:
 def truth(builder: ir.Builder, x: Number) -> Number:
     samples = None if x.samples is None else x.samples != 0
     value = convert(builder, x, BOOL)
-    return Number(value, BOOL, True, None, (0, 1), samples, facts=x.facts)
+    return Number(value, BOOL, True, None, (0, 1), samples, facts=x.facts, verdicts=x.verdicts)

@@ -45,8 +45,8 @@ def binary(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
     if dtype == BOOL and name in (("and_", "or_", "xor") if weak else _BOOLEAN):
         value: ir.Value = builder.binary(_BOOLEAN[name], a.value, b.value)
         samples = _sampled(getattr(operator, name), a, b)
-        facts = joint_facts(a, b, _BOOLEAN[name] == "and") if name != "xor" else ({}, {})
-        return Number(value, BOOL, weak, bounds=(0, 1), samples=samples, facts=facts)
+        result = Number(value, BOOL, weak, bounds=(0, 1), samples=samples)
+        return result if name == "xor" else joint(result, a, b, _BOOLEAN[name] == "and")
     if weak:
         a, b = numbers.python_int(builder, a), numbers.python_int(builder, b)
         return _python_ints(builder, name, a, b)
@@ -193,17 +193,18 @@ def _facts(relation: str, a: Number, b: Number) -> Facts:
     }
 
 
-def joint_facts(a: Number, b: Number, is_and: bool) -> tuple[Facts, Facts]:
-    """Those of `a and b`, or of `a or b`."""
+def joint(result: Number, a: Number, b: Number, is_and: bool) -> Number:
+    """With what is known of `a and b`, or of `a or b`."""
     first, second = a.facts[not is_and], b.facts[not is_and]
     both = {**first} | {key: bounds.overlap(x, first.get(key, x)) for key, x in second.items()}
-    return (both, {}) if is_and else ({}, both)
+    verdicts = (np.minimum if is_and else np.maximum)(a.truths, b.truths)
+    return replace(result, facts=(both, {}) if is_and else ({}, both), verdicts=verdicts)
 
 
 def unary(builder: ir.Builder, name: str, x: Number) -> Number:
     if name == "not_":
         opposite = binary(builder, "xor", numbers.truth(builder, x), numbers.number(True))
-        return replace(opposite, facts=(x.facts[1], x.facts[0]))
+        return replace(opposite, facts=(x.facts[1], x.facts[0]), verdicts=numbers.SURELY - x.truths)
     if name == "pos":
         return x
     if name == "neg" and x.is_float:

@@ -1,10 +1,11 @@
 """Control flow in SSA form: where a path stands, and how paths and their values meet."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from aieplug.compiler import ir
 from aieplug.compiler.frontends.python import mixing, numbers
@@ -29,7 +30,7 @@ MIXED = Unusable("is not the same kind of thing on every path: use two names")
 class Path:
     block: ir.Block  # not yet terminated
     variables: dict[str, Any]
-    reached: Any  # which samples are sure to get here; see `Number.samples`
+    reached: Any  # whether each sample gets here; see `Number.truths`
     value: Any = None  # of the expression or the `return` that ends here
 
 
@@ -113,7 +114,7 @@ def join(function: ir.Function, paths: Sequence[Path], line: ir.SourceLine | Non
         pattern = reduce(common, (path.variables.get(name, UNASSIGNED) for path in paths))
         variables[name] = with_phis(builder, pattern, name)
     value = with_phis(builder, reduce(common, (path.value for path in paths)), "")
-    reached = reduce(operator.or_, (path.reached for path in paths))
+    reached = reduce(np.maximum, (path.reached for path in paths))
     meeting = Path(builder.block, variables, reached, value)
     for path in paths:
         arrive(path, meeting, line)
