@@ -27,6 +27,7 @@ WIDE = [
     "t = 0\nfor x in s: t += int(x)\nd[0] = t // 3",
     "t = i = 0\nwhile i < n:\n t += int(s[i]); i += 1\nd[0] = t // n",
     "t = 0\nfor j in range(n):\n for x in s: t -= int(x)\nd[0] = t >> 1",
+    "t = 0\nfor j in range(n):\n for i in range(n): t += int(s[i])\nd[0] = t // (n * n)",
     "h = 7\nfor x in s: h = h * 31 + int(x)\nd[0] = h % 2**64 >> 1",
     "h = 7\nfor x in s: h = (h * 48271 + int(x)) % (2**31 - 1)\nd[0] = h",
     "p = 1\nfor _ in range(30): p *= 3\nd[0] = p // 7",

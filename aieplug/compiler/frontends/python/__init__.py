@@ -33,7 +33,8 @@ from aieplug.errors import UsageError
 
 _ROLES: dict[Any, Any] = {language.In: "in", language.Out: "out", language.InOut: "inout"}
 _PYTHON_TYPES: dict[Any, Any] = {int: np.int32, float: np.float64}
-_SMALL = -1 << 24, 1 << 24  # an `int` argument in these bounds leaves room for sums in 32 bits
+# A 32-bit argument is taken to be in the first of these that has it, which leaves room for sums.
+_MAGNITUDES = (-1 << 15, 1 << 15), (-1 << 24, 1 << 24)
 _NOT_FOR_A_KERNEL = re.compile(r"__.*|mem(cpy|move|set)|(fmod|sqrt|floor|ceil|trunc|rint|round)f?")
 
 
@@ -84,7 +85,7 @@ class PythonFrontEnd:
         """IR that is not optimised yet. It has helpers and captured values as they are now.
 
         `integers`, the arguments by position, serve to check indices, and None checks nothing.
-        The IR holds for other values too, but only for small ones of an `int` that is small now.
+        The IR holds for other values too, if they are of no greater magnitude: see `_MAGNITUDES`.
         """
         function = ir.Function(symbol_for(self.name))
         context = Context(ir.Module({function.name: function}), function, size)
@@ -117,18 +118,20 @@ class PythonFrontEnd:
             is_sampled = dtype.kind in "iu" and given is not None and abs(given) < 1 << 63
             samples = numbers.wrapped(np.array(given), dtype) if is_sampled else None
             weak = name in self.python_scalars
-            bounds = None
-            if weak and dtype.kind == "i":
-                is_small = given is not None and _SMALL[0] <= given <= _SMALL[1]
-                bounds = self.promised_bounds.get(
-                    name, _SMALL if is_small else numbers.limits(dtype)
-                )
+            bounds = self.promised_bounds.get(name) or _assumed_bounds(dtype, given)
             return Number(value, dtype, weak, bounds=bounds, samples=samples)
         pointer = ir.Argument(ir.PTR, name, {"noalias"})
         context.function.arguments.append(pointer)
         why = f"{name} is an input: declare it aieplug.Out or aieplug.InOut to write to it"
         why_read_only = why if parameter.role == "in" else ""
         return Array(name, pointer, dtype, parameter.shape, why_read_only, offsets=np.array(0))
+
+
+def _assumed_bounds(dtype: numbers.DType, given: int | None) -> Bounds | None:
+    if dtype != numbers.INT32:
+        return None
+    near = (each for each in _MAGNITUDES if given is not None and each[0] <= given <= each[1])
+    return next(near, numbers.limits(dtype))
 
 
 def lower(function: FunctionType, arguments: Sequence[Any], size: Any = ()) -> ir.ScalarKernel:
