@@ -115,6 +115,19 @@ def test_one_worker_calls_a_kernel_with_two_shapes_and_the_runtime_is_linked():
     np.testing.assert_array_equal(out, f32([1, 2, 3, 4]) / f32(3) * f32(2) + f32(10) / f32(7))
 
 
+def test_a_run_time_int_may_have_any_size():
+    @aieplug.kernel
+    def square(x: Out[np.float32], n: int) -> None:
+        for i in range(len(x)):
+            x[i] = (n + i) * n >> 40
+
+    out, n = np.zeros(4, np.float32), 2_000_000_000
+    graph = one_call(lambda graph, item: square(item, graph.parameter("n", 1)))
+    with Runner(graph.build(), backend="sim") as runner:
+        runner.run(out, n=n)
+    assert out.tolist() == [(n + i) * n >> 40 for i in range(4)]
+
+
 def test_cpp_takes_a_length_that_only_the_core_knows():
     pytest.importorskip("ziglang", reason="C++ needs the extra cxx")
     count = aieplug.cpp_kernel("void count(float *x, int n) { while (n--) x[n] = n; }")

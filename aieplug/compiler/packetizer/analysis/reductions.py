@@ -118,7 +118,7 @@ def operations_in(chain: set[ir.Value], members: list[ir.Instruction]) -> set[st
         elif it.op == "fadd" or it.intrinsic == "llvm.fmuladd":
             reason = (
                 "a floating-point sum would round differently in another order "
-                "(in C++, `#pragma clang fp reassociate(on)` allows that)"
+                "(`fast_math=True` allows that, or in C++ `#pragma clang fp reassociate(on)`)"
             )
             raise Obstacle(reason, it.line)
         else:
