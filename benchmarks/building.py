@@ -94,7 +94,7 @@ def copying_row(device, cores, count):
     def run(profile=False):
         parameters = [Array(True, WORDS, fills=True), Array(False, WORDS), Ids.COUNT]
         options = {"device": device, "cores": cores, "backend": "sim", "profile": profile}
-        return Kernel(COPY, "copy", parameters).run(out, source, size=count, **options)
+        return Kernel("copy", COPY, parameters).run(out, source, size=count, **options)
 
     first, repeat = seconds(run), fastest(run, runs=5)
     np.testing.assert_array_equal(out, source)

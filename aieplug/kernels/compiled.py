@@ -180,8 +180,8 @@ class CompiledKernel(ABC):
         granule = split.granule if split else None
         build = self._latest = compilation.build(device.isa, vectorise, granule)
         flow = single_kernel.Kernel(
-            build.object,
             compilation.kernel.name,
+            build.object,
             self._signature(split),
             granule=granule or 1,
             stack_size=stack_size,
@@ -221,7 +221,7 @@ class CompiledKernel(ABC):
         ir.Builder(function.add_block("entry")).ret()
         nothing = ir.ScalarKernel(ir.Module({function.name: function}), function.name, (), ())
         build = Compilation(nothing, {}).build(options["device"].isa, vectorise=False)
-        flow = single_kernel.Kernel(build.object, function.name, [])
+        flow = single_kernel.Kernel(function.name, build.object, [])
         return _Launch(build, flow, [], options | {"cores": 1, "piece": None})
 
 

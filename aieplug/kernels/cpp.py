@@ -116,7 +116,7 @@ def _peano_kernel(text: str, name: str | None, flags: list[str]) -> single_kerne
             for each in signatures[name].split(",")
             if len(each.split()) > 1 or "*" in each
         ]
-    return single_kernel.Kernel(lambda isa: compile_cpp(text, isa, flags=flags), name, parameters)
+    return single_kernel.Kernel(name, lambda isa: compile_cpp(text, isa, flags=flags), parameters)
 
 
 def _parameter(declaration: str) -> single_kernel.Array | single_kernel.Scalar:

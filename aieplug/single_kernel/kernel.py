@@ -39,8 +39,8 @@ class Kernel:
 
     def __init__(
         self,
-        code: Code | Callable[[str], Code],
         function: str,
+        code: Code | Callable[[str], Code],
         parameters: Sequence[Parameter] | None = None,
         *,
         granule: int = 64,

@@ -126,7 +126,7 @@ def test_bad_arguments(arguments, options, message):
 def test_the_runtime_serves_other_peoples_objects():
     tail_call = ".globl copy\ncopy:\nmov p2, p0\nj #memcpy\n" + "nop\n" * 5
     src, dst = np.arange(21, dtype=np.uint8), np.zeros(21, np.uint8)
-    Kernel(tail_call, "copy").run(src, dst, 19)
+    Kernel("copy", tail_call).run(src, dst, 19)
     assert dst.tolist() == [*range(19), 0, 0]
 
 

@@ -25,7 +25,7 @@ SCALE = kernel(
     "mova r2, #0",
     *for_each("r2", "r1", "lda r3, [p1], #4", "mul r3, r3, r0", "st r3, [p0], #4"),
 )
-SCALE_KERNEL = Kernel(SCALE, "kernel", [IN_OUT, IN, Scalar(np.int32), Scalar(np.int32, "n")])
+SCALE_KERNEL = Kernel("kernel", SCALE, [IN_OUT, IN, Scalar(np.int32), Scalar(np.int32, "n")])
 
 # (u8 *out, const u8 *in, const u8 *table, int first, int end, int a, int b, int c, int d):
 # out[a * i + b] = table[in[c * i + d]] + in[c * i + d + 1], unless that is a multiple of 4

@@ -20,7 +20,7 @@ def test_peanos_exponential_with_its_tables(corpus):
     reference = runpy.run_path(str(MANIFESTS / "npu1/exp_bf16_lut/reference.py"))
     source, out = reference["buffers"](np.random.default_rng(0))
     objects = [folder / "peano_exp__exp.o", folder / "peano_exp__lut_based_ops.o"]
-    Kernel(objects, "exp_bf16_1024", [IN, IN_OUT]).run(source, out, piece=1024, cores=4)
+    Kernel("exp_bf16_1024", objects, [IN, IN_OUT]).run(source, out, piece=1024, cores=4)
     expected = reference["expected"]([source, out])[1]
     np.testing.assert_array_equal(out.view(np.uint16), expected.view(np.uint16))
 
@@ -28,7 +28,7 @@ def test_peanos_exponential_with_its_tables(corpus):
 def test_peanos_sum_on_npu2(corpus):
     a, b = np.random.default_rng(0).integers(-60, 60, (2, 10 * 4096)).astype(bfloat16)
     expected = a + b
-    kernel = Kernel(corpus("objects/aie2p") / "attention_fused.o", "add_gp_g", [IN, IN_OUT])
+    kernel = Kernel("add_gp_g", corpus("objects/aie2p") / "attention_fused.o", [IN, IN_OUT])
     kernel.run(a, b, piece=4096, cores=2, device="npu2")
     np.testing.assert_array_equal(b, expected)
     with pytest.raises(UsageError, match="aie2p code: give device='npu2'"):
@@ -41,14 +41,14 @@ def test_chess_multiplies_a_batch_of_matrices(corpus):
     c = rng.integers(-999, 999, (3, 32, 32), np.int32)
     expected = c + a.astype(np.int32) @ b
     path = corpus("objects/aie2") / "chess_matmul__mm_b_row_maj_32x32x32_i8_i32.o"
-    Kernel(path, "matmul_scalar_i8_i32").run(a, b, c, size=3, piece=1)
+    Kernel("matmul_scalar_i8_i32", path).run(a, b, c, size=3, piece=1)
     np.testing.assert_array_equal(c, expected)
 
 
 def test_the_runtime_serves_an_objects_call_of_memset(corpus):
     out = np.ones(1025, np.int32)
     path = corpus("objects/aie2") / "chess_matmul__mm_b_row_maj_32x32x32_i8_i32.o"
-    Kernel(path, "zero_scalar_i32").run(out)
+    Kernel("zero_scalar_i32", path).run(out)
     assert out.tolist() == [0] * 1024 + [1]
 
 
@@ -127,7 +127,7 @@ def test_cpp_on_the_aie_api_from_source(device):
     if not peano.find_peano():
         pytest.skip(peano.NOT_INSTALLED)
     source, out = np.arange(1024, dtype=np.int32), np.zeros(1024, np.int32)
-    kernel = Kernel(lambda isa: peano.compile_cpp(ON_THE_API, isa), "twice")
+    kernel = Kernel("twice", lambda isa: peano.compile_cpp(ON_THE_API, isa))
     result = kernel.run(source, out, 1024, device=device)
     np.testing.assert_array_equal(out, 2 * source)
     assert result.log.texts == ["1024 done\n"]

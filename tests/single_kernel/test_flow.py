@@ -26,7 +26,7 @@ def test_one_call_leaves_what_it_does_not_write(device):
 
 def test_arrays_may_have_any_layout_and_need_no_signature():
     source, base = integers(60).reshape(6, 10).T.astype(">i4"), np.zeros((10, 12), np.int32)
-    Kernel(kernels.SCALE, "kernel").run(base[:, ::2], source, 2, 60)
+    Kernel("kernel", kernels.SCALE).run(base[:, ::2], source, 2, 60)
     np.testing.assert_array_equal(base[:, ::2], source.astype(np.int32) * 2)
     assert not base[:, 1::2].any()
 
@@ -58,7 +58,7 @@ def test_random_footprints_agree_with_numpy(device, seed):
     expected[written[values % 4 > 0]] = values[values % 4 > 0]
     arrays = Array(footprint=Footprint(a, b, b + 1)), Array(False, Footprint(c, d, d + 2)), IN
     parameters = [*arrays, Ids.FIRST, Ids.END, *[Scalar()] * 4]
-    kernel = Kernel(kernels.MAPPED, "kernel", parameters, granule=int(rng.choice([1, 7, 64])))
+    kernel = Kernel("kernel", kernels.MAPPED, parameters, granule=int(rng.choice([1, 7, 64])))
     cores = int(rng.choice([1, 1, 2, 5, 13]))
     kernel.run(out, source, table, a, b, c, d, size=size, device=device, cores=cores)
     np.testing.assert_array_equal(out, expected)
@@ -71,7 +71,7 @@ def test_random_footprints_agree_with_numpy(device, seed):
 def test_reductions_combine_over_pieces_and_cores(name, ufunc, size):
     source, result = integers(size) & 0x0F0F0F0F, np.array([0x7001], np.int32)
     parameters = [Array(reduction=name), Array(False, WORDS), Ids.COUNT]
-    Kernel(kernels.total(name), "kernel", parameters).run(result, source, size=size, cores=2)
+    Kernel("kernel", kernels.total(name), parameters).run(result, source, size=size, cores=2)
     assert result[0] == ufunc.reduce(source, dtype=np.int32, initial=0x7001)
 
 
@@ -79,7 +79,7 @@ def test_reductions_combine_over_pieces_and_cores(name, ufunc, size):
 def test_more_arrays_than_registers_or_descriptors(device):
     arrays = [integers(3000, seed) for seed in range(9)]
     expected = [array + k for k, array in enumerate(arrays, 1)]
-    kernel = Kernel(kernels.incrementing(9), "kernel", [*[Array(footprint=WORDS)] * 9, Ids.COUNT])
+    kernel = Kernel("kernel", kernels.incrementing(9), [*[Array(footprint=WORDS)] * 9, Ids.COUNT])
     kernel.run(*arrays, size=3000, device=device)
     np.testing.assert_array_equal(arrays, expected)
 
@@ -88,7 +88,7 @@ def test_more_arrays_than_registers_or_descriptors(device):
 def test_scalars_travel_as_peano_passes_them(device):
     out = np.zeros(11, np.uint32)
     numbers = np.int8(-2), np.uint16(65535), 1.5, bfloat16(1), np.int64(3 << 32 | 4), True
-    Kernel(kernels.SPILL, "kernel").run(out, *numbers, np.float64(2), 2**31, 9, device=device)
+    Kernel("kernel", kernels.SPILL).run(out, *numbers, np.float64(2), 2**31, 9, device=device)
     expected = [2**32 - 2, 65535, 0x3FC00000, 0x3F80, 4, 3, 1, 2**31, 0x40000000, 0, 9]
     assert out.tolist() == expected
 
@@ -96,7 +96,7 @@ def test_scalars_travel_as_peano_passes_them(device):
 @both_devices
 def test_the_checks_find_nothing_in_the_flow_or_a_kernels_frame(device):
     arrays = [integers(100, seed) for seed in range(8)]
-    kernel = Kernel(kernels.incrementing(8), "kernel")
+    kernel = Kernel("kernel", kernels.incrementing(8))
     options = {"piece": 30, "length": 8, "cores": 2, "device": device, "checks": True}
     assert kernel.run(*arrays, 100, **options).warnings == []
 
@@ -113,7 +113,7 @@ def test_a_new_value_needs_no_new_build(monkeypatch):
 
 @both_devices
 def test_the_log_needs_no_wiring(device):
-    kernel = Kernel(kernels.PRINT, "kernel", [Ids.FIRST, Ids.COUNT], granule=1)
+    kernel = Kernel("kernel", kernels.PRINT, [Ids.FIRST, Ids.COUNT], granule=1)
     log = kernel.run(size=7, piece=3, cores=2, device=device).log
     assert sorted(log.texts) == ["0 and 3 more\n", "3 and 3 more\n", "6 and 1 more\n"]
     assert len({record.tile for record in log}) == 2 and not log.dropped + log.damaged
@@ -123,7 +123,7 @@ def test_a_kernel_that_never_returns_leaves_its_log_and_the_arrays():
     source = kernels.PRINT.replace("j #aieplug_log_append", "jl #aieplug_log_append")
     source = source.replace("ret lr", ".align 16\nstuck: j #stuck")
     with pytest.raises(Timeout) as caught:
-        Kernel(source, "kernel").run(4, 5, timeout=0.3)
+        Kernel("kernel", source).run(4, 5, timeout=0.3)
     assert caught.value.log.texts == ["4 and 5 more\n"]
 
 
@@ -184,17 +184,17 @@ def test_a_parameter_is_checked_when_it_is_made(fields, message):
 
 
 def test_ids_that_write_the_same_elements_are_never_cut():
-    kernel = Kernel(kernels.SCALE, "kernel", [Array(footprint=Footprint(4, 0, 8)), Ids.COUNT])
+    kernel = Kernel("kernel", kernels.SCALE, [Array(footprint=Footprint(4, 0, 8)), Ids.COUNT])
     with pytest.raises(UsageError, match="neighbouring pieces use the same elements"):
         kernel.run(BIG, size=19_999)
 
 
 def test_a_run_of_countless_pieces_is_refused_at_once():
-    kernel = Kernel(kernels.PRINT, "kernel", [Ids.FIRST, Ids.COUNT], granule=1)
+    kernel = Kernel("kernel", kernels.PRINT, [Ids.FIRST, Ids.COUNT], granule=1)
     with pytest.raises(UsageError, match="use larger pieces"):
         kernel.run(size=2**31 - 1, piece=1)
 
 
 def test_two_written_arguments_may_not_overlap():
     with pytest.raises(UsageError, match="share memory"):
-        Kernel(kernels.SCALE, "kernel").run(SMALL, SMALL[2:], 1, 1)
+        Kernel("kernel", kernels.SCALE).run(SMALL, SMALL[2:], 1, 1)

@@ -39,7 +39,7 @@ def test_repeats_load_nothing(cores, loads, monkeypatch):
 def test_a_resident_table_is_sent_again():
     byte, pair = Footprint(1, 0, 1), Footprint(1, 0, 2)
     parameters = [Array(footprint=byte), Array(False, pair), IN, Ids.FIRST, Ids.END]
-    kernel = Kernel(kernels.MAPPED, "kernel", [*parameters, *[Scalar()] * 4])
+    kernel = Kernel("kernel", kernels.MAPPED, [*parameters, *[Scalar()] * 4])
     out, source = np.zeros(192, np.uint8), np.zeros(193, np.uint8)
     for value in 1, 2, 3:
         kernel.run(out, source, np.full(256, value, np.uint8), 1, 0, 1, 0, size=192, piece=64)
@@ -47,7 +47,7 @@ def test_a_resident_table_is_sent_again():
 
 
 def test_every_run_has_fresh_variables_and_every_call_defined_modes():
-    kernel = Kernel(kernels.STATEFUL, "kernel", [Array(fills=True)])
+    kernel = Kernel("kernel", kernels.STATEFUL, [Array(fills=True)])
     for _ in range(2):
         out = np.full((3, 2), -1, np.int32)
         kernel.run(out, piece=2)
@@ -55,7 +55,7 @@ def test_every_run_has_fresh_variables_and_every_call_defined_modes():
 
 
 def test_a_log_has_its_own_runs_records():
-    kernel = Kernel(kernels.PRINT, "kernel")
+    kernel = Kernel("kernel", kernels.PRINT)
     for number in range(3):
         assert kernel.run(number, 5).log.texts == [f"{number} and 5 more\n"]
 
