@@ -41,6 +41,11 @@ def _without_idle_bitcast(builder: ir.Builder, it: ir.Instruction) -> ir.Value |
     return source if source.type == it.type else None
 
 
+def _wide_letters(type: ir.Type) -> str:
+    """The format that floats of this type are computed in: a bfloat16 is widened first."""
+    return "df" if type == ir.F64 else "sf"
+
+
 class _Softener:
     def __init__(self, builder: ir.Builder) -> None:
         self.builder = builder
@@ -76,7 +81,7 @@ class _Softener:
     def _arithmetic(self, name: str, type: ir.Type, *operands: ir.Value) -> ir.Value:
         is_double = type == ir.F64
         if name in _ARITHMETIC:
-            callee = _ARITHMETIC[name].format("df" if is_double else "sf")
+            callee = _ARITHMETIC[name].format(_wide_letters(type))
         else:
             callee = _FROM_C[name] + "f" * (not is_double)
         result = self._call(callee, ir.I64 if is_double else ir.I32, *map(self._wide, operands))
@@ -117,7 +122,7 @@ class _Softener:
     def _saturated(self, name: str, x: ir.Value, to: ir.Type) -> ir.Value:
         """A conversion that stops at the type's ends, and gives 0 for a NaN."""
         builder, bits, is_signed = self.builder, self._wide(x), name == "fptosi"
-        format = FORMATS["df" if x.type == ir.F64 else "sf"]
+        format = FORMATS[_wide_letters(x.type)]
         size = builder.binary("and", bits, format.sign - 1)
         beyond = builder.compare("uge", size, format.bias + to.bits - is_signed << format.fraction)
         is_negative = builder.compare("slt", bits, 0)
@@ -128,7 +133,7 @@ class _Softener:
         return builder.select(builder.compare("ule", size, format.infinity), result, 0)
 
     def _convert(self, name: str, x: ir.Value, to: ir.Type) -> ir.Value:
-        source = "df" if x.type == ir.F64 else "sf"
+        source = _wide_letters(x.type)
         if name in ("sitofp", "uitofp"):
             x = self.builder.resize(x, ir.I64 if x.type.bits > 32 else ir.I32, name == "sitofp")
             return self._call(
@@ -146,7 +151,7 @@ class _Softener:
     def _ordinal(self, x: ir.Value) -> tuple[ir.Value, ir.Value]:
         """An integer that is ordered as x is, and whether x is a NaN."""
         builder, bits = self.builder, self._wide(x)
-        format = FORMATS["df" if x.type == ir.F64 else "sf"]
+        format = FORMATS[_wide_letters(x.type)]
         if isinstance(bits, ir.Constant):
             size = bits.bits & format.sign - 1
             ordinal = ir.Constant(bits.type, -size if bits.signed < 0 else size)
@@ -171,7 +176,7 @@ class _Softener:
     def _is_of_class(self, x: ir.Value, classes: int) -> ir.Value:
         """llvm.is.fpclass, whose bits are two kinds of NaN, then -inf and so on up to +inf."""
         builder, bits = self.builder, self._wide(x)
-        format = FORMATS["df" if x.type == ir.F64 else "sf"]
+        format = FORMATS[_wide_letters(x.type)]
         magnitude = builder.binary("and", bits, format.sign - 1)
         rank: ir.Value = ir.Constant(ir.I32, 6)
         for start in (1, 1 << format.fraction, format.infinity):
