@@ -26,7 +26,8 @@ _FAR = 1 << 24
 class Schedule:
     def __init__(self, ii: int, times: list[int], options: list[Option]) -> None:
         self.ii, self.options = ii, options
-        self.times = [time - min(times) for time in times]
+        first = min(times)
+        self.times = [time - first for time in times]
 
     @property
     def stages(self) -> int:
@@ -48,6 +49,10 @@ class ModuloScheduler:
         forward = [each for each in self.edges if not each.distance]
         for edge in forward:
             self._later[edge.source].add(edge.sink)
+        self._sooner: list[list[int]] = [[] for _ in nodes]
+        for index, later in enumerate(self._later):
+            for sink in later:
+                self._sooner[sink].append(index)
         self._depths = self._longest_paths(forward, 0, 1)
         self._earliest = self._depths.max(axis=0)
         flow = [each for each in forward if each.carries_value]
@@ -100,10 +105,6 @@ class ModuloScheduler:
         table, times, chosen = Reservations(ii), [0] * size, [each[0] for each in self._options]
         spare = {1 << slot: ii - self._demand[1 << slot] for slot in range(len(SLOTS))}
         waiting = [len(each) for each in self._later]
-        sooner: list[list[int]] = [[] for _ in range(size)]
-        for index, later in enumerate(self._later):
-            for each in later:
-                sooner[each].append(index)
         ready = [index for index in range(size) if not waiting[index]]
         while ready:
             index = max(ready, key=urgency.__getitem__)
@@ -125,7 +126,7 @@ class ModuloScheduler:
             np.maximum(low, time + paths[index], out=low)
             np.minimum(high, time - paths[:, index], out=high)
             np.minimum(needed, time - self._flow[:, index], out=needed)
-            for each in sooner[index]:
+            for each in self._sooner[index]:
                 waiting[each] -= 1
                 ready += [each] * (not waiting[each])
         return self._turned(Schedule(ii, times, chosen))
