@@ -141,12 +141,14 @@ def functions(spots: Hotspots) -> Table:
 def loops(spots: Hotspots) -> Table:
     whole = spots.busy
     rows = []
-    has_sources = any(busiest_source(loop.lines) for _, loop in spots.loops())
-    for routine, loop in spots.loops():
+    ranked = spots.loops()
+    sources = [busiest_source(loop.lines) for _, loop in ranked]
+    has_sources = any(sources)
+    for (routine, loop), source in zip(ranked, sources, strict=True):
         row = [
             place(f"{loop.first:#x}", routine, loop.first),
             place(f"{routine.build}: {routine.name}" if routine.build else routine.name, routine),
-            *[str(busiest_source(loop.lines) or "")] * has_sources,
+            *[str(source or "")] * has_sources,
             loop.least_ii,
             Figure(loop.iteration),
         ]
@@ -161,8 +163,8 @@ def loops(spots: Hotspots) -> Table:
     )
     if whole:
         note += " Measured II includes every stall."
-    where = ["loop", "function", *["line"] * has_sources]
-    return Table("Innermost loops", [*where, "least II", "II", *rest], rows, note)
+    headings = ["loop", "function", *["line"] * has_sources, "least II", "II", *rest]
+    return Table("Innermost loops", headings, rows, note)
 
 
 def source_lines(spots: Hotspots) -> Table:
