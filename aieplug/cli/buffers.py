@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from aieplug.errors import FormatError, UsageError
 from aieplug.formats.streams.buffers import BufferUse
+from aieplug.formats.streams.parameters import number_type
 
 _ARGUMENT = re.compile(
     r"(?P<role>in|inout|out|zeros)(:(?P<type>[^:=]*))?(:(?P<shape>[^=]*))?(=(?P<path>.*))?", re.S
@@ -69,12 +69,9 @@ def _zeros(index: int, type_name: str | None, shape: str | None, size: int) -> N
 
 
 def _dtype(name: str) -> np.dtype[Any]:
-    is_bfloat16 = name.lower() == "bfloat16"
-    if is_bfloat16:
-        import_module("ml_dtypes")  # teaches NumPy the name, but takes as long as all other imports
     with suppress(TypeError, ValueError, SyntaxError):
-        dtype: np.dtype[Any] = np.dtype(name.lower())
-        if is_bfloat16 or dtype.kind in "iufc":
+        dtype: np.dtype[Any] = np.dtype(number_type(name.lower()))
+        if name.lower() == "bfloat16" or dtype.kind in "iufc":
             return dtype
     raise UsageError(f"{name!r} is not a number type, such as int16, float32 or bfloat16")
 
