@@ -48,7 +48,7 @@ _SYMBOLIC = re.compile(r"#\(?([A-Za-z_.$][\w.$]*)(?: \+ (\d{1,9}))?\)?")
 def decoded_operations(bundle: Bundle) -> tuple[Operation, ...]:
     operations = []
     for each in bundle.instructions:
-        if not each.mnemonic.startswith("nop"):
+        if not each.is_no_op:
             source = each.operands.get("src")
             operations.append(
                 Operation(
