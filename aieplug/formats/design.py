@@ -24,6 +24,7 @@ from aieplug.formats.containers.control_elf import ControlElf
 from aieplug.formats.containers.xclbin import Kernel, Xclbin
 from aieplug.formats.files.binary import Source, reading
 from aieplug.formats.streams import riallto
+from aieplug.formats.streams.buffers import BufferUse, buffer_uses
 from aieplug.formats.streams.commands import (
     Access,
     Command,
@@ -56,6 +57,11 @@ class Design:
     parameters: tuple[Parameter, ...] = ()
     files: tuple[Path, ...] = ()  # those that the design and its stream were read from
     metadata: Metadata | None = None  # of a design built here
+
+    def array_uses(self) -> tuple[BufferUse, ...]:
+        """Of the arrays that a caller gives. A run supplies a built design's log and trace."""
+        uses = buffer_uses(self.instructions.commands if self.instructions else ())
+        return uses[: self.metadata.arrays] if self.metadata else uses
 
     def programs(self) -> dict[Tile, bytes]:
         """The first program that each core is given, other than by control packets."""

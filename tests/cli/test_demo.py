@@ -77,3 +77,9 @@ def test_info_lists_the_buffers_that_a_run_takes_without_the_log(command):
     command("demo --backend sim --save .")
     buffers = json.loads(command("info design.xclbin --json"))["buffers"]
     assert [each["use"] for each in buffers] == ["input", "input", "output"]
+
+
+def test_compare_makes_up_the_buffers_that_a_run_takes_without_the_log(command):
+    command("demo --backend sim --save .")
+    output = command("compare design.xclbin --backend sim --backend sim")
+    assert f"No difference in {3 * 3 * 2048 * 2:,} bytes of 3 buffers" in output

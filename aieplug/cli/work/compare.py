@@ -80,7 +80,7 @@ def _record(job: Job, backend: str, save: Path | None) -> Recording:
         buffers = open_buffers(job.buffers, runner.buffer_uses)
         if save:
             _check_save(save, [*(x.source or x.target for x in buffers), *runner.design.files])
-        arrays = [each.array for each in buffers] or _random_buffers(runner.buffer_uses)
+        arrays = [each.array for each in buffers] or _random_buffers(runner.design.array_uses())
         values = job.parameter_values(runner)
         recording = record(job.design, runner, arrays, values, job.runs, progress)
     if save:

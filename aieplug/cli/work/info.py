@@ -10,7 +10,6 @@ from aieplug.cli.terminal import print_json, print_table
 from aieplug.errors import UsageError
 from aieplug.formats.containers.versal import VersalDesign, load_versal
 from aieplug.formats.design import Design, kernel_names, load_design
-from aieplug.formats.streams.buffers import buffer_uses
 from aieplug.text import plain, tile_name
 
 _USES = {(0, 0): "unused", (1, 0): "input", (0, 1): "output", (1, 1): "input and output"}
@@ -33,9 +32,6 @@ def main(design: Path, insts: Path | None, kernel: str | None, as_json: bool) ->
 def _report(designs: list[Design]) -> dict[str, Any]:
     design = designs[0]
     stream = design.instructions
-    uses = buffer_uses(stream.commands if stream else ())
-    if design.metadata:  # a run supplies the buffer for the log and the trace by itself
-        uses = uses[: design.metadata.arrays]
     return {
         "device": design.device.name,
         "isa": design.device.isa,
@@ -47,7 +43,7 @@ def _report(designs: list[Design]) -> dict[str, Any]:
         and {"format": stream.format, "bytes": len(stream.data), "commands": len(stream.commands)},
         "buffers": [
             {"use": _USES[use.read, use.written], "least_bytes": use.size, "bytes": use.capacity}
-            for use in uses
+            for use in design.array_uses()
         ],
         "parameters": [
             {"kernel": each.kernel, "name": each.name, "type": each.c_type, "default": each.default}
