@@ -1,9 +1,7 @@
 """Constant folding and algebraic identities, one instruction at a time."""
 
-import math
 import operator
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 
 from aieplug.compiler.ir.builder import Builder, Operand
 from aieplug.compiler.ir.types import I1, Type
@@ -37,14 +35,18 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 }
 _SIGNED: dict[str, Callable[[int, int], int]] = {
     "ashr": lambda a, b: a >> (b & 63),
-    "sdiv": lambda a, b: math.trunc(Fraction(a, b or 1)),
-    "srem": lambda a, b: a - b * math.trunc(Fraction(a, b or 1)),
+    "sdiv": lambda a, b: _towards_zero(a, b or 1),
+    "srem": lambda a, b: a - b * _towards_zero(a, b or 1),
 }
 _RIGHT_IDENTITY = {"mul": 1, "udiv": 1, "and": -1} | dict.fromkeys(
     ("add", "sub", "or", "xor", "shl", "lshr", "ashr", "ptradd"), 0
 )
 _ABSORBING = {"mul": 0, "and": 0, "or": -1}
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor")
+
+
+def _towards_zero(a: int, b: int) -> int:
+    return a // b if (a < 0) == (b < 0) else -(-a // b)
 
 
 def comparison_of(it: Instruction) -> str | None:

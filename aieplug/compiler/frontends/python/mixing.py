@@ -27,9 +27,9 @@ from aieplug.compiler.frontends.python.numbers import (
     Number,
 )
 from aieplug.compiler.frontends.python.source import Refusal
+from aieplug.compiler.ir.folding import FALSE, TRUE
 
 _MOST_CONSTANTS = 4  # floats that are each a case
-_TRUE, _FALSE = ir.Constant(ir.I1, 1), ir.Constant(ir.I1, 0)
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _NO_COMMON_TYPE = (
     "is a 64-bit integer on one path and a float on another: convert one, as in np.float64(x)"
@@ -116,10 +116,10 @@ def _is_zero(x: Number) -> bool:
 def flags(builder: ir.Builder, x: Number, pattern: Number) -> list[ir.Value]:
     """For each case of a pattern that covers `x`, whether `x` is of that case."""
     places = {identity(case.kind): place for place, case in enumerate(pattern.cases)}
-    found: list[ir.Value] = [_FALSE] * len(places)
-    for flag, kind in (x.cases or [Case(_TRUE, x)]) if places else ():
+    found: list[ir.Value] = [FALSE] * len(places)
+    for flag, kind in (x.cases or [Case(TRUE, x)]) if places else ():
         place = places.get(identity(kind), places.get((python_type(kind), "None"), 0))
-        found[place] = flag if found[place] == _FALSE else builder.binary("or", found[place], flag)
+        found[place] = flag if found[place] == FALSE else builder.binary("or", found[place], flag)
     return found
 
 

@@ -19,6 +19,7 @@ from aieplug.compiler.frontends.python.bounds import (
 )
 from aieplug.compiler.frontends.python.known_values import evaluated
 from aieplug.compiler.frontends.python.source import Refusal
+from aieplug.compiler.ir.folding import TRUE
 from aieplug.compiler.ir.types import integer_limits
 
 DType = np.dtype[Any]
@@ -255,7 +256,7 @@ def split(builder: ir.Builder, x: Number) -> list[Case]:
         if x.bounds and kind.dtype == INT64 and not kind.weak and x.is_whole:
             own = replace(own, bounds=x.bounds)
         found.append(Case(flag, own))
-    return found or [Case(ir.Constant(ir.I1, 1), x)]
+    return found or [Case(TRUE, x)]
 
 
 def convert(builder: ir.Builder, x: Number, dtype: DType) -> ir.Value:

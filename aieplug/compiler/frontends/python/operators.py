@@ -21,14 +21,13 @@ from aieplug.compiler.frontends.python.numbers import (
     Number,
 )
 from aieplug.compiler.frontends.python.source import Refusal
+from aieplug.compiler.ir.folding import NEGATED, SWAPPED
 
 # Operations go by their names in the `operator` module.
 _INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and_": "and", "or_": "or", "xor": "xor"}
 _BOOLEAN = {"add": "or", "mul": "and", "and_": "and", "or_": "or", "xor": "xor"}
 _FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv", "fmod": "frem"}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_OPPOSITE = dict(zip(_COMPARISONS, ("ne", "eq", "ge", "gt", "le", "lt"), strict=True))
-_SWAPPED = dict(zip(_COMPARISONS, ("eq", "ne", "gt", "ge", "lt", "le"), strict=True))
 
 
 def binary(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
@@ -160,7 +159,7 @@ def _compare(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
         value: ir.Value = builder.compare("une" if name == "ne" else f"o{name}", x, y)
     else:
         value = _compare_integers(builder, name, a, b)
-        facts = _facts(name, a, b), _facts(_OPPOSITE[name], a, b)
+        facts = _facts(name, a, b), _facts(NEGATED[name], a, b)
     samples = _sampled(getattr(operator, name), a, b)
     return Number(value, BOOL, a.weak and b.weak, bounds=(0, 1), samples=samples, facts=facts)
 
@@ -189,7 +188,7 @@ def _covering(a: Number, b: Number) -> numbers.DType:
 def _facts(relation: str, a: Number, b: Number) -> Facts:
     return {
         a.identity: bounds.where(relation, a.span, b.span),
-        b.identity: bounds.where(_SWAPPED[relation], b.span, a.span),
+        b.identity: bounds.where(SWAPPED[relation], b.span, a.span),
     }
 
 
