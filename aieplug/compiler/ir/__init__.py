@@ -2,6 +2,7 @@
 
     types, values, intrinsics, kernel   what it is
     builder, folding, editing           making and changing it
+    narrowing                           64-bit arithmetic in 32 bits, where that is enough
     flow, linear, ranges                analyses: loops, sums and intervals
     text/                               to and from LLVM's text
     optimiser, host                     LLVM's passes, and running on the host

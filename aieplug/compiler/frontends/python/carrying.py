@@ -121,16 +121,16 @@ class Carried:
         if has_its_types and (self._is_proven or has_seen_all):
             return True
         holds = all(bounds.contains(x.span, reached.get(at, x.span)) for at, x in guess.items())
+        is_hurried = self._is_resumed and spent > _HURRIED
         if has_its_types and holds:
             self._is_proven = True
             narrower = {at: reached.get(at, x.span) for at, x in guess.items()}
             is_tight = all(_costs_the_same(x.span, narrower[at]) for at, x in guess.items())
-            if is_tight or (self._is_resumed and spent > _HURRIED):
+            if is_tight or is_hurried:
                 return True
             self._guess(self.patterns, lambda at, _: narrower[at])
             return False
         is_few = self._most_turns <= _FEW_TURNS and spent <= _THRIFTY
-        is_hurried = self._is_resumed and spent > _HURRIED
         is_patient = not is_hurried and (is_few or self._guesses <= _PATIENCE)
         ends = _FEWER_ENDS if spent > _HURRIED else _ENDS
 

@@ -61,9 +61,8 @@ class Number:
     samples: NDArray[Any] | None = None
     drifts: Drifts = field(default_factory=dict)
     facts: tuple[Facts, Facts] = ({}, {})  # that follow if it is true, and if it is false
-    verdicts: Any = (
-        None  # on its truth at each sample, if it is made of tests with and without them
-    )
+    # On its truth at each sample, if it is made of tests with and without them.
+    verdicts: Any = None
     cases: tuple[Case, ...] = ()  # if its type depends on the path: see `mixing`
 
     @property

@@ -52,9 +52,8 @@ def binary(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
     is_count = dtype == INT64 and any(x.dtype == BOOL or (x.bounds and not x.weak) for x in (a, b))
     if is_count and numbers.fits(bounds.of_result(name, a.span, b.span), INT64):
         a, b = numbers.python_int(builder, a), numbers.python_int(builder, b)
-        if (
-            a.is_whole and b.is_whole
-        ):  # NumPy makes int64 of a sum of truths, which 32 bits may hold
+        # NumPy makes int64 of a sum of truths, which 32 bits may hold.
+        if a.is_whole and b.is_whole:
             return numbers.as_numpys(builder, _python_ints(builder, name, a, b))
     if dtype == BOOL:
         if name == "sub":
@@ -225,13 +224,14 @@ def extreme(builder: ir.Builder, name: str, a: Number, b: Number) -> Number:
         beyond = mixing.applied(builder, getattr(operator, relation), (b, a), compare)
     else:
         beyond = _compare(builder, relation, b, a)
+    choices = [(beyond.value, b), (beyond.value, a)]
     if a.is_float or b.is_float or not numbers.fits(bounds.union(a.span, b.span), _covering(a, b)):
-        return mixing.chosen(builder, [(beyond.value, b), (beyond.value, a)])
+        return mixing.chosen(builder, choices)
     dtype, pick = _covering(a, b), min if name == "min" else max
     x, y = numbers.convert(builder, a, dtype), numbers.convert(builder, b, dtype)
     value = builder.intrinsic("us"[dtype.kind == "i"] + name, x, y)
     same = Number(value, dtype, samples=_sampled(getattr(np, f"{name}imum"), a, b))
-    result = mixing.chosen(builder, [(beyond.value, b), (beyond.value, a)], same)
+    result = mixing.chosen(builder, choices, same)
     span = pick(a.span[0], b.span[0]), pick(a.span[1], b.span[1])
     if result.is_python_int:
         return numbers.within(builder, result, span)
