@@ -43,7 +43,7 @@ class CoreUnit:
         processor = self.processor
         if self.core and processor.program_changed:
             processor.program_changed = False
-            self._partition.meters.gather(processor, self.core)
+            self._partition.meters.gather(self.core)
             self.core.load_program(bytes(processor.program))
 
     def _new_core(self) -> Core:

@@ -33,8 +33,10 @@ class _CoreMeter:
             for array in (self.meter.steps, self.meter.stalls, self.meter.stalled)
         )
         self.programs: list[ProgramCounts] = []
+        self.gathered = 0  # the core's bundles at the last gathering
 
     def gather(self, core: Core) -> None:
+        self.gathered = core.state.bundles
         stepped = (self._steps[: core.reach // 2 + 1] != 0).nonzero()[0]
         stalled = self._stalled[: self.meter.stalled_count].copy()
         self.meter.stalled_count = 0
@@ -59,7 +61,6 @@ class Meters:
         self.is_stale = False  # whether a run since the last profile may have left counts
         self._cores: dict[Tile, _CoreMeter] = {}
         self._channels: dict[tuple[Tile, str], Activity] = {}
-        self._gathered: dict[Tile, int] = {}  # bundles
         self._start = 0
 
     @functools.cached_property
@@ -113,15 +114,13 @@ class Meters:
         if registers is COMPUTE:
             activity.transfers = self.banks[place].channels[channel.number]
 
-    def gather(self, processor: Processor, core: Core) -> None:
+    def gather(self, core: Core) -> None:
         """Before the core is given another program: credit its counts to the one that it holds."""
-        if self.on and self._gathered.get(core.place, 0) != core.state.bundles:
-            self._gathered[core.place] = core.state.bundles
+        if self.on and self._cores[core.place].gathered != core.state.bundles:
             self._cores[core.place].gather(core)
 
     def take_counts(self, core: Core, bundles: int) -> CoreCounts:
         """Those since they were last taken, in which time it executed `bundles`."""
-        self._gathered[core.place] = core.state.bundles
         return self._cores[core.place].take(core, bundles)
 
     def channel_counts(self) -> ChannelCounts:
