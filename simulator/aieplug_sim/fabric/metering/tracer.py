@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from aieplug.arch import registers as regs
 from aieplug.formats.streams.commands import Command, MaskWrite, Write, with_configurations
-from aieplug.formats.trace import packets as packets
-from aieplug.formats.trace import setup as setup
+from aieplug.formats.trace import packets, setup
 from aieplug.formats.trace.events import Module
 from aieplug.formats.trace.packets import Frame, Mode
 from aieplug_sim.fabric.array.tile import Tile, Tiles

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from aieplug.arch import registers as regs
 from aieplug.arch.devices import Tile as Place
-from aieplug.formats.trace import setup as setup
+from aieplug.formats.trace import setup
 from aieplug.formats.trace.events import Module, event_names
 from aieplug_sim.core.meter import Kind
 from aieplug_sim.fabric.array import events
