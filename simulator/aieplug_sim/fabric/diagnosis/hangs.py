@@ -12,7 +12,7 @@ from aieplug_sim.fabric.engine.dma.records import Descriptor, Halt, Phase
 from aieplug_sim.fabric.engine.records import Actor, Channel, Processor, Role, Wait
 
 from .symbols import CoreSymbols
-from .waits import WaitGraph, awaited_lock, descriptors, holds_tokens, uses_cascade
+from .waits import WaitGraph, awaited_lock, holds_tokens, releasing_descriptors, uses_cascade
 
 _MOST_LINES, _MOST_WARNINGS, _MOST_OTHERS = 12, 3, 2
 _HALTS = {
@@ -190,8 +190,7 @@ class Diagnosis:
             self._buffer(channel, each) or ""
             for channel in self._partition.actors
             if isinstance(channel, Channel) and isinstance(actor, Processor)
-            for each in descriptors(self._tiles, channel)
-            if each.release_value and channel.lock_base + each.release_lock == index
+            for each in releasing_descriptors(self._tiles, channel, index)
         } - {""}
         if guarded:
             name += f" (of {min(guarded)})"

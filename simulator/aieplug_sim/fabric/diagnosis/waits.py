@@ -40,7 +40,7 @@ def holds_tokens(actor: Actor) -> TypeGuard[Channel]:
     return isinstance(actor, Channel) and actor.unsent_tokens > 0 and not actor.has_token_route
 
 
-def descriptors(tiles: Tiles, channel: Channel) -> Iterator[Descriptor]:
+def _descriptors(tiles: Tiles, channel: Channel) -> Iterator[Descriptor]:
     """Those of its last task, and of the tasks in its queue."""
     numbers = [task.descriptor for task in list(channel.tasks)[: channel.queued]]
     if channel.descriptor.valid or channel.halt:  # it has had a task
@@ -52,6 +52,14 @@ def descriptors(tiles: Tiles, channel: Channel) -> Iterator[Descriptor]:
             seen.add(number)
             yield (descriptor := tiles[channel.column, channel.row].descriptor(number))
             numbers += [descriptor.next] * descriptor.chain
+
+
+def releasing_descriptors(tiles: Tiles, channel: Channel, lock_index: int) -> list[Descriptor]:
+    return [
+        each
+        for each in _descriptors(tiles, channel)
+        if each.release_value and channel.lock_base + each.release_lock == lock_index
+    ]
 
 
 class WaitGraph:
@@ -113,11 +121,7 @@ class WaitGraph:
         found: list[Actor] = [
             channel
             for channel in self._partition.actors
-            if isinstance(channel, Channel)
-            and any(
-                each.release_value and channel.lock_base + each.release_lock == index
-                for each in descriptors(self._tiles, channel)
-            )
+            if isinstance(channel, Channel) and releasing_descriptors(self._tiles, channel, index)
         ]
         if lock.releaser is not None:
             found.append(lock.releaser)
