@@ -33,7 +33,9 @@ if TYPE_CHECKING:
         shift_right,
     )
     from aieplug.compiler.schedules import Schedule, ScheduleError
-    from aieplug.kernels import cpp_kernel, kernel, load_ipython_extension
+    from aieplug.kernels.cpp import cpp_kernel
+    from aieplug.kernels.magic import load_ipython_extension
+    from aieplug.kernels.python import kernel
     from aieplug.result import Result
     from aieplug.runner import Runner
     from aieplug.sweeping import sweep
@@ -80,9 +82,11 @@ _HOMES = {
     "Result": "aieplug.result",
     "Runner": "aieplug.runner",
     "chosen_device": "aieplug.backend",
+    "cpp_kernel": "aieplug.kernels.cpp",
+    "kernel": "aieplug.kernels.python",
+    "load_ipython_extension": "aieplug.kernels.magic",
     "sweep": "aieplug.sweeping",
     **dict.fromkeys(("Schedule", "ScheduleError"), "aieplug.compiler.schedules"),
-    **dict.fromkeys(("cpp_kernel", "kernel", "load_ipython_extension"), "aieplug.kernels"),
     **dict.fromkeys(_LANGUAGE + _LANGUAGE_ON_A_TILE, "aieplug.compiler.frontends.language"),
 }
 _PACKAGES = "design", "single_kernel"

@@ -16,7 +16,7 @@ from aieplug.cli.terminal import print_json, print_table
 from aieplug.design import BuiltDesign, End, Graph, event, loop
 from aieplug.errors import Error, UsageError
 from aieplug.formats.files.output import replace_files
-from aieplug.kernels import CompiledKernel
+from aieplug.kernels.compiled import CompiledKernel
 from aieplug.profile import Profile
 from aieplug.profile.hotspots import hotspots
 from aieplug.profile.views import tables
