@@ -16,15 +16,12 @@ import doctest
 import re
 import runpy
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from aieplug.cli import main
 from aieplug.drivers import stand_in
 
 ROOT = Path(__file__).parents[1]
@@ -47,15 +44,6 @@ runner = aieplug.Runner("design.xclbin")
 def examples(page):
     blocks = FENCED.findall(page.read_text("utf-8"))
     return [block for block in blocks if block[0] in ("python", "pycon") or block[1] == "run"]
-
-
-def shell(line):
-    program, *arguments = shlex.split(line, comments=True)
-    if program == "aieplug":
-        outcome = CliRunner().invoke(main, arguments, catch_exceptions=False)
-        assert outcome.exit_code == 0, outcome.output
-    else:
-        subprocess.run([sys.executable, "-m", program, *arguments], check=True)
 
 
 def session(text, names):
@@ -87,21 +75,21 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    shell(f"aieplug demo --backend=sim --save {shlex.quote(str(folder))}")
-    return folder
-
-
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, demo, tmp_path, monkeypatch):
+def test_the_examples_run(page, command, tmp_path, monkeypatch):
     if page.name in NEEDS:
         pytest.importorskip(NEEDS[page.name], reason=f"{page.name} needs {NEEDS[page.name]}")
     monkeypatch.setenv("AIEPLUG_BACKEND", "sim")
-    monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
+    command("demo --save .")
+
+    def shell(line):
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "aieplug":
+            command(shlex.join(arguments))
+        else:
+            subprocess.run([sys.executable, "-m", program, *arguments], check=True)
+
     blocks = examples(page)
     program = [DEMO_ARRAYS] if any(mark == "demo" for _, mark, _ in blocks) else []
     program += [as_python(*block) for block in blocks]
