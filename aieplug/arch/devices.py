@@ -28,6 +28,14 @@ class Device:
     data_memory_size: int = 64 << 10
     memory_tile_size: int = 512 << 10
 
+    @property
+    def dma_columns(self) -> int:
+        return self.columns - self.first_dma_column
+
+    @property
+    def core_rows(self) -> int:
+        return self.rows - 1 - self.memory_tile_rows
+
     def tile_kind(self, row: int) -> TileKind:
         if row == 0:
             return TileKind.SHIM

@@ -45,7 +45,7 @@ class Graph:
         library: Library | None = None,
     ) -> None:
         self.device = chosen_device(device)
-        widest = self.device.columns - self.device.first_dma_column
+        widest = self.device.dma_columns
         what = f"the number of columns on {self.device.name}"
         self.columns = widest if columns is None else whole(columns, what, 1, widest)
         self.library = library

@@ -66,7 +66,7 @@ class Outline(NamedTuple):
     @property
     def columns(self) -> tuple[Column, ...]:
         """Cores are numbered across the columns, and then upwards."""
-        width = min(self.cores, self.device.columns - self.device.first_dma_column)
+        width = min(self.cores, self.device.dma_columns)
         lowest = 1 + self.device.memory_tile_rows
         tiles = [(core % width, lowest + core // width) for core in range(self.cores)]
         return tuple(Column(x, tuple(tiles[x::width]), self.traced) for x in range(width))
@@ -78,7 +78,7 @@ class Outline(NamedTuple):
 
 
 def core_count(device: Device) -> int:
-    return (device.columns - device.first_dma_column) * (device.rows - 1 - device.memory_tile_rows)
+    return device.dma_columns * device.core_rows
 
 
 def build(outline: Outline, program: Program) -> Image:

@@ -33,19 +33,19 @@ class Roof:
             raise UsageError(f"a roof is for {' or '.join(map(repr, DEVICES))}, not for {device!r}")
         vars(self)["device"] = found
         vars(self)["cores"] = self._count("cores", cores, self.most_cores)
-        fewest = -(-self.cores // self._core_rows)
+        fewest = -(-self.cores // self.device.core_rows)
         columns = max(fewest, min(self.cores, self.most_shims)) if columns is None else columns
         vars(self)["columns"] = self._count("columns", columns, found.columns)
         vars(self)["lenders"] = lenders and self._count("lenders", lenders, self.most_cores)
 
     @property
     def most_cores(self) -> int:
-        return self.device.columns * self._core_rows
+        return self.device.columns * self.device.core_rows
 
     @property
     def most_shims(self) -> int:
         """Those that have a DMA."""
-        return self.device.columns - self.device.first_dma_column
+        return self.device.dma_columns
 
     def peak(self, operands: str) -> float:
         """Multiply-accumulates a cycle, of a type such as "int8" or "int16xint8"."""
@@ -67,10 +67,6 @@ class Roof:
     def __repr__(self) -> str:
         lenders = f", lenders={self.lenders}" * bool(self.lenders)
         return f"Roof({self.device.name!r}, cores={self.cores}, columns={self.columns}{lenders})"
-
-    @property
-    def _core_rows(self) -> int:
-        return self.device.rows - 1 - self.device.memory_tile_rows
 
     def _count(self, what: str, count: object, most: int) -> int:
         if not isinstance(count, Integral) or not 1 <= int(count) <= most:
